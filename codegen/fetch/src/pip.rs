@@ -1,0 +1,90 @@
+use crate::{Cache, HEADER_VARIABLE, Result, output_of, sha256};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// One of NVIDIA's wheels that holds `cuda.h`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wheel {
+    /// The package's name.
+    pub package: String,
+    /// Its exact version.
+    pub version: String,
+}
+
+impl Wheel {
+    /// The wheel's `cuda.h`, fetched unless it is cached.
+    pub fn header(&self, cache: &Cache) -> Result<PathBuf> {
+        let requirement = format!("{}=={}", self.package, self.version);
+        let entry = cache.entry(&format!("{}-{}", self.package, self.version), |folder| {
+            eprintln!("fetching cuda.h from {requirement} into {}", cache.folder().display());
+            let unpacked = folder.join("wheel");
+            // Every host takes the same wheel, so that the checksum is the same everywhere.
+            let platforms = ["manylinux1_x86_64", "manylinux2014_x86_64", "manylinux_2_28_x86_64"]
+                .map(|platform| format!("--platform={platform}"));
+            let mut arguments = vec!["--no-deps", &requirement];
+            arguments.extend(platforms.iter().map(String::as_str));
+            pip_install(&unpacked, &arguments).map_err(|cause| {
+                format!(
+                    "cannot fetch cuda.h: {cause}\nWhere pip works, run `pip install --no-deps \
+                     --target DIR {requirement}`, then set {HEADER_VARIABLE} to the cuda.h in DIR."
+                )
+            })?;
+            let header = find_header(&unpacked).ok_or(format!("{requirement} holds no cuda.h"))?;
+            fs::rename(header, folder.join("cuda.h"))
+                .and_then(|()| fs::remove_dir_all(&unpacked))
+                .map_err(|error| format!("cannot unpack {requirement}: {error}"))
+        })?;
+        Ok(entry.join("cuda.h"))
+    }
+
+    /// Like [`header`](Self::header), and refuses a file whose SHA-256 is not `expected`.
+    pub fn checked_header(&self, cache: &Cache, expected: &str) -> Result<PathBuf> {
+        let path = self.header(cache)?;
+        let remedy = format!(
+            "If the pin in spec/cuda.toml is right, delete {} to fetch it again.",
+            path.parent().unwrap_or(&path).display()
+        );
+        let bytes = fs::read(&path)
+            .map_err(|error| format!("cannot read {}: {error}\n{remedy}", path.display()))?;
+        let found = sha256(&bytes);
+        if found != expected {
+            return Err(format!(
+                "{} has the wrong checksum: its SHA-256 is {found}, and the pin is {expected}\n{remedy}",
+                path.display()
+            ));
+        }
+        Ok(path)
+    }
+}
+
+/// The folder between `nvidia` and `include` differs from release to release.
+fn find_header(unpacked: &Path) -> Option<PathBuf> {
+    fs::read_dir(unpacked.join("nvidia"))
+        .ok()?
+        .flatten()
+        .map(|folder| folder.path().join("include").join("cuda.h"))
+        .find(|path| path.is_file())
+}
+
+/// A command that runs pip without touching its cache, whichever way pip is installed.
+pub fn pip() -> Result<Command> {
+    let ways: [(&str, &[&str]); 4] =
+        [("pip", &[]), ("pip3", &[]), ("python3", &["-m", "pip"]), ("python", &["-m", "pip"])];
+    let (program, arguments) = ways
+        .into_iter()
+        .find(|(program, arguments)| {
+            output_of(Command::new(program).args(*arguments).arg("--version")).is_ok()
+        })
+        .ok_or("pip is not installed")?;
+    let mut command = Command::new(program);
+    command.args(arguments).args(["--no-cache-dir", "--disable-pip-version-check", "--no-input"]);
+    Ok(command)
+}
+
+/// Unpacks wheels into `folder`. Source packages are refused, so no downloaded code runs.
+pub fn pip_install(folder: &Path, arguments: &[&str]) -> Result<()> {
+    let mut command = pip()?;
+    command.args(["install", "--quiet", "--no-compile", "--only-binary=:all:", "--target"]);
+    output_of(command.arg(folder).args(arguments)).map(drop)
+}

@@ -1,0 +1,174 @@
+//! One checkout, and the run from its spec to its generated files.
+
+use crate::diagnostic::Diagnostics;
+use crate::header::{Header, TARGETS, Wanted};
+use crate::model::Model;
+use crate::output::Files;
+use crate::resolve::{self, Reserved};
+use crate::source::Source;
+use crate::spec::{self, Driver, Entry};
+use crate::{Error, Result, render};
+use cuda_launch_fetch::Cache;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The attributes.
+pub const ATTRIBUTES_FILE: &str = "spec/attributes.toml";
+/// The header pin and the driver functions.
+pub const DRIVER_FILE: &str = "spec/cuda.toml";
+/// The API listing as last released, of which no line may go missing.
+pub const RELEASED_FILE: &str = "spec/released-api.txt";
+
+/// A checkout.
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// Its top folder.
+    pub root: PathBuf,
+    /// Where its downloads go.
+    pub cache: Cache,
+    /// A header to use in place of the pinned one.
+    pub header: Option<PathBuf>,
+}
+
+/// Both spec files, read.
+pub(crate) struct Spec {
+    pub attributes_source: Source,
+    pub entries: Vec<Entry>,
+    pub driver_source: Source,
+    pub driver: Driver,
+}
+
+impl Project {
+    /// The checkout at `root`, with the cache and header that the environment names.
+    pub fn new(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            cache: Cache::of_checkout(root),
+            header: cuda_launch_fetch::header_override(),
+        }
+    }
+
+    /// Every generated file. It changes nothing but the download cache.
+    pub fn generate(&self) -> Result<Files> {
+        let mut diagnostics = Diagnostics::default();
+        let spec = self.read_spec(&mut diagnostics)?;
+        let header = match self.read_header(&spec) {
+            Ok(header) => header,
+            Err(Error::Other(failure)) => {
+                let mistakes = diagnostics.finish().err().map(|mistakes| format!("\n\n{mistakes}"));
+                return Err(Error::Other(failure + &mistakes.unwrap_or_default()));
+            }
+            Err(failure) => return Err(failure),
+        };
+        let model = self.resolve(&spec, &header, diagnostics)?;
+        self.check_released_api(&render::api_listing(&model, &header))?;
+        render::files(&model, &header, &spec.driver.pin)
+    }
+
+    /// The header that generation uses, fetched if need be.
+    pub fn header_path(&self) -> Result<PathBuf> {
+        let mut diagnostics = Diagnostics::default();
+        let spec = self.read_spec(&mut diagnostics)?;
+        self.header_of(&spec.driver)
+    }
+
+    /// Reads the spec. Mistakes that leave enough to go on with are only added to `diagnostics`.
+    pub(crate) fn read_spec(&self, diagnostics: &mut Diagnostics) -> Result<Spec> {
+        Spec::parse(
+            Source::read(&self.root, ATTRIBUTES_FILE)?,
+            Source::read(&self.root, DRIVER_FILE)?,
+            diagnostics,
+        )
+    }
+
+    fn header_of(&self, driver: &Driver) -> Result<PathBuf> {
+        match &self.header {
+            Some(path) => Ok(path.clone()),
+            None => Ok(driver.pin.wheel.checked_header(&self.cache, &driver.pin.sha256)?),
+        }
+    }
+
+    pub(crate) fn read_header(&self, spec: &Spec) -> Result<Header> {
+        Header::read(&self.header_of(&spec.driver)?, &spec.wanted(), TARGETS[0])
+    }
+
+    pub(crate) fn resolve(
+        &self,
+        spec: &Spec,
+        header: &Header,
+        mut diagnostics: Diagnostics,
+    ) -> Result<Model> {
+        let reserved = Reserved::scan(&self.root.join("cuda-launch").join("src"))?;
+        let model = resolve::resolve(spec, header, &reserved, &mut diagnostics);
+        diagnostics.finish().map(|()| model)
+    }
+
+    /// Users' programs and our hand-written code both rest on the released names.
+    fn check_released_api(&self, listing: &[String]) -> Result<()> {
+        if !self.root.join(RELEASED_FILE).exists() {
+            return Ok(());
+        }
+        let released = Source::read(&self.root, RELEASED_FILE)?;
+        let listing: BTreeSet<&str> = listing.iter().map(String::as_str).collect();
+        let mut diagnostics = Diagnostics::default();
+        let mut start = 0;
+        for line in released.text.split('\n') {
+            if !line.trim().is_empty() && !line.starts_with('#') && !listing.contains(line.trim()) {
+                let hint = "this was released, so the spec must keep giving it: add to the API, and rename or remove nothing";
+                diagnostics.about(&released).error(
+                    &(start..start + line.len()),
+                    "the spec would break the public API",
+                    hint,
+                );
+            }
+            start += line.len() + 1;
+        }
+        diagnostics.finish()
+    }
+}
+
+impl Spec {
+    pub fn parse(
+        attributes_source: Source,
+        driver_source: Source,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let entries =
+            spec::read_entries(&attributes_source, &mut diagnostics.about(&attributes_source));
+        let driver = spec::read_driver(&driver_source, &mut diagnostics.about(&driver_source));
+        match entries.zip(driver) {
+            Some((entries, driver)) => {
+                Ok(Self { attributes_source, entries, driver_source, driver })
+            }
+            None => Err(Error::Spec(std::mem::take(diagnostics))),
+        }
+    }
+
+    /// What the spec needs from a header.
+    pub fn wanted(&self) -> Wanted {
+        let values = self.entries.iter().flat_map(|entry| {
+            entry
+                .value
+                .fields
+                .iter()
+                .map(move |(_, field)| (entry, field))
+                .chain([(entry, &entry.value)])
+        });
+        // A launch attribute's enum comes with its member; any other is found by its constants.
+        let apart = values.filter(|(entry, value)| {
+            entry.family == spec::Family::Function
+                || value.kind.as_ref().is_some_and(|kind| kind.value == "int")
+        });
+        let constants = apart
+            .flat_map(|(_, value)| value.variants.iter().flatten())
+            .filter_map(|variant| variant.stands_for.as_ref());
+        Wanted {
+            functions: self.driver.functions.iter().map(|(name, _)| name.value.clone()).collect(),
+            items: self.driver.items.iter().map(|item| item.value.clone()).collect(),
+            constants: constants
+                .map(|name| name.value.clone())
+                .filter(|name| name.starts_with("CU"))
+                .collect(),
+        }
+    }
+}

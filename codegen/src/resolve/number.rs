@@ -1,0 +1,213 @@
+//! Resolves integers and floats: their ranges, device limits and named values.
+
+use super::Resolver;
+use super::names::TYPES;
+use crate::model::{DeviceLimit, Int, Kind, Meaning, NamedInt, NamedValue, bounds_of};
+use crate::source::At;
+use crate::spec::{Literal, Value, Variant};
+
+const SWAP_HINT: &str = "write the least value first";
+
+impl Resolver<'_> {
+    pub(super) fn int(
+        &mut self,
+        value: &Value,
+        native: &'static str,
+        of_function: bool,
+    ) -> Option<Int> {
+        let range = self.int_range(value.range.as_ref(), native);
+        let limit = self.device_limit(value);
+        let named = value
+            .rust
+            .as_ref()
+            .zip(value.variants.as_ref())
+            .map(|(rust, variants)| self.named(rust, variants, native, value.within.is_some()));
+        let range @ [min, max] = range?;
+        let example = match &value.example {
+            None => 1.clamp(min, max),
+            Some(At { value: Literal::Int(number), .. }) if (min..=max).contains(number) => *number,
+            Some(At { span, .. }) => {
+                self.report.error(
+                    span,
+                    "the example is no valid value",
+                    format!("write an integer from {min} to {max}"),
+                );
+                return None;
+            }
+        };
+        // The driver passes every function attribute as `int`, though most are counts.
+        let ty = if of_function && min >= 0 && named.is_none() { "u32" } else { native };
+        let named = match named {
+            Some(named) => Some(named?),
+            None => None,
+        };
+        Some(Int { ty, range, limit, example, named })
+    }
+
+    fn int_range(&mut self, written: Option<&At<[Literal; 2]>>, native: &str) -> Option<[i128; 2]> {
+        let [least, greatest] = bounds_of(native);
+        let Some(At { value, span }) = written else { return Some([least, greatest]) };
+        let bounds = value.each_ref().map(|bound| match bound {
+            Literal::Int(number) => Some(*number),
+            Literal::Text(name) if name == "min" => Some(least),
+            Literal::Text(name) if name == "max" => Some(greatest),
+            _ => None,
+        });
+        match bounds {
+            [Some(min), Some(max)] if min > max => {
+                self.report.error(span, "the range is reversed", SWAP_HINT)
+            }
+            [Some(min), Some(max)] if min < least || max > greatest => {
+                self.report.error(
+                    span,
+                    "the C type cannot hold this range",
+                    format!("it holds {least} to {greatest}"),
+                );
+            }
+            [Some(min), Some(max)] => return Some([min, max]),
+            _ => self.report.error(
+                span,
+                "these are no bounds of an integer",
+                "write integers, or \"min\" and \"max\" for the C type's own",
+            ),
+        }
+        None
+    }
+
+    fn device_limit(&mut self, value: &Value) -> Option<DeviceLimit> {
+        if let Some(second) =
+            [&value.at_most, &value.below, &value.within].into_iter().flatten().nth(1)
+        {
+            self.report.error(
+                &second.span,
+                "a value has one device limit",
+                "keep one of `at_most`, `below` and `within`",
+            );
+        }
+        let known = || {
+            self.header
+                .constants("CUdevice_attribute")
+                .iter()
+                .map(|constant| constant.name.as_str())
+        };
+        for At { value, span } in value
+            .at_most
+            .iter()
+            .chain(&value.below)
+            .filter(|name| known().all(|known| known != name.value))
+        {
+            self.report.unknown(span, "device attribute", value, known());
+        }
+        let name = |written: &Option<At<String>>| written.as_ref().map(|name| name.value.clone());
+        name(&value.at_most)
+            .map(DeviceLimit::AtMost)
+            .or(name(&value.below).map(DeviceLimit::Below))
+            .or(name(&value.within).map(DeviceLimit::Within))
+    }
+
+    fn named(
+        &mut self,
+        rust: &At<String>,
+        variants: &[Variant],
+        native: &str,
+        has_device_range: bool,
+    ) -> Option<NamedInt> {
+        self.names.claim_camel_case(TYPES, rust, &mut self.report);
+        let [least, greatest] = bounds_of(native);
+        let (mut names, mut others) = (Vec::<NamedValue>::new(), Vec::new());
+        for variant in variants {
+            self.names.claim_camel_case(&rust.value, &variant.name, &mut self.report);
+            let Some(At { value: meaning, span }) = &variant.stands_for else { continue };
+            let (name, doc) = (variant.name.value.clone(), variant.doc.clone());
+            let (meaning, value) = match (meaning.as_str(), self.header.find_constant(meaning)) {
+                ("other", _) => {
+                    others.push((name, doc));
+                    continue;
+                }
+                ("min", _) if has_device_range => (Meaning::Min, least),
+                ("max", _) if has_device_range => (Meaning::Max, greatest),
+                (_, Some((_, constant))) if (least..=greatest).contains(&constant.value) => {
+                    (Meaning::Constant(meaning.clone()), constant.value)
+                }
+                _ => {
+                    let hint = "write \"other\", a C enum constant that the type can hold, or with `within`, \"min\" or \"max\"";
+                    self.report.error(
+                        span,
+                        format!("`{meaning}` is no value of this integer"),
+                        hint,
+                    );
+                    continue;
+                }
+            };
+            if let Some(earlier) = names.iter().find(|earlier| earlier.value == value) {
+                self.report.error(
+                    span,
+                    format!("`{}` and `{name}` are the same value", earlier.name),
+                    "keep one of them",
+                );
+            }
+            names.push(NamedValue { name, doc, value, meaning });
+        }
+        if others.len() != 1 || variants.len() < 2 {
+            let hint =
+                "give one variant `is = \"other\"`, to hold the number, and at least one a value";
+            self.report.error(
+                &rust.span,
+                format!("`{}` does not cover each number once", rust.value),
+                hint,
+            );
+        }
+        names.sort_by_key(|named| named.value);
+        Some(NamedInt { rust: rust.value.clone(), names, other: others.pop()? })
+    }
+
+    pub(super) fn float(&mut self, value: &Value, native: &str) -> Option<Kind> {
+        let range = match &value.range {
+            None => None,
+            Some(At { value, span }) => {
+                match value.each_ref().map(|bound| float_within(bound, None, native)) {
+                    [Some(min), Some(max)] if min <= max => Some([min, max]),
+                    [Some(_), Some(_)] => {
+                        self.report.error(span, "the range is reversed", SWAP_HINT);
+                        return None;
+                    }
+                    _ => {
+                        self.report.error(
+                            span,
+                            "the C type cannot hold this range",
+                            format!("write two finite numbers that fit an `{native}`"),
+                        );
+                        return None;
+                    }
+                }
+            }
+        };
+        let Some(At { value, span }) = &value.example else {
+            return Some(Kind::Float { range, example: range.map_or(1.0, |[_, max]| max) });
+        };
+        let example = float_within(value, range, native);
+        if example.is_none() {
+            self.report.error(
+                span,
+                "the example is no valid value",
+                "write a number within the range",
+            );
+        }
+        Some(Kind::Float { range, example: example? })
+    }
+}
+
+/// `literal` as a number that the type `native` holds, if it is one and lies in `range`.
+pub fn float_within(literal: &Literal, range: Option<[f64; 2]>, native: &str) -> Option<f64> {
+    let mut number = match literal {
+        Literal::Float(number) => *number,
+        Literal::Int(number) => *number as f64,
+        _ => return None,
+    };
+    if native == "f32" {
+        // The shortest decimal for the nearest `f32`, so that Rust and C round it alike.
+        number = (number as f32).to_string().parse().ok()?;
+    }
+    (number.is_finite() && range.is_none_or(|[min, max]| (min..=max).contains(&number)))
+        .then_some(number)
+}

@@ -1,0 +1,55 @@
+//! The project's commands. The generator's logic is in `codegen`; this only wires it up.
+
+mod generate;
+
+use clap::Parser;
+use cuda_launch_codegen::{Project, Result, provide_libclang};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Maintains cuda-launch. Downloads go to target/downloads and are made once.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Generate the bindings, typed attributes, their tests and the reference from the spec
+    Gen {
+        /// Write nothing; show a diff and fail if a file is stale, missing or orphaned
+        #[arg(long)]
+        check: bool,
+        /// Use this cuda.h in place of the pinned one (also: CUDA_LAUNCH_HEADER)
+        #[arg(long, value_name = "FILE")]
+        header: Option<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    let mut project = Project::new(&checkout());
+    // SAFETY: no other thread has started.
+    unsafe { provide_libclang(&project.cache)? };
+    match task {
+        Task::Gen { check, header } => {
+            project.header = header.or(project.header);
+            generate::run(&project, check)
+        }
+    }
+}
+
+/// The checkout that the command runs in, or else the one that it was built from.
+fn checkout() -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(&here);
+    here.ancestors()
+        .find(|folder| folder.join(cuda_launch_codegen::DRIVER_FILE).exists())
+        .unwrap_or(built_in)
+        .to_owned()
+}
