@@ -1,0 +1,58 @@
+//! The checks on a single value.
+
+use crate::{Dim3, Error, Refusal, Result, Version};
+
+#[inline]
+pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> Refusal) -> Result<()> {
+    if holds { Ok(()) } else { Err(otherwise().into()) }
+}
+
+#[inline]
+pub(crate) fn in_range(setting: &'static str, value: i128, min: i128, max: i128) -> Result<()> {
+    require((min..=max).contains(&value), || Refusal::OutOfRange { setting, value, min, max })
+}
+
+#[inline]
+pub(crate) fn in_interval<F: Into<f64>>(
+    setting: &'static str,
+    value: F,
+    min: F,
+    max: F,
+) -> Result<()> {
+    let [value, min, max] = [value, min, max].map(Into::into);
+    require((min..=max).contains(&value), || Refusal::FloatOutOfRange { setting, value, min, max })
+}
+
+#[inline]
+pub(crate) fn allowed(setting: &'static str, value: &'static str, is_allowed: bool) -> Result<()> {
+    require(is_allowed, || Refusal::ValueNotAllowed { setting, value })
+}
+
+#[inline]
+pub(crate) fn not_empty(setting: &'static str, value: Dim3) -> Result<()> {
+    require(!value.is_empty(), || Refusal::EmptyDimension { setting, value })
+}
+
+#[inline]
+pub(crate) fn not_null<T>(setting: &'static str, handle: *mut T) -> Result<()> {
+    allowed(setting, "null", !handle.is_null())
+}
+
+#[inline]
+pub(crate) fn driver_has(
+    setting: &'static str,
+    value: Option<&'static str>,
+    needs: Version,
+    found: Version,
+) -> Result<()> {
+    require(found >= needs, || Refusal::DriverTooOld { setting, value, needs, found })
+}
+
+/// A count, which the driver reports as a signed number.
+pub(crate) fn count(of: &'static str, number: i32) -> Result<u32> {
+    number.try_into().map_err(|_| unknown(of, number.into()))
+}
+
+pub(crate) fn unknown(of: &'static str, number: i64) -> Error {
+    Error::UnknownValue { of, number }
+}

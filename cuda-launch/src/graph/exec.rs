@@ -1,0 +1,254 @@
+//! Instantiated graphs.
+
+use super::{Graph, Kernel, Source};
+use crate::arguments::{Values, lend_once};
+use crate::handle::{Handle, output};
+use crate::lock::lock;
+use crate::sys::{self, CUgraphInstantiate_flags, CUresult};
+use crate::{
+    AsStream, BorrowedStream, Dim3, Error, KernelArgs, NativeAttributes, Node, Refusal, Result,
+};
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+/// Options for [`Graph::instantiate_with`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instantiation {
+    node_priorities: bool,
+}
+
+impl Default for Instantiation {
+    fn default() -> Self {
+        Self { node_priorities: true }
+    }
+}
+
+impl Instantiation {
+    /// Whether each node runs at its own priority, which is the default here though not the
+    /// driver's. Otherwise all run at the priority of the stream that the graph is launched on.
+    #[must_use]
+    pub fn node_priorities(mut self, honoured: bool) -> Self {
+        self.node_priorities = honoured;
+        self
+    }
+}
+
+/// A graph that is ready to launch. It stays valid when its [`Graph`] is dropped or changed.
+///
+/// It can move between threads, and is used by one at a time, as the driver requires. Dropping it
+/// does not wait: a launch already queued still runs.
+#[doc(alias = "CUgraphExec")]
+pub struct GraphExec {
+    raw: Handle<sys::CUgraphExec_st>,
+    source: Arc<Source>,
+    /// Every node, with its launch once that is known.
+    nodes: BTreeMap<Node, Option<Box<Instance>>>,
+    one_thread: PhantomData<Cell<()>>,
+}
+
+/// A kernel node as this instance has it.
+struct Instance {
+    kernel: Kernel,
+    /// The arguments that replaced the source's, back to back, for a new grid to keep.
+    arguments: Option<(Vec<MaybeUninit<u8>>, Vec<usize>)>,
+}
+
+impl Graph {
+    /// Makes the graph ready to launch, with each node at its own priority.
+    #[doc(alias = "cuGraphInstantiate")]
+    pub fn instantiate(&self) -> Result<GraphExec> {
+        self.instantiate_with(Instantiation::default())
+    }
+
+    /// Like [`instantiate`](Self::instantiate), with options.
+    pub fn instantiate_with(&self, options: Instantiation) -> Result<GraphExec> {
+        let flags = if options.node_priorities {
+            CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0
+        } else {
+            0
+        };
+        let graph = self.0.lock()?;
+        let instance = |node| {
+            graph
+                .known
+                .kernels
+                .get(&node)
+                .map(|kernel| Box::new(Instance { kernel: kernel.clone(), arguments: None }))
+        };
+        let nodes = graph.nodes()?.into_iter().map(|node| (node, instance(node))).collect();
+        // SAFETY: the graph is ours alone, and the pointer is to a local.
+        let raw = output(|raw| unsafe {
+            graph.driver.cuGraphInstantiateWithFlags(raw, graph.raw(), flags.into())
+        })
+        .map_err(|error| {
+            error.hinting(CUresult::CUDA_ERROR_INVALID_VALUE, "the edges may form a cycle")
+        })?;
+        Ok(GraphExec { raw: Handle(raw), source: self.0.clone(), nodes, one_thread: PhantomData })
+    }
+}
+
+impl GraphExec {
+    /// Queues the whole graph on `stream`.
+    ///
+    /// # Safety
+    ///
+    /// What [`Function::launch`](crate::Function::launch) asks holds now for each of its kernels:
+    /// above all, the memory that they use is still alive.
+    #[doc(alias = "cuGraphLaunch")]
+    pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        let stream = stream.as_stream();
+        self.admit(&stream)?;
+        // SAFETY: the caller's contract; both handles are alive.
+        unsafe { stream.enter()?.cuGraphLaunch(self.as_raw(), stream.as_raw()) }.map_err(Into::into)
+    }
+
+    /// Sends the graph to the device without running it. That takes time off its first launch, and
+    /// a graph whose kernels update its own nodes needs it.
+    #[doc(alias = "cuGraphUpload")]
+    pub fn upload(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        let stream = stream.as_stream();
+        self.admit(&stream)?;
+        // SAFETY: both handles are alive.
+        unsafe { stream.enter()?.cuGraphUpload(self.as_raw(), stream.as_raw()) }.map_err(Into::into)
+    }
+
+    fn admit(&self, stream: &BorrowedStream) -> Result<()> {
+        stream.borrowed_context().require_same(
+            "stream",
+            self.source.context.as_borrowed(),
+            "graph",
+        )?;
+        stream.refuse_under_capture(
+            "using an instantiated graph",
+            "launch its kernels into the capture instead",
+        )
+    }
+
+    /// Gives a kernel node new arguments for later launches, checked as a launch's are.
+    ///
+    /// # Safety
+    ///
+    /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
+    #[doc(alias = "cuGraphExecKernelNodeSetParams")]
+    #[inline]
+    pub unsafe fn set_arguments(
+        &mut self,
+        node: Node,
+        mut arguments: impl KernelArgs,
+    ) -> Result<()> {
+        let Instance { kernel, arguments: kept } = instance(&mut self.nodes, &self.source, node)?;
+        kernel.function.named(|| {
+            kernel.function.check_arguments(arguments.sizes())?;
+            lend_once(&mut arguments, None, |values, sizes| {
+                // SAFETY: the caller vouches for the arguments, and `lend` for their sizes.
+                unsafe {
+                    update(self.raw, &self.source, node, &kernel.parameters(values))?;
+                    keep(kept.get_or_insert_default(), values, sizes);
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Gives a kernel node a new grid for later launches, checked as a launch's is.
+    pub fn set_grid(&mut self, node: Node, grid: impl Into<Dim3>) -> Result<()> {
+        let Instance { kernel, arguments } = instance(&mut self.nodes, &self.source, node)?;
+        let changed =
+            Kernel { config: kernel.config.grid(grid), function: kernel.function.clone() };
+        changed.function.named(|| {
+            changed.function.check_afresh(&changed.config, &mut NativeAttributes::new())?;
+            let mut values = Vec::new();
+            let launch = match arguments {
+                Some((bytes, sizes)) => {
+                    sizes.iter().fold(bytes.as_mut_ptr(), |start, size| {
+                        values.push(start.cast());
+                        start.wrapping_add(*size)
+                    });
+                    changed.parameters(&mut values)
+                }
+                None => {
+                    let source = self.source.lock()?.parameters(node)?;
+                    sys::CUDA_KERNEL_NODE_PARAMS {
+                        kernelParams: source.kernelParams,
+                        extra: source.extra,
+                        ..changed.parameters(&mut [])
+                    }
+                }
+            };
+            // SAFETY: the arguments are a copy of the last ones accepted, or the source node's own.
+            unsafe { update(self.raw, &self.source, node, &launch) }
+        })?;
+        *kernel = changed;
+        Ok(())
+    }
+
+    /// The driver's handle.
+    pub fn as_raw(&self) -> sys::CUgraphExec {
+        self.raw.get()
+    }
+}
+
+#[inline]
+fn instance<'a>(
+    nodes: &'a mut BTreeMap<Node, Option<Box<Instance>>>,
+    source: &Source,
+    node: Node,
+) -> Result<&'a mut Instance> {
+    match nodes.get_mut(&node).ok_or(Refusal::NotInGraph)? {
+        Some(instance) => Ok(instance),
+        unknown => Ok(unknown
+            .insert(Box::new(Instance { kernel: source.lock()?.kernel(node)?, arguments: None }))),
+    }
+}
+
+/// # Safety
+///
+/// `node` is a kernel of `source`, of which `raw` is an instance, and `launch` has its arguments.
+#[inline]
+unsafe fn update(
+    raw: Handle<sys::CUgraphExec_st>,
+    source: &Source,
+    node: Node,
+    launch: &sys::CUDA_KERNEL_NODE_PARAMS,
+) -> Result<()> {
+    // The driver reads the source's node.
+    let _source = lock(&source.known);
+    // SAFETY: the caller's contract.
+    unsafe { sys::driver()?.cuGraphExecKernelNodeSetParams_v2(raw.get(), node.as_raw(), launch) }
+        .map_err(Error::from)
+}
+
+/// # Safety
+///
+/// Each of `values` points at as many bytes as its entry of `sizes` says.
+#[inline]
+unsafe fn keep(
+    (bytes, kept_sizes): &mut (Vec<MaybeUninit<u8>>, Vec<usize>),
+    values: &Values,
+    sizes: &[usize],
+) {
+    bytes.clear();
+    kept_sizes.clear();
+    kept_sizes.extend_from_slice(sizes);
+    for (value, size) in values.iter().zip(sizes) {
+        // SAFETY: the caller's contract.
+        bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(value.cast(), *size) });
+    }
+}
+
+impl std::fmt::Debug for GraphExec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("GraphExec").field(&self.raw).finish()
+    }
+}
+
+impl Drop for GraphExec {
+    fn drop(&mut self) {
+        let raw = self.raw;
+        // SAFETY: the instance is ours, and the driver keeps it for a launch in flight.
+        self.source.context.release(move |driver| unsafe { driver.cuGraphExecDestroy(raw.get()) });
+    }
+}

@@ -1,0 +1,55 @@
+//! Fitting one config to whichever driver, GPU and kernel it meets.
+
+use crate::generated::config::Attributes;
+use crate::{AttributeInfo, Error, Function, LaunchConfig, Refusal, Result};
+
+/// What [`Function::adapt`] made of a config.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Adapted<'a> {
+    /// The config to launch.
+    pub config: LaunchConfig<'a>,
+    /// What it no longer has.
+    pub dropped: Vec<Dropped>,
+}
+
+/// An attribute that [`Function::adapt`] left out.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// Which.
+    pub attribute: &'static AttributeInfo,
+    /// Why a launch with it would have been refused.
+    pub reason: Refusal,
+}
+
+impl std::fmt::Display for Dropped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "dropped `{}`: {}", self.attribute.name, self.reason)
+    }
+}
+
+impl Function {
+    /// Drops the hints and the same-stream PDL that this driver, GPU or kernel does not support,
+    /// and says which. What is left has passed [`check`](Self::check).
+    ///
+    /// Nothing that correctness depends on is dropped: an unsupported cluster, cooperative launch
+    /// or event is an error, and so is a value that is wrong on every GPU.
+    pub fn adapt<'a>(&self, config: &LaunchConfig<'a>) -> Result<Adapted<'a>> {
+        let mut adapted = Adapted {
+            config: LaunchConfig { attributes: Attributes::default(), ..*config },
+            dropped: Vec::new(),
+        };
+        for attribute in config.attributes() {
+            self.named(|| attribute.validate())?;
+            match attribute.check(&self.target()) {
+                Err(Error::Refused { reason, .. }) if attribute.info().droppable => {
+                    adapted.dropped.push(Dropped { attribute: attribute.info(), reason })
+                }
+                _ => adapted.config = adapted.config.attribute(attribute)?,
+            }
+        }
+        self.check(&adapted.config)?;
+        Ok(adapted)
+    }
+}

@@ -1,0 +1,165 @@
+//! A chain of steps, and queuing it.
+
+use super::pool::Lease;
+use super::{Scheduler, Submission};
+use crate::{AsStream, BorrowedStream, Context, Graph, Result, Stream};
+
+/// Starts a pipeline on `scheduler`.
+///
+/// ```no_run
+/// # use cuda_launch::*;
+/// # fn run(context: &Context, prefill: &Function, decode: &Function) -> Result<()> {
+/// let pool = StreamPool::new(context);
+/// let (low, high) = (pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?);
+/// let config = LaunchConfig::new(132, 256);
+/// // SAFETY: the kernels take no arguments.
+/// schedule(&low)
+///     .then(|stream| unsafe { prefill.launch(stream, &config, ()) })
+///     .continues_on(&high)
+///     .then(|stream| unsafe { decode.launch(stream, &config, ()) })
+///     .wait()
+/// # }
+/// ```
+pub fn schedule<'a>(scheduler: &Scheduler) -> Pipeline<'a> {
+    Pipeline { first: scheduler.clone(), stages: Vec::new() }
+}
+
+/// Steps that run in order, each on its scheduler's stream. Nothing is queued until it ends with
+/// [`wait`](Self::wait), `.await`, [`submit`](Self::submit), [`enqueue_on`](Self::enqueue_on) or
+/// [`capture`](Self::capture).
+#[must_use = "a pipeline does nothing until it is waited for, submitted or captured"]
+pub struct Pipeline<'a> {
+    first: Scheduler,
+    stages: Vec<Stage<'a>>,
+}
+
+type Step<'a> = dyn FnOnce(&Stream) -> Result<()> + 'a;
+
+enum Stage<'a> {
+    Step(Box<Step<'a>>),
+    Transition(Scheduler),
+}
+
+impl<'a> Pipeline<'a> {
+    /// Adds a step, which queues its work on the stream that it is given. If it fails, no later
+    /// step is called.
+    pub fn then<T>(mut self, step: impl FnOnce(&Stream) -> Result<T> + 'a) -> Self {
+        self.stages.push(Stage::Step(Box::new(|stream| step(stream).map(drop))));
+        self
+    }
+
+    /// Runs the later steps on `scheduler`, after the earlier ones.
+    ///
+    /// An equal scheduler keeps the stream and adds nothing. Any other gets an event to wait for,
+    /// so the hand-over happens on the device.
+    pub fn continues_on(mut self, scheduler: &Scheduler) -> Self {
+        self.stages.push(Stage::Transition(scheduler.clone()));
+        self
+    }
+
+    /// Queues the steps and waits for their work. See [`Submission::wait`].
+    pub fn wait(self) -> Result<()> {
+        self.submit().wait()
+    }
+
+    /// Queues the steps and returns at once.
+    pub fn submit(self) -> Submission {
+        let mut streams = Streams::default();
+        let queued = self.queue(&mut streams, None);
+        Submission::new(streams.0, queued)
+    }
+
+    /// Queues the steps between the earlier and the later work of `stream`. If that is capturing,
+    /// they join its graph.
+    pub fn enqueue_on(self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        let (stream, mut streams) = (stream.as_stream(), Streams::default());
+        let queued = self.queue(&mut streams, Some(&stream));
+        // Also after an error: a capture cannot end while a stream is out.
+        let joined = streams
+            .0
+            .last()
+            .map_or(Ok(()), |last| hand_over(last.stream.context(), &last.stream, &stream));
+        queued.and(joined)
+    }
+
+    /// Records the steps as a graph, whose nodes keep their schedulers' priorities.
+    pub fn capture(self) -> Result<Graph> {
+        let origin = self.first.context().stream()?;
+        origin.capture(|_| self.enqueue_on(&origin))
+    }
+
+    fn queue(self, streams: &mut Streams, after: Option<&BorrowedStream>) -> Result<()> {
+        let first = self.first.lease()?;
+        if let Some(stream) = after {
+            // SAFETY: the stream's context outlives this call, and so the event made in it.
+            hand_over(
+                &unsafe { Context::from_raw(stream.borrowed_context().as_raw())? },
+                stream,
+                &first.stream,
+            )?;
+        }
+        let mut current = first.stream.clone();
+        streams.0.push(first);
+        for stage in self.stages {
+            match stage {
+                Stage::Step(step) => step(&current)?,
+                Stage::Transition(scheduler) => current = streams.move_to(&scheduler, &current)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One stream for each scheduler met so far, with the current one last.
+#[derive(Default)]
+struct Streams(Vec<Lease>);
+
+impl Streams {
+    fn move_to(
+        &mut self,
+        scheduler: &Scheduler,
+        current: &Stream,
+    ) -> Result<std::sync::Arc<Stream>> {
+        let lease = match self.0.iter().position(|lease| lease.scheduler == *scheduler) {
+            Some(index) => {
+                if *self.0[index].stream != *current {
+                    hand_over(current.context(), current, &self.0[index].stream)?;
+                }
+                self.0.remove(index)
+            }
+            None => {
+                let lease = scheduler.lease()?;
+                hand_over(current.context(), current, &lease.stream)?;
+                lease
+            }
+        };
+        let stream = lease.stream.clone();
+        self.0.push(lease);
+        Ok(stream)
+    }
+}
+
+/// Orders `to`'s later work after `from`'s earlier work. `context` is `from`'s.
+fn hand_over(context: &Context, from: &BorrowedStream, to: &BorrowedStream) -> Result<()> {
+    let event = context.event()?;
+    from.record(&event)?;
+    to.wait(&event)
+}
+
+impl IntoFuture for Pipeline<'_> {
+    type Output = Result<()>;
+    type IntoFuture = Submission;
+
+    fn into_future(self) -> Submission {
+        self.submit()
+    }
+}
+
+impl std::fmt::Debug for Pipeline<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pipeline")
+            .field("first", &self.first)
+            .field("stages", &self.stages.len())
+            .finish()
+    }
+}
