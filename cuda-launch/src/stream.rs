@@ -7,8 +7,8 @@ use crate::generated::codecs::cu_launch_attribute_priority as priority;
 use crate::handle::{Handle, forward_through_pointers, output};
 use crate::sys::{self, CUstream_flags, CUstreamCaptureStatus};
 use crate::{
-    AsEvent, Attribute, AttributeInfo, BorrowedContext, Context, Priority, Refusal, Result, Scope,
-    host,
+    AsEvent, Attribute, AttributeInfo, BorrowedContext, BorrowedEvent, Context, Priority, Refusal,
+    Result, Scope, host,
 };
 
 /// Anything that is a CUDA stream. Implement it to use your own type wherever a stream is taken.
@@ -70,6 +70,23 @@ impl<'a> BorrowedStream<'a> {
         // SAFETY: both are alive.
         unsafe { self.enter()?.cuStreamWaitEvent(self.as_raw(), event.as_raw(), 0) }
             .map_err(Into::into)
+    }
+
+    /// Orders this stream's later work after `other`'s earlier work, on the device.
+    pub(crate) fn follow(&self, other: &BorrowedStream) -> Result<()> {
+        let driver = other.context.enter()?;
+        let untimed = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
+        // SAFETY: the pointer is to a local. The event is of `other`'s context and lives until it is
+        // destroyed here, which the driver allows while a stream still waits for it.
+        unsafe {
+            let event = BorrowedEvent::from_raw(
+                other.context,
+                output(|raw| driver.cuEventCreate(raw, untimed))?,
+            );
+            let ordered = other.record(&event).and_then(|()| self.wait(&event));
+            let _ = driver.cuEventDestroy_v2(event.as_raw());
+            ordered
+        }
     }
 
     /// Waits for the work queued so far, and reports a fault or a host function's panic.

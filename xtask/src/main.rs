@@ -1,6 +1,9 @@
 //! The project's commands. The generator's logic is in `codegen`; this only wires it up.
 
+mod bundle;
 mod generate;
+mod kernels;
+mod shell;
 
 use clap::Parser;
 use cuda_launch_codegen::{Project, Result, provide_libclang};
@@ -11,6 +14,14 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Rebuild the checked-in PTX from its CUDA C++; needs no GPU
+    Kernels,
+    /// Write the GPU tests, examples and benchmark to a folder, with a script `run`
+    GpuBundle {
+        /// The folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Generate the bindings, typed attributes, their tests and the reference from the spec
     Gen {
         /// Write nothing; show a diff and fail if a file is stale, missing or orphaned
@@ -37,6 +48,8 @@ fn run(task: Task) -> Result<()> {
     // SAFETY: no other thread has started.
     unsafe { provide_libclang(&project.cache)? };
     match task {
+        Task::Kernels => kernels::run(&project),
+        Task::GpuBundle { folder } => bundle::run(&project, &folder),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);
             generate::run(&project, check)

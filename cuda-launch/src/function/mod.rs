@@ -187,8 +187,8 @@ impl Function {
             CachePreference::L1 => CUfunc_cache::CU_FUNC_CACHE_PREFER_L1,
             CachePreference::Equal => CUfunc_cache::CU_FUNC_CACHE_PREFER_EQUAL,
         };
-        // SAFETY: the function is alive.
         self.named(|| {
+            // SAFETY: the function is alive.
             self.change(|driver| unsafe { driver.cuFuncSetCacheConfig(self.as_raw(), raw) })
         })
     }

@@ -299,6 +299,15 @@ impl<'a> Attribute<'a> {
         }
     }
 
+    /// The attribute as it was set, less whatever the driver filled in.
+    #[must_use]
+    pub fn without_outputs(mut self) -> Self {
+        if let Self::DeviceUpdatableKernelNode(value) = &mut self {
+            value.device_node = None;
+        }
+        self
+    }
+
     pub(crate) fn value(&self) -> &dyn core::fmt::Debug {
         match self {
             Self::AccessPolicyWindow(value) => value,

@@ -4,7 +4,7 @@ use super::capturing::{self, Capturing};
 use crate::handle::output;
 use crate::lock::exclusive;
 use crate::sys::CUstreamCaptureMode;
-use crate::{AsStream, BorrowedStream, Context, Event, Graph, Result, Stream};
+use crate::{AsStream, BorrowedStream, Context, Graph, Result, Stream};
 use std::cell::{Cell, RefCell};
 
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
@@ -14,8 +14,6 @@ pub struct Capture<'a> {
     context: &'a Context,
     origin: BorrowedStream<'a>,
     forks: RefCell<Vec<BorrowedStream<'a>>>,
-    /// For forking and joining.
-    event: Event,
     id: Cell<Option<u64>>,
     is_open: Cell<bool>,
 }
@@ -67,7 +65,6 @@ impl<'a> Capture<'a> {
             "beginning a capture",
             "use another stream, or add to the one in progress",
         )?;
-        let event = context.event()?;
         // The stricter modes would let any drop of a buffer or module lose the graph.
         // SAFETY: the stream is alive.
         unsafe {
@@ -80,7 +77,6 @@ impl<'a> Capture<'a> {
             context,
             origin,
             forks: RefCell::default(),
-            event,
             id: Cell::new(None),
             is_open: Cell::new(true),
         };
@@ -99,20 +95,14 @@ impl<'a> Capture<'a> {
     /// back when the capture ends.
     pub fn fork(&self, stream: &'a (impl AsStream + ?Sized)) -> Result<()> {
         let stream = stream.as_stream();
-        self.origin.record(&self.event)?;
-        stream.wait(&self.event)?;
+        stream.follow(&self.origin)?;
         self.forks.borrow_mut().push(stream);
         Ok(())
     }
 
     /// Makes the first stream's later work wait for what `stream` has so far.
     pub fn join(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
-        let stream = stream.as_stream();
-        // An event is recorded in its stream's context, which may be another device's.
-        // SAFETY: that context outlives this call, and so the event.
-        let event = unsafe { Context::from_raw(stream.borrowed_context().as_raw())? }.event()?;
-        stream.record(&event)?;
-        self.origin.wait(&event)
+        self.origin.follow(&stream.as_stream())
     }
 
     /// Has the graph own `value`; see [`Graph::keep_alive`].

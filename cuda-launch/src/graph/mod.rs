@@ -160,8 +160,8 @@ impl Graph {
                 output(|raw| graph.driver.cuGraphClone(raw, graph.raw()))?,
             )?
         };
-        // SAFETY: each known node is of the original, and the pointer is to a local.
         let find = |node: &Node| {
+            // SAFETY: each known node is of the original, and the pointer is to a local.
             output(|twin| unsafe {
                 graph.driver.cuGraphNodeFindInClone(twin, node.as_raw(), copy.as_raw())
             })

@@ -2,7 +2,7 @@
 
 use super::pool::Lease;
 use super::{Scheduler, Submission};
-use crate::{AsStream, BorrowedStream, Context, Graph, Result, Stream};
+use crate::{AsStream, BorrowedStream, Graph, Result, Stream};
 
 /// Starts a pipeline on `scheduler`.
 ///
@@ -75,10 +75,7 @@ impl<'a> Pipeline<'a> {
         let (stream, mut streams) = (stream.as_stream(), Streams::default());
         let queued = self.queue(&mut streams, Some(&stream));
         // Also after an error: a capture cannot end while a stream is out.
-        let joined = streams
-            .0
-            .last()
-            .map_or(Ok(()), |last| hand_over(last.stream.context(), &last.stream, &stream));
+        let joined = streams.0.last().map_or(Ok(()), |last| stream.follow(&last.stream));
         queued.and(joined)
     }
 
@@ -91,12 +88,7 @@ impl<'a> Pipeline<'a> {
     fn queue(self, streams: &mut Streams, after: Option<&BorrowedStream>) -> Result<()> {
         let first = self.first.lease()?;
         if let Some(stream) = after {
-            // SAFETY: the stream's context outlives this call, and so the event made in it.
-            hand_over(
-                &unsafe { Context::from_raw(stream.borrowed_context().as_raw())? },
-                stream,
-                &first.stream,
-            )?;
+            first.stream.follow(stream)?;
         }
         let mut current = first.stream.clone();
         streams.0.push(first);
@@ -123,13 +115,13 @@ impl Streams {
         let lease = match self.0.iter().position(|lease| lease.scheduler == *scheduler) {
             Some(index) => {
                 if *self.0[index].stream != *current {
-                    hand_over(current.context(), current, &self.0[index].stream)?;
+                    self.0[index].stream.follow(current)?;
                 }
                 self.0.remove(index)
             }
             None => {
                 let lease = scheduler.lease()?;
-                hand_over(current.context(), current, &lease.stream)?;
+                lease.stream.follow(current)?;
                 lease
             }
         };
@@ -137,13 +129,6 @@ impl Streams {
         self.0.push(lease);
         Ok(stream)
     }
-}
-
-/// Orders `to`'s later work after `from`'s earlier work. `context` is `from`'s.
-fn hand_over(context: &Context, from: &BorrowedStream, to: &BorrowedStream) -> Result<()> {
-    let event = context.event()?;
-    from.record(&event)?;
-    to.wait(&event)
 }
 
 impl IntoFuture for Pipeline<'_> {

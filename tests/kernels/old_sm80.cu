@@ -1,0 +1,2 @@
+// Compiled for an architecture that has no way to wait for a producer.
+extern "C" __global__ void old() {}

@@ -1,0 +1,146 @@
+//! A chain of dependent kernels, from its start on the host to its end on the GPU.
+
+use crate::raw::{self, Peer, THREADS, address};
+use crate::{Report, Target};
+use cuda_launch::*;
+use cuda_launch_tests::kernels;
+use cuda_launch_tests::race::{Contender, race, time};
+use cudarc::driver::{CudaSlice, PushKernelArg};
+use std::cell::RefCell;
+use std::ptr::null_mut;
+
+const KERNELS: usize = 1000;
+const BLOCKS: u32 = 132;
+const LEN: usize = (BLOCKS * THREADS) as usize;
+const ROUNDS: usize = 201;
+
+/// A contender that times `run` and the wait for it, for each of `kernels` kernels.
+pub fn to_the_end<'a>(
+    name: &'static str,
+    stream: &'a dyn AsStream,
+    kernels: usize,
+    run: impl Fn() -> Result<()> + 'a,
+) -> Contender<'a> {
+    (
+        name,
+        Box::new(move || {
+            Ok(time(1, &mut || run().and_then(|()| stream.as_stream().synchronize()))?
+                / kernels as f64)
+        }),
+    )
+}
+
+fn cudarc_chain(peer: &Peer, values: &RefCell<CudaSlice<u32>>) -> Result<()> {
+    let values = &mut *values.borrow_mut();
+    for _ in 0..KERNELS {
+        // SAFETY: `increment` takes one pointer, with a value for each thread.
+        unsafe {
+            peer.stream
+                .launch_builder(&peer.function)
+                .arg(&mut *values)
+                .launch(Peer::shape(BLOCKS))?
+        };
+    }
+    Ok(())
+}
+
+fn raw_instance(
+    increment: &Function,
+    stream: &Stream,
+    values: DevicePointer,
+) -> Result<sys::CUgraphExec> {
+    let (driver, mut graph, mut instance) = (sys::driver()?, null_mut(), null_mut());
+    // SAFETY: `increment` takes one pointer, with a value for each thread; the others are to locals.
+    unsafe {
+        driver.cuStreamBeginCapture_v2(
+            stream.as_raw(),
+            sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
+        )?;
+        (0..KERNELS).try_for_each(|_| {
+            raw::launch(
+                increment.as_raw(),
+                stream,
+                BLOCKS,
+                &mut [raw::pdl()],
+                &mut [address(&values)],
+            )
+        })?;
+        driver.cuStreamEndCapture(stream.as_raw(), &mut graph)?;
+        driver.cuGraphInstantiateWithFlags(&mut instance, graph, 0)?;
+        driver.cuGraphDestroy(graph)?;
+    }
+    Ok(instance)
+}
+
+pub fn run(context: &Context, report: &mut Report) -> Result<()> {
+    let (tracking, untracked) = (Peer::new("increment", true)?, Peer::new("increment", false)?);
+    let [tracked_values, values] = [&tracking, &untracked]
+        .map(|peer| RefCell::new(peer.stream.alloc_zeros::<u32>(LEN).unwrap()));
+    untracked.stream.synchronize()?;
+    untracked
+        .stream
+        .begin_capture(cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
+    cudarc_chain(&untracked, &values)?;
+    let flags = cudarc::driver::sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    let their_graph =
+        untracked.stream.end_capture(flags)?.ok_or(Error::other("cudarc captured nothing"))?;
+
+    // All but the tracking peer share one buffer, since its place in memory moves the time.
+    let (increment, stream, shared) =
+        (kernels::load(context, "increment"), context.stream()?, values.borrow().address());
+    let config = LaunchConfig::new(BLOCKS, THREADS).programmatic_stream_serialization(true);
+    // SAFETY: `increment` takes one pointer, with a value for each thread.
+    let ours = stream
+        .capture(|_| {
+            (0..KERNELS).try_for_each(|_| unsafe {
+                increment.launch(&stream, &config, (shared,)).map(drop)
+            })
+        })?
+        .instantiate()?;
+    let [raw, raw_again] =
+        [raw_instance(&increment, &stream, shared)?, raw_instance(&increment, &stream, shared)?];
+    // SAFETY: the instance and the values outlive the race.
+    let replay = |instance| {
+        unsafe { sys::driver()?.cuGraphLaunch(instance, stream.as_raw()) }.map_err(Error::from)
+    };
+
+    let contenders = vec![
+        to_the_end("raw", &stream, KERNELS, || replay(raw)),
+        to_the_end("raw again", &stream, KERNELS, || replay(raw_again)),
+        // SAFETY: as above.
+        to_the_end("ours", &stream, KERNELS, || unsafe { ours.launch(&stream) }),
+        to_the_end("cudarc graph", &untracked.stream, KERNELS, || Ok(their_graph.launch()?)),
+        to_the_end("cudarc stream, tracking off", &untracked.stream, KERNELS, || {
+            cudarc_chain(&untracked, &values)
+        }),
+        to_the_end("cudarc stream", &tracking.stream, KERNELS, || {
+            cudarc_chain(&tracking, &tracked_values)
+        }),
+    ];
+    let standings = race(ROUNDS, contenders)?;
+    for (peer, values, sharers) in [(&untracked, &values, 5), (&tracking, &tracked_values, 1)] {
+        assert!(
+            peer.stream.clone_dtoh(&*values.borrow())?
+                == [(sharers * standings.runs_each() * KERNELS) as u32; LEN],
+            "a chain lost an increment"
+        );
+    }
+    report.against_raw("replay_vs_raw", &standings, 1.02);
+    report.ratio(
+        "speedup_vs_cudarc_graph",
+        &standings,
+        ["cudarc graph", "ours"],
+        Target::AtLeast(1.6),
+    );
+    report.ratio(
+        "speedup_vs_cudarc_stream",
+        &standings,
+        ["cudarc stream, tracking off", "ours"],
+        Target::AtLeast(6.0),
+    );
+    report.ratio("speedup_vs_cudarc_default", &standings, ["cudarc stream", "ours"], Target::None);
+    // SAFETY: the race is over.
+    [raw, raw_again].into_iter().try_for_each(|instance| {
+        unsafe { sys::driver()?.cuGraphExecDestroy(instance) }.map_err(Error::from)
+    })
+}

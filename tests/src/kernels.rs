@@ -1,0 +1,27 @@
+//! The checked-in PTX, which `cargo xtask kernels` rebuilds.
+
+use cuda_launch::{Context, Function};
+
+/// tests/kernels/checks.cu
+pub const CHECKS: &str = include_str!("../kernels/checks.ptx");
+/// tests/kernels/old_sm80.cu
+pub const OLD: &str = include_str!("../kernels/old_sm80.ptx");
+/// tests/kernels/bench.cu
+pub const BENCH: &str = include_str!("../kernels/bench.ptx");
+/// The kernels of the examples that move between streams.
+pub const STEPS: &str = include_str!("../../cuda-launch/examples/kernels/steps.ptx");
+
+const OTHERS: [&str; 3] = [
+    include_str!("../../cuda-launch/examples/kernels/carveout.ptx"),
+    include_str!("../../cuda-launch/examples/kernels/overlap.ptx"),
+    include_str!("../../cuda-launch/examples/kernels/persistent_reduce.ptx"),
+];
+
+/// The kernel `name`, from a module of its own, so that nothing else has changed its attributes.
+pub fn load(context: &Context, name: &str) -> Function {
+    let ptx = [CHECKS, OLD, BENCH, STEPS]
+        .into_iter()
+        .chain(OTHERS)
+        .find(|ptx| ptx.contains(&format!(".entry {name}(")));
+    context.load_module(ptx.expect("no such kernel")).unwrap().function(name).unwrap()
+}

@@ -1,0 +1,189 @@
+//! Graphs, their instances and user objects. An instance is a copy that keeps the nodes' handles.
+
+use super::kernel::arguments;
+use super::{give, load, store};
+use crate::entry::entry_points;
+use crate::state::{Graph, Launch, Outcome, STALE, State, UserObject, Work, find, handle, require};
+use cuda_launch_sys::*;
+use std::ffi::c_void;
+
+const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
+
+pub fn destroy(state: &mut State, graph: usize) -> Outcome {
+    state
+        .graphs
+        .remove(&graph)
+        .ok_or(STALE)?
+        .objects
+        .into_iter()
+        .try_for_each(|object| state.release(object))
+}
+
+/// Adds `graph`, which takes a reference to each of its objects.
+fn add<H>(state: &mut State, graph: Graph) -> Outcome<*mut H> {
+    for object in &graph.objects {
+        state.objects.get_mut(object).ok_or(STALE)?.references += 1;
+    }
+    let new = state.new_handle();
+    state.graphs.insert(new, graph);
+    Ok(handle(new))
+}
+
+/// A graph's handle is lower than its instances', so it is the first to have the node.
+fn owner(state: &mut State, node: CUgraphNode) -> Outcome<&mut Graph> {
+    state.graphs.values_mut().find(|graph| graph.nodes.contains_key(&node.addr())).ok_or(STALE)
+}
+
+fn kernel(graph: &mut Graph, node: CUgraphNode) -> Outcome<&mut Launch> {
+    match find(&mut graph.nodes, node)? {
+        Work::Kernel(launch) => Ok(launch),
+        Work::Host(..) => Err(INVALID),
+    }
+}
+
+/// # Safety
+///
+/// `parameters` has the arguments of its function.
+unsafe fn launch_of(state: &mut State, parameters: &CUDA_KERNEL_NODE_PARAMS) -> Outcome<Launch> {
+    Ok(Launch {
+        function: parameters.func.addr(),
+        grid: [parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ],
+        block: [parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ],
+        shared_memory: parameters.sharedMemBytes,
+        // SAFETY: the caller's contract.
+        arguments: unsafe { arguments(state, parameters.func, parameters.kernelParams)? },
+        ..Launch::default()
+    })
+}
+
+fn join(graph: &mut Graph, from: CUgraphNode, to: CUgraphNode, edge: CUgraphEdgeData) -> Outcome {
+    find(&mut graph.nodes, from)?;
+    find(&mut graph.nodes, to)?;
+    require(
+        from != to
+            && graph.edges.iter().all(|known| (known.0, known.1) != (from.addr(), to.addr())),
+        INVALID,
+    )?;
+    graph.edges.push((from.addr(), to.addr(), edge));
+    Ok(())
+}
+
+/// # Safety
+///
+/// The arrays are null or have `*count` elements.
+unsafe fn list_edges(
+    graph: &Graph,
+    from: *mut CUgraphNode,
+    to: *mut CUgraphNode,
+    data: *mut CUgraphEdgeData,
+    count: *mut usize,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        for (index, edge) in
+            graph.edges.iter().enumerate().take(if from.is_null() { 0 } else { *count })
+        {
+            (*from.add(index), *to.add(index)) = (handle(edge.0), handle(edge.1));
+            give(if data.is_null() { data } else { data.add(index) }, edge.2);
+        }
+        *count = graph.edges.len();
+    }
+}
+
+entry_points! {
+    state;
+    fn cuGraphCreate(graph: *mut CUgraph, flags: u32) {
+        *graph = add(state, Graph::default())?;
+    }
+    fn cuGraphDestroy(graph: CUgraph) {
+        destroy(state, graph.addr())?;
+    }
+    fn cuGraphClone(clone: *mut CUgraph, original: CUgraph) {
+        let mut copy = find(&mut state.graphs, original)?.clone();
+        copy.twins = copy.nodes.keys().map(|node| (*node, state.new_handle())).collect();
+        copy.nodes = copy.nodes.into_iter().map(|(node, work)| (copy.twins[&node], work)).collect();
+        copy.edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (copy.twins[from], copy.twins[to]));
+        *clone = add(state, copy)?;
+    }
+    fn cuGraphNodeFindInClone(twin: *mut CUgraphNode, node: CUgraphNode, clone: CUgraph) {
+        *twin = handle(*find(&mut find(&mut state.graphs, clone)?.twins, node)?);
+    }
+    fn cuGraphGetNodes(graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) {
+        let all = &find(&mut state.graphs, graph)?.nodes;
+        all.keys().enumerate().take(if nodes.is_null() { 0 } else { *count }).for_each(|(index, node)| *nodes.add(index) = handle(*node));
+        *count = all.len();
+    }
+    fn cuGraphGetEdges(graph: CUgraph, from: *mut CUgraphNode, to: *mut CUgraphNode, count: *mut usize) {
+        list_edges(find(&mut state.graphs, graph)?, from, to, std::ptr::null_mut(), count);
+    }
+    fn cuGraphGetEdges_v2(graph: CUgraph, from: *mut CUgraphNode, to: *mut CUgraphNode, data: *mut CUgraphEdgeData, count: *mut usize) {
+        list_edges(find(&mut state.graphs, graph)?, from, to, data, count);
+    }
+    fn cuGraphAddDependencies(graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, count: usize) {
+        (0..count).try_for_each(|index| join(find(&mut state.graphs, graph)?, *from.add(index), *to.add(index), CUgraphEdgeData::default()))?;
+    }
+    fn cuGraphAddDependencies_v2(graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, data: *const CUgraphEdgeData, count: usize) {
+        (0..count).try_for_each(|index| join(find(&mut state.graphs, graph)?, *from.add(index), *to.add(index), *data.add(index)))?;
+    }
+    fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode, count: usize, parameters: *const CUDA_KERNEL_NODE_PARAMS) {
+        let (launch, new) = (launch_of(state, &*parameters)?, state.new_handle());
+        let graph = find(&mut state.graphs, graph)?;
+        graph.nodes.insert(new, Work::Kernel(launch));
+        *node = handle(new);
+        (0..count).try_for_each(|index| join(graph, *dependencies.add(index), *node, CUgraphEdgeData::default()))?;
+    }
+    fn cuGraphDestroyNode(node: CUgraphNode) {
+        let graph = owner(state, node)?;
+        graph.nodes.remove(&node.addr());
+        graph.edges.retain(|(from, to, _)| ![*from, *to].contains(&node.addr()));
+    }
+    fn cuGraphNodeGetType(node: CUgraphNode, kind: *mut CUgraphNodeType) {
+        *kind = kernel(owner(state, node)?, node).map_or(CUgraphNodeType::CU_GRAPH_NODE_TYPE_HOST, |_| CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL);
+    }
+    fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *const CUlaunchAttributeValue) {
+        store(&mut kernel(owner(state, node)?, node)?.attributes, id, value);
+    }
+    fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *mut CUlaunchAttributeValue) {
+        load(&kernel(owner(state, node)?, node)?.attributes, id, value);
+    }
+    fn cuGraphKernelNodeGetParams_v2(node: CUgraphNode, parameters: *mut CUDA_KERNEL_NODE_PARAMS) {
+        let (launch, out) = (kernel(owner(state, node)?, node)?, &mut *parameters);
+        ([out.gridDimX, out.gridDimY, out.gridDimZ], [out.blockDimX, out.blockDimY, out.blockDimZ]) = (launch.grid, launch.block);
+        (out.func, out.sharedMemBytes) = (handle(launch.function), launch.shared_memory);
+        state.lent_arguments = launch.arguments.iter().map(|bytes| bytes.as_ptr().expose_provenance()).collect();
+        out.kernelParams = state.lent_arguments.as_mut_ptr().cast();
+    }
+    fn cuGraphInstantiateWithFlags(instance: *mut CUgraphExec, graph: CUgraph, flags: u64) {
+        let copy = Graph { flags, ..find(&mut state.graphs, graph)?.clone() };
+        *instance = add(state, copy)?;
+    }
+    fn cuGraphExecDestroy(instance: CUgraphExec) {
+        destroy(state, instance.addr())?;
+    }
+    fn cuGraphExecKernelNodeSetParams_v2(instance: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS) {
+        let new = launch_of(state, &*parameters)?;
+        let old = kernel(find(&mut state.graphs, instance)?, node)?;
+        *old = Launch { attributes: std::mem::take(&mut old.attributes), ..new };
+    }
+    fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) {
+        state.forbid_capture(stream)?;
+        let Graph { nodes, flags, .. } = find(&mut state.graphs, instance)?.clone();
+        for mut work in nodes.into_values() {
+            if let (Work::Kernel(launch), 0) = (&mut work, flags & u64::from(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0)) {
+                launch.attributes.remove(&CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY.0);
+            }
+            state.run(work);
+        }
+    }
+    fn cuUserObjectCreate(object: *mut CUuserObject, data: *mut c_void, destroy: CUhostFn, references: u32, flags: u32) {
+        *object = handle(state.new_handle());
+        state.objects.insert((*object).addr(), UserObject { references, destroy: destroy.ok_or(STALE)?, data: data.expose_provenance() });
+    }
+    fn cuUserObjectRelease(object: CUuserObject, count: u32) {
+        (0..count).try_for_each(|_| state.release(object.addr()))?;
+    }
+    fn cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: u32, flags: u32) {
+        find(&mut state.objects, object)?.references += count * u32::from(flags == 0);
+        find(&mut state.graphs, graph)?.objects.extend(vec![object.addr(); count as usize]);
+    }
+}

@@ -1,0 +1,181 @@
+//! Modules, functions, occupancy and launches.
+
+use super::{current_context, store};
+use crate::entry::entry_points;
+use crate::model::{self, OPT_IN_MEMORY, PORTABLE_MEMORY};
+use crate::ptx::{self, Kernel};
+use crate::state::{Function, Launch, Outcome, STALE, State, Work, find, handle, require};
+use cuda_launch_sys::{CUfunction_attribute as Own, CUlaunchAttributeID as Id, *};
+use std::ffi::{CStr, c_char, c_void};
+
+const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
+
+fn function_of(module: usize, context: usize, kernel: Kernel) -> Function {
+    let attributes = [
+        (Own::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel.max_threads),
+        (Own::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.static_memory),
+        (Own::CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel.target),
+        (
+            Own::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            PORTABLE_MEMORY - kernel.static_memory,
+        ),
+        (Own::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1),
+        (Own::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, kernel.cluster[0]),
+        (Own::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, kernel.cluster[1]),
+        (Own::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, kernel.cluster[2]),
+    ];
+    Function {
+        module,
+        context,
+        kernel,
+        attributes: attributes.map(|(id, value)| (id.0, value)).into(),
+    }
+}
+
+/// # Safety
+///
+/// `values` are the arguments of `function`. Padding among them is copied as it is.
+pub unsafe fn arguments(
+    state: &mut State,
+    function: CUfunction,
+    values: *mut *mut c_void,
+) -> Outcome<Vec<Vec<u8>>> {
+    let sizes = find(&mut state.functions, function)?.kernel.parameter_sizes.iter().enumerate();
+    // SAFETY: the caller's contract.
+    Ok(sizes
+        .map(|(index, size)| {
+            unsafe { std::slice::from_raw_parts((*values.add(index)).cast::<u8>(), *size) }.to_vec()
+        })
+        .collect())
+}
+
+/// # Safety
+///
+/// `config` has as many attributes as it says.
+unsafe fn launch_of(config: &CUlaunchConfig, function: CUfunction) -> Launch {
+    let mut launch = Launch {
+        function: function.addr(),
+        stream: config.hStream.addr(),
+        grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+        block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+        shared_memory: config.sharedMemBytes,
+        ..Launch::default()
+    };
+    for index in 0..config.numAttrs as usize {
+        // SAFETY: the caller's contract.
+        unsafe {
+            store(
+                &mut launch.attributes,
+                (*config.attrs.add(index)).id,
+                &raw const (*config.attrs.add(index)).value,
+            )
+        };
+    }
+    launch
+}
+
+/// Runs or captures a launch, and gives its node.
+fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Option<usize>> {
+    let (context, capture) = state.stream(raw).map(|stream| (stream.context, stream.capture))?;
+    require(
+        context == state.functions[&launch.function].context,
+        CUresult::CUDA_ERROR_INVALID_HANDLE,
+    )?;
+    require(
+        capture.is_some()
+            || !launch
+                .attributes
+                .contains_key(&Id::CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE.0),
+        CUresult::CUDA_ERROR_NOT_SUPPORTED,
+    )?;
+    state.verdict(&launch)?;
+    if launch.word(Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) != 0 {
+        state.stream(raw)?.frontier.iter_mut().for_each(|(_, edge)| {
+            *edge = model::edge(true, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC)
+        });
+    }
+    let priority = Id::CU_LAUNCH_ATTRIBUTE_PRIORITY.0;
+    if let Some(of_stream) =
+        state.stream(raw)?.attributes.get(&priority).filter(|_| capture.is_some())
+    {
+        launch.attributes.entry(priority).or_insert(*of_stream);
+    }
+    let events = model::recorded_events(&launch);
+    let node = state.enqueue(raw, Work::Kernel(launch))?;
+    for (event, edge) in events {
+        state.events.get_mut(&event).ok_or(STALE)?.captured =
+            capture.zip(node.map(|node| vec![(node, edge)]));
+    }
+    Ok(node)
+}
+
+entry_points! {
+    state;
+    fn cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: u32, options: *mut CUjit_option, values: *mut *mut c_void) {
+        let (context, new) = (current_context()?, state.new_handle());
+        let Some(kernels) = ptx::kernels(&CStr::from_ptr(image.cast()).to_string_lossy()) else {
+            let log = (0..count as usize).find(|index| *options.add(*index) == CUjit_option::CU_JIT_ERROR_LOG_BUFFER).ok_or(INVALID)?;
+            let text = c"the stand-in found no .target".to_bytes_with_nul();
+            (*values.add(log)).copy_from(text.as_ptr().cast(), text.len());
+            return Err(CUresult::CUDA_ERROR_INVALID_PTX);
+        };
+        for kernel in kernels {
+            let function = state.new_handle();
+            state.functions.insert(function, function_of(new, context, kernel));
+        }
+        state.modules.insert(new, context);
+        *module = handle(new);
+    }
+    fn cuModuleUnload(module: CUmodule) {
+        state.modules.remove(&module.addr()).ok_or(STALE)?;
+        state.functions.retain(|_, function| function.module != module.addr());
+    }
+    fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char) {
+        let found = state.functions.iter().find(|(_, function)| function.module == module.addr() && *function.kernel.name == *CStr::from_ptr(name));
+        *function = handle(*found.ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?.0);
+    }
+    fn cuFuncGetName(name: *mut *const c_char, function: CUfunction) {
+        *name = find(&mut state.functions, function)?.kernel.name.as_ptr();
+    }
+    fn cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, size: *mut usize) {
+        let sizes = &find(&mut state.functions, function)?.kernel.parameter_sizes;
+        *size = *sizes.get(index).ok_or(INVALID)?;
+        *offset = sizes[..index].iter().sum();
+    }
+    fn cuFuncGetAttribute(value: *mut i32, id: Own, function: CUfunction) {
+        *value = find(&mut state.functions, function)?.get(id);
+    }
+    fn cuFuncSetAttribute(function: CUfunction, id: Own, value: i32) {
+        let function = find(&mut state.functions, function)?;
+        require(id != Own::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value <= OPT_IN_MEMORY - function.kernel.static_memory, INVALID)?;
+        function.attributes.insert(id.0, value);
+    }
+    fn cuFuncSetCacheConfig(function: CUfunction, preference: CUfunc_cache) {
+        find(&mut state.functions, function)?;
+    }
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, function: CUfunction, threads: i32, memory: usize) {
+        *blocks = find(&mut state.functions, function)?.blocks_per_sm(threads as u32, memory as u32) as i32;
+    }
+    fn cuOccupancyMaxPotentialBlockSize(grid: *mut i32, threads: *mut i32, function: CUfunction, per_block: CUoccupancyB2DSize, memory: usize, limit: i32) {
+        *threads = find(&mut state.functions, function)?.kernel.max_threads;
+    }
+    fn cuOccupancyMaxPotentialClusterSize(size: *mut i32, function: CUfunction, config: *const CUlaunchConfig) {
+        *size = find(&mut state.functions, function)?.potential_cluster_size(&launch_of(&*config, function)) as i32;
+    }
+    fn cuOccupancyMaxActiveClusters(clusters: *mut i32, function: CUfunction, config: *const CUlaunchConfig) {
+        let launch = launch_of(&*config, function);
+        let cluster = launch.words(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).ok_or(INVALID)?;
+        *clusters = find(&mut state.functions, function)?.active_clusters(&state.machine, &launch, cluster)? as i32;
+    }
+    fn cuLaunchKernelEx(config: *const CUlaunchConfig, function: CUfunction, values: *mut *mut c_void, extra: *mut *mut c_void) {
+        let config = &*config;
+        let launch = Launch { arguments: arguments(state, function, values)?, ..launch_of(config, function) };
+        // As in the real driver, a refusal loses the capture.
+        let node = submit(state, config.hStream, launch).inspect_err(|_| _ = state.forbid_capture(config.hStream))?;
+        for attribute in (0..config.numAttrs as usize).map(|index| &mut *config.attrs.add(index)) {
+            if let (Id::CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, Some(node)) = (attribute.id, node) {
+                attribute.value.deviceUpdatableKernelNode.devNode = handle(node + 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The entry points, by subject.
+
+mod context;
+mod graph;
+mod kernel;
+mod stream;
+
+pub use context::current_context;
+
+use crate::state::Attributes;
+use cuda_launch_sys::{CUlaunchAttributeID, CUlaunchAttributeValue};
+
+pub fn address_of(symbol: &[u8]) -> Option<*const std::ffi::c_void> {
+    [context::address_of, graph::address_of, kernel::address_of, stream::address_of]
+        .iter()
+        .find_map(|table| table(symbol))
+}
+
+/// Stores `value` unless `place` is null.
+///
+/// # Safety
+///
+/// `place` is null or can be written.
+unsafe fn give<T>(place: *mut T, value: T) {
+    if !place.is_null() {
+        // SAFETY: the caller's contract.
+        unsafe { place.write(value) };
+    }
+}
+
+/// # Safety
+///
+/// Every byte of `value` is initialised; valgrind reports it if not.
+unsafe fn store(
+    attributes: &mut Attributes,
+    id: CUlaunchAttributeID,
+    value: *const CUlaunchAttributeValue,
+) {
+    // SAFETY: the caller's contract.
+    attributes.insert(id.0, unsafe { *value.cast() });
+}
+
+/// # Safety
+///
+/// `value` can be written.
+unsafe fn load(
+    attributes: &Attributes,
+    id: CUlaunchAttributeID,
+    value: *mut CUlaunchAttributeValue,
+) {
+    if let Some(bytes) = attributes.get(&id.0) {
+        // SAFETY: the caller's contract.
+        unsafe { give(value.cast(), *bytes) };
+    }
+}

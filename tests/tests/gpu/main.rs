@@ -1,0 +1,47 @@
+//! Tests that need a real GPU of compute capability 9.0 or later and a CUDA 13.0 driver.
+//! Run them with `cargo test --test gpu -- --ignored`, or from `cargo xtask gpu-bundle`.
+
+/// Makes a test of each function, which takes the primary context.
+macro_rules! driver_tests {
+    ($($name:ident),* $(,)?) => {
+        mod on_a_gpu {$(
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn $name() {
+                let (_turn, context) = crate::gpu();
+                super::$name(&context).unwrap();
+            }
+        )*}
+    };
+}
+
+#[path = "../any_driver/mod.rs"]
+mod any_driver;
+#[path = "generated/attributes.rs"]
+mod attributes;
+#[path = "../../../cuda-launch/examples/attributes/generated/samples.rs"]
+mod samples;
+#[path = "../../../cuda-launch/examples/attributes/trial.rs"]
+mod trial;
+
+mod graphs;
+mod kernels;
+mod overlap;
+mod persistent;
+mod priorities;
+mod rig;
+mod stress;
+mod with_cudarc;
+
+use cuda_launch::Context;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+/// The GPU, for one test at a time: several observe timing, and a capture forbids some calls.
+fn gpu() -> (MutexGuard<'static, ()>, Context) {
+    static TURN: Mutex<()> = Mutex::new(());
+    static CONTEXT: OnceLock<Context> = OnceLock::new();
+    (
+        TURN.lock().unwrap_or_else(PoisonError::into_inner),
+        CONTEXT.get_or_init(|| Context::primary(0).unwrap()).clone(),
+    )
+}

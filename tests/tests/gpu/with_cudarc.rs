@@ -1,0 +1,138 @@
+//! cudarc's handles in our launches, with its event tracking on and off.
+
+use crate::overlap::{PATIENCE, counts};
+use cuda_launch::*;
+use cuda_launch_tests::{current_context, kernels, refusal};
+use cudarc::driver::{CudaContext, PushKernelArg};
+use cudarc::nvrtc::Ptx;
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    tracking_orders_our_launch_between_cudarcs_work,
+    views_events_and_functions_work_directly,
+    tracking_is_refused_under_capture,
+    pdl_overlaps_with_tracking_off,
+);
+
+const LEN: u32 = 1024;
+
+/// How many of 200 rounds go wrong, in which cudarc writes on one stream, we change the values on a
+/// second, and cudarc reads them on the first. Both kernels are slow.
+fn wrong_rounds(is_tracking: bool, on_our_stream: bool) -> Result<usize> {
+    let theirs = CudaContext::new(0)?;
+    if !is_tracking {
+        // SAFETY: this is the control, whose races touch only the values.
+        unsafe { theirs.disable_event_tracking() };
+    }
+    let (first, their_second, our_second) =
+        (theirs.new_stream()?, theirs.new_stream()?, Context::from_cudarc(&theirs)?.stream()?);
+    let second: &dyn AsStream = if on_our_stream { &our_second } else { &their_second };
+    let step = theirs.load_module(Ptx::from_src(kernels::STEPS))?.load_function("slow_step")?;
+    let (ours, mut values, mut wrong) =
+        (Function::from_cudarc(&theirs, &step)?, first.alloc_zeros::<u32>(LEN as usize)?, 0);
+    for round in 0..200u32 {
+        let shape = cudarc::driver::LaunchConfig::for_num_elems(LEN);
+        // SAFETY: these are the kernel's parameters.
+        unsafe {
+            first
+                .launch_builder(&step)
+                .arg(&mut values)
+                .arg(&LEN)
+                .arg(&0u32)
+                .arg(&round)
+                .arg(&300_000u64)
+                .launch(shape)?;
+            ours.launch(
+                second,
+                &LaunchConfig::new(1, LEN),
+                (&mut values, LEN, 2u32, 1u32, 600_000u64),
+            )?;
+        }
+        wrong += usize::from(first.clone_dtoh(&values)? != [2 * round + 1; LEN as usize]);
+    }
+    theirs.synchronize()?;
+    Ok(wrong)
+}
+
+fn tracking_orders_our_launch_between_cudarcs_work(_: &Context) -> Result<()> {
+    assert_eq!([wrong_rounds(true, true)?, wrong_rounds(true, false)?], [0, 0]);
+    assert!(wrong_rounds(false, true)? > 0, "the test cannot tell whether tracking is honoured");
+    Ok(())
+}
+
+fn views_events_and_functions_work_directly(_: &Context) -> Result<()> {
+    let theirs = CudaContext::new(0)?;
+    let (stream, event) = (theirs.new_stream()?, theirs.new_event(None)?);
+    let fill = theirs.load_module(Ptx::from_src(kernels::CHECKS))?.load_function("fill")?;
+    let mut values = stream.alloc_zeros::<u32>(4)?;
+    let on_a_thread_with_no_context = || {
+        let config = LaunchConfig::new(2, 1)
+            .cluster_dimension(2)
+            .programmatic_event(&event)
+            .access_policy_window(AccessPolicyWindow::over(&values));
+        // SAFETY: these are `fill`'s parameters.
+        unsafe {
+            fill.launch(
+                &theirs.default_stream(),
+                &config,
+                (&mut values.slice_mut(2..), 8u32, 2u32),
+            )?;
+            assert_eq!(
+                refusal(fill.launch(&stream, &config, (&values.slice(..1), 8u32))),
+                Refusal::ArgumentCount { given: 2, expected: 3 }
+            );
+        }
+        assert!(current_context().is_null());
+        Ok::<_, Error>(())
+    };
+    std::thread::scope(|scope| scope.spawn(on_a_thread_with_no_context).join().unwrap())?;
+    assert_eq!(stream.clone_dtoh(&values)?, [0, 0, 8, 8]);
+    Ok(())
+}
+
+fn tracking_is_refused_under_capture(_: &Context) -> Result<()> {
+    let theirs = CudaContext::new(0)?;
+    let (context, stream) = (Context::from_cudarc(&theirs)?, theirs.new_stream()?);
+    let (fill, mut values) = (kernels::load(&context, "fill"), stream.alloc_zeros::<u32>(1)?);
+    // SAFETY: these are `fill`'s parameters, and one stream needs no tracking.
+    unsafe {
+        let graph = context.capture(&stream, |_| {
+            let reason =
+                refusal(fill.launch(&stream, &LaunchConfig::new(1, 1), (&mut values, 3u32, 1u32)));
+            assert!(reason.to_string().contains("disable_event_tracking"));
+            theirs.disable_event_tracking();
+            fill.launch(&stream, &LaunchConfig::new(1, 1), (&mut values, 4u32, 1u32)).map(drop)
+        })?;
+        graph.instantiate()?.launch(&stream)?;
+    }
+    assert_eq!(stream.clone_dtoh(&values)?, [4]);
+    Ok(())
+}
+
+fn pdl_overlaps_with_tracking_off(context: &Context) -> Result<()> {
+    let [producer, consumer] = ["producer", "consumer"].map(|name| kernels::load(context, name));
+    let observe = |is_tracking: bool| {
+        let theirs = CudaContext::new(0)?;
+        let (stream, one) = (theirs.new_stream()?, LaunchConfig::new(1, 1));
+        // SAFETY: one stream needs no tracking, and these are the kernels' parameters.
+        unsafe {
+            if !is_tracking {
+                theirs.disable_event_tracking();
+            }
+            let mut record = stream.alloc_zeros::<u64>(9)?;
+            for _ in 0..10 {
+                producer.launch(&stream, &one, (&mut record, true, PATIENCE, 100_000u64))?;
+                consumer.launch(
+                    &stream,
+                    &one.programmatic_stream_serialization(true),
+                    (&mut record,),
+                )?;
+            }
+            Ok::<_, Error>(counts(&stream.clone_dtoh(&record)?, 10))
+        }
+    };
+    let (overlaps, stale_reads) = observe(true)?;
+    println!("with tracking on, {overlaps} of 10 runs overlapped");
+    assert_eq!((stale_reads, observe(false)?), (0, (10, 0)));
+    Ok(())
+}
