@@ -39,7 +39,7 @@ impl<T: Plain> DeviceBuffer<T> {
         let (buffer, stream) = (Self::allocate(context, len)?, context.stream()?);
         // SAFETY: the range is the buffer's own.
         buffer.transfer(&stream, |driver| unsafe {
-            driver.cuMemsetD8Async(buffer.address.0, 0, buffer.byte_len(), stream.as_raw())
+            driver.cuMemsetD8Async(buffer.address.0, 0, buffer.byte_len(), stream.raw())
         })?;
         Ok(buffer)
     }
@@ -87,7 +87,7 @@ impl<T: Plain> DeviceBuffer<T> {
                 self.address.0,
                 values.as_ptr().cast(),
                 self.byte_len(),
-                stream.as_raw(),
+                stream.raw(),
             )
         })
     }
@@ -100,7 +100,7 @@ impl<T: Plain> DeviceBuffer<T> {
         let start = values.as_mut_ptr().cast();
         // SAFETY: both ranges have `byte_len` bytes, and `transfer` waits for the copy.
         self.transfer(&stream, |driver| unsafe {
-            driver.cuMemcpyDtoHAsync_v2(start, self.address.0, self.byte_len(), stream.as_raw())
+            driver.cuMemcpyDtoHAsync_v2(start, self.address.0, self.byte_len(), stream.raw())
         })?;
         // SAFETY: the copy wrote every element, and any bytes are a valid `T`.
         unsafe { values.set_len(self.len) };
@@ -188,6 +188,11 @@ macro_rules! device_memory {
             #[inline]
             fn byte_len(&self) -> usize {
                 self.len * size_of::<T>()
+            }
+
+            #[inline]
+            fn tracks_streams(&self) -> bool {
+                false
             }
         }
     )*};

@@ -110,7 +110,7 @@ fn tracked(
         "call `disable_event_tracking` on its context first",
     )?;
     let _entered = borrowed(context).enter()?;
-    if own.cu_stream() == stream.as_raw().cast() {
+    if own.cu_stream() == stream.raw().cast() {
         track(&own)?;
     } else {
         // SAFETY: the stream is of this context and outlives the wrapper, which does not destroy it.
@@ -150,21 +150,22 @@ macro_rules! device_memory {
             }
 
             #[inline]
-            fn read_on(&self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
-                let own = DeviceSlice::stream(self);
-                if !own.context().is_managing_stream_synchronization() {
-                    return launch(self.address());
-                }
-                tracked(own.clone(), stream, |on| launch_between(on, self.device_ptr(on), launch))
+            fn tracks_streams(&self) -> bool {
+                DeviceSlice::stream(self).context().is_managing_stream_synchronization()
             }
 
-            $(#[inline]
-            fn $write_on(&mut self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
-                let own = DeviceSlice::stream(self);
-                if !own.context().is_managing_stream_synchronization() {
+            fn read_on(&self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
+                if !self.tracks_streams() {
                     return launch(self.address());
                 }
-                tracked(own.clone(), stream, |on| launch_between(on, self.device_ptr_mut(on), launch))
+                tracked(DeviceSlice::stream(self).clone(), stream, |on| launch_between(on, self.device_ptr(on), launch))
+            }
+
+            $(fn $write_on(&mut self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
+                if !self.tracks_streams() {
+                    return launch(self.address());
+                }
+                tracked(DeviceSlice::stream(self).clone(), stream, |on| launch_between(on, self.device_ptr_mut(on), launch))
             })?
         }
     };

@@ -1,7 +1,6 @@
 //! Events, owned and borrowed.
 
 use crate::attribute::rules;
-use crate::context::Entered;
 use crate::handle::{Handle, forward_through_pointers, output};
 use crate::sys::{self, CUevent_flags, CUresult};
 use crate::{BorrowedContext, Context, Result, host};
@@ -63,6 +62,7 @@ impl<'a> BorrowedEvent<'a> {
 
     /// Waits for the work that the event was last recorded after.
     pub fn synchronize(self) -> Result<()> {
+        let _entered = self.context.map(BorrowedContext::enter).transpose()?;
         // SAFETY: the event is alive.
         unsafe { sys::driver()?.cuEventSynchronize(self.as_raw())? };
         self.context.map_or(Ok(()), host::take_panic)
@@ -70,6 +70,7 @@ impl<'a> BorrowedEvent<'a> {
 
     /// Whether that work is done.
     pub fn is_complete(self) -> Result<bool> {
+        let _entered = self.context.map(BorrowedContext::enter).transpose()?;
         // SAFETY: the event is alive.
         is_ready(unsafe { sys::driver()?.cuEventQuery(self.as_raw()) })
     }
@@ -163,7 +164,7 @@ impl TimingEvent {
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         start.0.synchronize()?;
         self.0.synchronize()?;
-        let driver: Entered = self.0.context.enter()?;
+        let driver = self.0.context.enter()?;
         // SAFETY: both events are alive, and the pointer is to a local.
         let milliseconds: f32 = output(|time| unsafe {
             driver.cuEventElapsedTime(time, start.as_raw(), self.as_raw())

@@ -26,6 +26,13 @@ pub trait DeviceMemory {
     /// How many bytes it has.
     fn byte_len(&self) -> usize;
 
+    /// Whether a launch has to go through `read_on` and `write_on`. Saying no saves a few
+    /// nanoseconds.
+    #[inline]
+    fn tracks_streams(&self) -> bool {
+        true
+    }
+
     /// Calls `launch` once with the address, to queue a kernel on `stream` that reads the memory.
     #[inline]
     fn read_on(

@@ -10,6 +10,7 @@ use crate::{
     AsEvent, Attribute, AttributeInfo, BorrowedContext, BorrowedEvent, Context, Priority, Refusal,
     Result, Scope, host,
 };
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Anything that is a CUDA stream. Implement it to use your own type wherever a stream is taken.
 pub trait AsStream {
@@ -23,10 +24,19 @@ forward_through_pointers!(AsStream { as_stream -> BorrowedStream<'_> });
 ///
 /// It has every stream operation; a [`Stream`] dereferences to it.
 // Neither `Copy` nor `Clone`: a `Stream` lends out one whose own lifetime is `'static`.
-#[derive(Debug, PartialEq, Eq)]
 pub struct BorrowedStream<'a> {
     raw: Handle<sys::CUstream_st>,
     context: BorrowedContext<'a>,
+    may_capture: MayCapture<'a>,
+}
+
+/// Whether a launch has to ask the driver if the stream is capturing, which costs 1% of a launch.
+///
+/// A capture begins or spreads only through the stream's handle. So for a stream of our own the
+/// answer is known until it has been captured or its handle has been given out.
+enum MayCapture<'a> {
+    Own(AtomicBool),
+    Shared(&'a AtomicBool),
 }
 
 impl<'a> BorrowedStream<'a> {
@@ -37,13 +47,38 @@ impl<'a> BorrowedStream<'a> {
     /// `raw` is a stream of `context` that lives for `'a`.
     #[inline]
     pub const unsafe fn from_raw(context: BorrowedContext<'a>, raw: sys::CUstream) -> Self {
-        Self { raw: Handle(raw), context }
+        Self { raw: Handle(raw), context, may_capture: MayCapture::Own(AtomicBool::new(true)) }
     }
 
     /// The driver's handle.
     #[inline]
-    pub const fn as_raw(&self) -> sys::CUstream {
+    pub fn as_raw(&self) -> sys::CUstream {
+        if !self.may_capture().load(Relaxed) {
+            self.may_capture().store(true, Relaxed);
+        }
+        self.raw()
+    }
+
+    /// The handle, for a call that cannot start a capture.
+    #[inline]
+    pub(crate) fn raw(&self) -> sys::CUstream {
         self.raw.get()
+    }
+
+    #[inline]
+    fn may_capture(&self) -> &AtomicBool {
+        match &self.may_capture {
+            MayCapture::Own(flag) => flag,
+            MayCapture::Shared(flag) => flag,
+        }
+    }
+
+    /// Whether the stream is not capturing and knows its context, which a default stream does not.
+    #[inline]
+    pub(crate) fn is_plain(&self, driver: &sys::Driver) -> bool {
+        let ask =
+            || self.raw() > sys::CU_STREAM_PER_THREAD && self.capture_status(driver) == Ok(false);
+        !self.may_capture().load(Relaxed) || ask()
     }
 
     /// The context that it belongs to.
@@ -60,16 +95,21 @@ impl<'a> BorrowedStream<'a> {
             .context
             .map_or(Ok(()), |context| context.require_same("event", self.context, "stream"))?;
         // SAFETY: both are alive.
-        unsafe { self.enter()?.cuEventRecord(event.as_raw(), self.as_raw()) }.map_err(Into::into)
+        unsafe { self.enter()?.cuEventRecord(event.as_raw(), self.raw()) }.map_err(Into::into)
     }
 
     /// Makes later work wait for `event`, which may be of another context or device.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &(impl AsEvent + ?Sized)) -> Result<()> {
         let event = event.as_event();
+        let driver = self.enter()?;
         // SAFETY: both are alive.
-        unsafe { self.enter()?.cuStreamWaitEvent(self.as_raw(), event.as_raw(), 0) }
-            .map_err(Into::into)
+        unsafe { driver.cuStreamWaitEvent(self.raw(), event.as_raw(), 0)? };
+        // An event of a capture draws the stream into it.
+        if !self.may_capture().load(Relaxed) && self.capture_status(&driver) != Ok(false) {
+            self.may_capture().store(true, Relaxed);
+        }
+        Ok(())
     }
 
     /// Orders this stream's later work after `other`'s earlier work, on the device.
@@ -98,19 +138,19 @@ impl<'a> BorrowedStream<'a> {
     pub(crate) fn finish(&self) -> Result<()> {
         self.refuse_under_capture("synchronizing", "synchronize after the graph is launched")?;
         // SAFETY: the stream is alive.
-        unsafe { self.enter()?.cuStreamSynchronize(self.as_raw()) }.map_err(Into::into)
+        unsafe { self.enter()?.cuStreamSynchronize(self.raw()) }.map_err(Into::into)
     }
 
     /// Whether the work queued so far is done.
     pub fn is_complete(&self) -> Result<bool> {
         self.refuse_under_capture("querying a stream", "query it after the graph is launched")?;
         // SAFETY: the stream is alive.
-        is_ready(unsafe { self.enter()?.cuStreamQuery(self.as_raw()) })
+        is_ready(unsafe { self.enter()?.cuStreamQuery(self.raw()) })
     }
 
     /// Whether the stream is being captured, by this crate or by anyone else.
     pub fn is_capturing(&self) -> Result<bool> {
-        self.is_capturing_with(&*self.enter()?)
+        Ok(self.capture_status(&*self.enter()?)?)
     }
 
     /// Sets an attribute that is not known in advance.
@@ -132,7 +172,7 @@ impl<'a> BorrowedStream<'a> {
         let context = unsafe { Context::from_raw(self.context.as_raw())? };
         let native = attribute.check(&Target::of(&context))?.encode();
         // SAFETY: the stream is alive, and the value is of the id's type.
-        unsafe { self.enter()?.cuStreamSetAttribute(self.as_raw(), native.id, &native.value) }
+        unsafe { self.enter()?.cuStreamSetAttribute(self.raw(), native.id, &native.value) }
             .map_err(native::explain)
     }
 
@@ -143,15 +183,15 @@ impl<'a> BorrowedStream<'a> {
         let driver = self.enter()?;
         // SAFETY: the stream is alive, and the value has room for any attribute.
         native::ask(attribute, Scope::Stream, |native| unsafe {
-            driver.cuStreamGetAttribute(self.as_raw(), native.id, &mut native.value)
+            driver.cuStreamGetAttribute(self.raw(), native.id, &mut native.value)
         })
     }
 
     #[inline]
-    pub(crate) fn is_capturing_with(&self, driver: &sys::Driver) -> Result<bool> {
+    pub(crate) fn capture_status(&self, driver: &sys::Driver) -> Result<bool, sys::CallError> {
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is alive, and the pointer is to a local.
-        unsafe { driver.cuStreamIsCapturing(self.as_raw(), &mut status)? };
+        unsafe { driver.cuStreamIsCapturing(self.raw(), &mut status)? };
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
@@ -167,21 +207,33 @@ impl<'a> BorrowedStream<'a> {
         }
     }
 
-    /// A created stream knows its context. A default stream stands for that of the current one.
-    #[inline]
     pub(crate) fn enter(&self) -> Result<Entered> {
-        if self.as_raw() <= sys::CU_STREAM_PER_THREAD {
-            self.context.enter()
-        } else {
-            Entered::needless()
-        }
+        self.context.enter()
     }
 }
 
 impl AsStream for BorrowedStream<'_> {
     #[inline]
     fn as_stream(&self) -> BorrowedStream<'_> {
-        BorrowedStream { raw: self.raw, context: self.context }
+        BorrowedStream {
+            raw: self.raw,
+            context: self.context,
+            may_capture: MayCapture::Shared(self.may_capture()),
+        }
+    }
+}
+
+impl PartialEq for BorrowedStream<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.raw, self.context) == (other.raw, other.context)
+    }
+}
+
+impl Eq for BorrowedStream<'_> {}
+
+impl std::fmt::Debug for BorrowedStream<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Stream({:?})", self.raw)
     }
 }
 
@@ -212,6 +264,7 @@ impl Context {
         // SAFETY: the `Stream` owns the handle and holds the context, and lends both only for its own life.
         let borrowed =
             unsafe { BorrowedStream::from_raw(BorrowedContext::from_raw(self.as_raw()), raw) };
+        borrowed.may_capture().store(false, Relaxed);
         Ok(Stream { borrowed, context: self.clone() })
     }
 

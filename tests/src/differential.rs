@@ -72,6 +72,7 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
         // SAFETY: the kernels take no arguments and touch no global memory.
         let ours = unsafe { subject.checked.launch(&stream, &config, ()) };
         let case = || format!("{} with {config}", subject.checked.name());
+        wait_for(&stream, &case)?;
         match ours {
             Ok(_) => match bare_launch(&subject.bare, &stream, &config) {
                 Ok(()) => report.accepted += 1,
@@ -82,9 +83,12 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
             Err(Error::Refused { reason, .. }) => {
                 let name =
                     format!("{reason:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-                // The driver may admit such a grid, and then loses the context running it.
-                let would_hang = matches!(reason, Refusal::NotResident { .. })
-                    && config.get_shared_memory_carveout().is_some();
+                // The driver may admit a cooperative grid that a launch's carveout leaves no room
+                // for, and then never finishes it.
+                let would_hang = config.get_cooperative() == Some(true)
+                    && config.get_shared_memory_carveout().is_some()
+                    && (matches!(reason, Refusal::NotResident { .. })
+                        || is_accepted_in_silence(&reason));
                 if !would_hang && bare_launch(&subject.bare, &stream, &config).is_err() {
                     *report.refused.entry(name).or_default() += 1;
                 } else if would_hang || is_accepted_in_silence(&reason) {
@@ -97,8 +101,24 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
                 report.disagreements.push(format!("no check explained {}: {error}", case()))
             }
         }
+        wait_for(&stream, &|| format!("the bare launch of {}", case()))?;
     }
-    stream.synchronize().map(|()| report)
+    Ok(report)
+}
+
+/// A launch that never ends would also hang every later call, so that ends the process.
+fn wait_for(stream: &Stream, case: &dyn Fn() -> String) -> Result<()> {
+    let start = std::time::Instant::now();
+    while !stream.is_complete().map_err(|error| Error::other(format!("{}: {error}", case())))? {
+        if start.elapsed().as_secs() >= 3 {
+            let _ = std::io::Write::write_all(
+                &mut std::io::stderr(),
+                format!("never ended: {}\n", case()).as_bytes(),
+            );
+            std::process::abort();
+        }
+    }
+    Ok(())
 }
 
 /// The hazards that docs/checks.md lists.

@@ -5,7 +5,7 @@ use cuda_launch::*;
 
 const BLOCKS: u32 = 8;
 
-/// A block's number from 1, its cluster's shape, and whether the launch was cooperative.
+/// A block's number from 1, its cluster's shape, and whether it has a grid group.
 type Row = [u32; 5];
 
 /// What trying an attribute takes.
@@ -55,10 +55,10 @@ impl Trial {
             config.get_preferred_cluster_dimension(),
         ];
         for (row, block) in seen.to_vec(&stream)?.into_iter().zip(1..) {
-            let [number, x, y, z, is_cooperative] = row;
-            if number != block
-                || !clusters.contains(&Some(Dim3::new(x, y, z)))
-                || (is_cooperative == 1) != (config.get_cooperative() == Some(true))
+            let [number, x, y, z, has_grid_group] = row;
+            // Other launches may get a grid group too, so only its absence tells anything.
+            let lacks_grid_group = config.get_cooperative() == Some(true) && has_grid_group == 0;
+            if number != block || !clusters.contains(&Some(Dim3::new(x, y, z))) || lacks_grid_group
             {
                 return Err(Error::other(format!("block {block} of {config} reported {row:?}")));
             }

@@ -1,7 +1,7 @@
 #include <cooperative_groups.h>
 
-// Each block writes down what it saw: its number from 1, its cluster's shape, and whether the
-// launch was cooperative.
+// Each block writes down what it saw: its number from 1, its cluster's shape, and whether it has
+// the grid group that a cooperative launch promises.
 extern "C" __global__ void report(unsigned *seen) {
     if (threadIdx.x != 0) return;
     dim3 cluster = cooperative_groups::this_cluster().dim_blocks();

@@ -1,7 +1,7 @@
 //! Kernel arguments built at run time.
 
-use super::{Call, KernelArg, KernelArgs, Many, On, Values};
-use crate::{DevicePointer, Result};
+use super::{Call, KernelArg, KernelArgs, Many, Value, Values, lend_each};
+use crate::{BorrowedStream, DevicePointer, Result};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -14,11 +14,9 @@ pub struct ArgList<'a> {
     starts: Vec<usize>,
     sizes: Vec<usize>,
     /// The arguments whose value is known only at the launch, by position.
-    memory: Vec<(usize, Box<Lender<'a>>)>,
+    memory: Vec<(usize, Box<dyn Value + 'a>)>,
     values: Vec<*mut c_void>,
 }
-
-type Lender<'a> = dyn FnMut(On, &mut dyn FnMut(*mut c_void) -> Result<()>) -> Result<()> + 'a;
 
 impl<'a> ArgList<'a> {
     /// An empty list.
@@ -27,12 +25,12 @@ impl<'a> ArgList<'a> {
     }
 
     /// Adds an argument.
-    pub fn push<A: KernelArg + 'a>(&mut self, mut argument: A) -> &mut Self {
+    pub fn push<A: KernelArg + 'a>(&mut self, argument: A) -> &mut Self {
         if A::IS_OWN_VALUE {
             // SAFETY: such an argument is `SIZE` bytes long.
             unsafe { self.push_raw((&raw const argument).cast(), A::SIZE) };
         } else {
-            self.memory.push((self.len(), Box::new(move |on, next| argument.lend(on, next))));
+            self.memory.push((self.len(), Box::new(argument)));
             self.push_bytes(&[0; size_of::<DevicePointer>()]);
         }
         self
@@ -81,6 +79,14 @@ impl<'a> ArgList<'a> {
         self.memory.clear();
         self.values.clear();
     }
+
+    /// The words move as the list grows, so they are pointed at only when it is used.
+    fn point_at_words(&mut self) {
+        let words = self.words.as_mut_ptr();
+        for (value, start) in self.values.iter_mut().zip(&self.starts) {
+            *value = words.wrapping_add(*start).cast();
+        }
+    }
 }
 
 impl Many for &mut ArgList<'_> {
@@ -88,26 +94,31 @@ impl Many for &mut ArgList<'_> {
         &self.sizes
     }
 
-    fn lend(&mut self, on: On, call: &mut Call) -> Result<()> {
-        let words = self.words.as_mut_ptr();
-        for (value, start) in self.values.iter_mut().zip(&self.starts) {
-            *value = words.wrapping_add(*start).cast();
-        }
-        lend_memory(&mut self.memory, &mut self.values, on, &mut |values| call(values, &self.sizes))
+    fn is_tracked(&self) -> bool {
+        self.memory.iter().any(|(_, memory)| memory.is_tracked())
     }
-}
 
-fn lend_memory(
-    memory: &mut [(usize, Box<Lender>)],
-    values: &mut Values,
-    on: On,
-    call: &mut dyn FnMut(&mut Values) -> Result<()>,
-) -> Result<()> {
-    let Some(((position, lend), rest)) = memory.split_first_mut() else { return call(values) };
-    lend(on, &mut |value| {
-        values[*position] = value;
-        lend_memory(rest, values, on, call)
-    })
+    fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> R) -> R {
+        let list = &mut **self;
+        for (position, memory) in &mut list.memory {
+            let mut address = DevicePointer(0);
+            memory.locate(&mut address);
+            // SAFETY: `push` gave the argument a word, which has the room and alignment for an address.
+            unsafe {
+                list.words[list.starts[*position]]
+                    .as_mut_ptr()
+                    .cast::<DevicePointer>()
+                    .write(address)
+            };
+        }
+        list.point_at_words();
+        call(&mut list.values, &list.sizes)
+    }
+
+    fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()> {
+        self.point_at_words();
+        lend_each(&mut self.memory, &mut self.values, stream, call)
+    }
 }
 
 impl KernelArgs for &mut ArgList<'_> {}

@@ -6,38 +6,59 @@ pub use list::ArgList;
 
 use crate::{BorrowedStream, DeviceMemory, DevicePointer, Refusal, Result};
 use std::ffi::c_void;
-
-/// The stream of a launch, or `None` for a graph node.
-pub(crate) type On<'a> = Option<&'a BorrowedStream<'a>>;
+use std::ops::DerefMut;
 
 /// The address of each argument's value, as the driver takes them.
 pub(crate) type Values = [*mut c_void];
 
-/// What takes the values, with their sizes.
-type Call<'a> = dyn FnMut(&mut Values, &[usize]) -> Result<()> + 'a;
+/// The rest of a launch, given the address of one argument's value.
+type Next<'a> = dyn FnMut(*mut c_void) -> Result<()> + 'a;
+
+/// The rest of a launch, given all of them.
+type Call<'a> = dyn FnMut(&mut Values) -> Result<()> + 'a;
 
 /// The methods behind the public traits, which nobody else can name or implement.
+///
+/// There are two ways to the values: a flat one, and a nested one in which memory that tracks its
+/// streams gets to act before and after the launch.
 pub(crate) mod sealed {
-    use super::{Call, On, Result, c_void};
+    use super::{BorrowedStream, Call, DevicePointer, Next, Result, Values, c_void};
 
-    pub trait One {
+    pub trait One: Value {
         const SIZE: usize;
         /// Whether its own bytes are what the kernel gets. Such a type is `Copy`.
         const IS_OWN_VALUE: bool;
+    }
 
-        /// Calls `next` with the address of `SIZE` bytes, which stay there during the call.
-        fn lend(&mut self, on: On, next: &mut dyn FnMut(*mut c_void) -> Result<()>) -> Result<()>;
+    pub trait Value {
+        #[inline]
+        fn is_tracked(&self) -> bool {
+            false
+        }
+
+        /// The address of the value: in `self`, or else in `slot`.
+        fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void;
+
+        fn lend(&mut self, _: &BorrowedStream, next: &mut Next) -> Result<()> {
+            next(self.locate(&mut DevicePointer(0)))
+        }
     }
 
     pub trait Many {
         fn sizes(&self) -> &[usize];
 
-        /// Calls `call` with one value for each of `sizes`, which stay there during the call.
-        fn lend(&mut self, on: On, call: &mut Call) -> Result<()>;
+        fn is_tracked(&self) -> bool;
+
+        /// Calls `call` with the values and their sizes.
+        fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> R) -> R
+        where
+            Self: Sized;
+
+        fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()>;
     }
 }
 pub(crate) use sealed::Many;
-use sealed::One;
+use sealed::{One, Value};
 
 /// One kernel argument.
 ///
@@ -73,14 +94,12 @@ macro_rules! scalar_arguments {
         impl$(<$generic: $bound>)? $crate::arguments::sealed::One for $ty {
             const SIZE: usize = size_of::<Self>();
             const IS_OWN_VALUE: bool = true;
+        }
 
+        impl$(<$generic: $bound>)? $crate::arguments::sealed::Value for $ty {
             #[inline]
-            fn lend(
-                &mut self,
-                _: $crate::arguments::On,
-                next: &mut dyn FnMut(*mut std::ffi::c_void) -> $crate::Result<()>,
-            ) -> $crate::Result<()> {
-                next(std::ptr::from_mut(self).cast())
+            fn locate(&mut self, _: &mut $crate::DevicePointer) -> *mut std::ffi::c_void {
+                std::ptr::from_mut(self).cast()
             }
         }
 
@@ -114,18 +133,22 @@ macro_rules! memory_argument {
         impl<M: DeviceMemory + ?Sized> One for $reference {
             const SIZE: usize = size_of::<DevicePointer>();
             const IS_OWN_VALUE: bool = false;
+        }
+
+        impl<M: DeviceMemory + ?Sized> Value for $reference {
+            #[inline]
+            fn is_tracked(&self) -> bool {
+                M::tracks_streams(self)
+            }
 
             #[inline]
-            fn lend(
-                &mut self,
-                on: On,
-                next: &mut dyn FnMut(*mut c_void) -> Result<()>,
-            ) -> Result<()> {
-                let mut with_address = |mut address: DevicePointer| next((&raw mut address).cast());
-                match on {
-                    Some(stream) => M::$track(*self, stream, &mut with_address),
-                    None => with_address(M::address(*self)),
-                }
+            fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void {
+                *slot = M::address(self);
+                std::ptr::from_mut(slot).cast()
+            }
+
+            fn lend(&mut self, stream: &BorrowedStream, next: &mut Next) -> Result<()> {
+                M::$track(self, stream, &mut |mut address| next((&raw mut address).cast()))
             }
         }
 
@@ -134,14 +157,6 @@ macro_rules! memory_argument {
 }
 memory_argument!(&M, read_on);
 memory_argument!(&mut M, write_on);
-
-/// Nests one `lend` in the next, so that every value is still there for the innermost call.
-macro_rules! lend_each {
-    ($tuple:ident, $on:ident, $call:ident, [$($lent:ident)*]) => { $call(&mut [$($lent),*]) };
-    ($tuple:ident, $on:ident, $call:ident, [$($lent:ident)*] $index:tt $($rest:tt)*) => {
-        $tuple.$index.lend($on, &mut |value| lend_each!($tuple, $on, $call, [$($lent)* value] $($rest)*))
-    };
-}
 
 macro_rules! tuple {
     ($($index:tt $ty:ident)*) => {
@@ -152,9 +167,20 @@ macro_rules! tuple {
             }
 
             #[inline]
-            fn lend(&mut self, _on: On, call: &mut Call) -> Result<()> {
-                let mut call = |values: &mut Values| call(values, const { &[$($ty::SIZE),*] });
-                lend_each!(self, _on, call, [] $($index)*)
+            fn is_tracked(&self) -> bool {
+                false $(|| self.$index.is_tracked())*
+            }
+
+            #[inline]
+            fn with_values<Out>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> Out) -> Out {
+                let mut _slots = ($({ let _ = $index; DevicePointer(0) },)*);
+                call(&mut [$(self.$index.locate(&mut _slots.$index)),*], const { &[$($ty::SIZE),*] })
+            }
+
+            fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()> {
+                let values: &mut Values = &mut [$({ let _ = $index; std::ptr::null_mut() }),*];
+                let arguments: &mut [(usize, &mut dyn Value)] = &mut [$(($index, &mut self.$index)),*];
+                lend_each(arguments, values, stream, call)
             }
         }
 
@@ -171,12 +197,27 @@ macro_rules! tuples {
 }
 tuples!([] 0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L 12 M 13 N 14 O 15 P 16 Q 17 R 18 S 19 T 20 U 21 V 22 W 23 X);
 
+/// Nests each argument's `lend` in the one before, so that all values are there for `call`.
+fn lend_each<'v>(
+    arguments: &mut [(usize, impl DerefMut<Target = dyn Value + 'v>)],
+    values: &mut Values,
+    stream: &BorrowedStream,
+    call: &mut Call,
+) -> Result<()> {
+    let Some(((position, argument), rest)) = arguments.split_first_mut() else {
+        return call(values);
+    };
+    argument.lend(stream, &mut |value| {
+        values[*position] = value;
+        lend_each(rest, values, stream, call)
+    })
+}
+
 /// Lends `arguments` to `call` exactly once, whatever a [`DeviceMemory`] does with its turn.
-#[inline]
 pub(crate) fn lend_once(
     arguments: &mut dyn Many,
-    on: On,
-    mut call: impl FnMut(&mut Values, &[usize]) -> Result<()>,
+    stream: &BorrowedStream,
+    call: &mut Call,
 ) -> Result<()> {
     let misuse = || {
         Refusal::Invalid {
@@ -186,11 +227,11 @@ pub(crate) fn lend_once(
         .into()
     };
     let (mut is_called, mut has_succeeded) = (false, false);
-    arguments.lend(on, &mut |values, sizes| {
+    arguments.lend(stream, &mut |values| {
         if std::mem::replace(&mut is_called, true) {
             return Err(misuse());
         }
-        call(values, sizes).inspect(|()| has_succeeded = true)
+        call(values).inspect(|()| has_succeeded = true)
     })?;
     if has_succeeded { Ok(()) } else { Err(misuse()) }
 }

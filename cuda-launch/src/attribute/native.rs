@@ -20,7 +20,7 @@ impl NativeAttributes {
     }
 
     /// Adds a zeroed slot. A config has each id at most once, so there is always room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, info: &AttributeInfo) -> &mut sys::CUlaunchAttributeValue {
         let slot = &mut self.slots[self.len];
         *slot = MaybeUninit::zeroed();

@@ -2,17 +2,17 @@
 
 use crate::{Dim3, Error, Refusal, Result, Version};
 
-#[inline]
+#[inline(always)]
 pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> Refusal) -> Result<()> {
     if holds { Ok(()) } else { Err(otherwise().into()) }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn in_range(setting: &'static str, value: i128, min: i128, max: i128) -> Result<()> {
     require((min..=max).contains(&value), || Refusal::OutOfRange { setting, value, min, max })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn in_interval<F: Into<f64>>(
     setting: &'static str,
     value: F,
@@ -23,22 +23,22 @@ pub(crate) fn in_interval<F: Into<f64>>(
     require((min..=max).contains(&value), || Refusal::FloatOutOfRange { setting, value, min, max })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn allowed(setting: &'static str, value: &'static str, is_allowed: bool) -> Result<()> {
     require(is_allowed, || Refusal::ValueNotAllowed { setting, value })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn not_empty(setting: &'static str, value: Dim3) -> Result<()> {
     require(!value.is_empty(), || Refusal::EmptyDimension { setting, value })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn not_null<T>(setting: &'static str, handle: *mut T) -> Result<()> {
     allowed(setting, "null", !handle.is_null())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn driver_has(
     setting: &'static str,
     value: Option<&'static str>,

@@ -13,17 +13,17 @@ pub(crate) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(context: &'a Context) -> Self {
         Self { context, limits: context.limits(), kernel: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_kernel(self, compiled_for: Version) -> Self {
         Self { kernel: Some(compiled_for), ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn supports(&self, info: &AttributeInfo, is_in_effect: bool) -> Result<()> {
         let setting = info.name;
         info.require_driver(self.limits.driver_version)?;
@@ -40,7 +40,7 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn knows_value(
         &self,
         setting: &'static str,
@@ -50,17 +50,17 @@ impl<'a> Target<'a> {
         rules::driver_has(setting, Some(value), since, self.limits.driver_version)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn limit(&self, id: sys::CUdevice_attribute) -> Result<i128> {
         self.limits.get(id).map(i128::from)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stream_priorities(&self) -> [i128; 2] {
         self.limits.priorities.map(i128::from)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn can_record(&self, setting: &'static str, event: BorrowedEvent) -> Result<()> {
         require(!event.is_known_to_keep_time, || Refusal::TimingEvent { setting })?;
         event.context.map_or(Ok(()), |context| {

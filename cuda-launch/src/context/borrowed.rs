@@ -29,6 +29,9 @@ impl BorrowedContext<'_> {
     }
 
     /// Makes the context current on this thread until the result is dropped.
+    ///
+    /// Every call but a plain launch goes through this. Handles know their context, and yet the
+    /// driver crashes in some calls, such as a graph update, on a thread that has none.
     #[inline]
     pub(crate) fn enter(self) -> Result<Entered> {
         let driver = sys::driver()?;
@@ -69,14 +72,6 @@ pub(crate) struct Entered {
     driver: &'static sys::Driver,
     is_pushed: bool,
     thread: PhantomData<*const ()>,
-}
-
-impl Entered {
-    /// For a call whose handles tell the driver their context.
-    #[inline]
-    pub(crate) fn needless() -> Result<Self> {
-        Ok(Self { driver: sys::driver()?, is_pushed: false, thread: PhantomData })
-    }
 }
 
 impl std::ops::Deref for Entered {

@@ -22,6 +22,7 @@ pub struct Context(Arc<Shared>);
 
 struct Shared {
     raw: BorrowedContext<'static>,
+    driver: &'static sys::Driver,
     limits: Limits,
     _owner: host::Owner,
 }
@@ -72,7 +73,12 @@ impl Context {
         // SAFETY: the caller's contract; the handle is lent out only for the lifetime of `self`.
         let raw = unsafe { BorrowedContext::from_raw(raw) };
         let limits = Limits::of_current(&*raw.enter()?)?;
-        Ok(Self(Arc::new(Shared { raw, limits, _owner: host::Owner::new(owner) })))
+        Ok(Self(Arc::new(Shared {
+            raw,
+            driver: sys::driver()?,
+            limits,
+            _owner: host::Owner::new(owner),
+        })))
     }
 
     /// The driver's handle.
@@ -152,6 +158,12 @@ impl Context {
     pub fn reset_persisting_l2(&self) -> Result<()> {
         // SAFETY: it takes no argument.
         unsafe { self.enter()?.cuCtxResetPersistingL2Cache() }.map_err(Into::into)
+    }
+
+    /// The driver, for a call that needs no current context.
+    #[inline]
+    pub(crate) fn driver(&self) -> &'static sys::Driver {
+        self.0.driver
     }
 
     #[inline]

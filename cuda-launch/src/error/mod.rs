@@ -103,7 +103,9 @@ impl Error {
 }
 
 impl From<Refusal> for Error {
+    // Out of line, so that the checks that pass stay close together.
     #[cold]
+    #[inline(never)]
     fn from(reason: Refusal) -> Self {
         Self::Refused { kernel: None, reason }
     }

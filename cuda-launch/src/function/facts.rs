@@ -102,6 +102,9 @@ impl Facts {
     #[inline]
     pub(crate) fn shared_memory_mode(&self) -> SharedMemoryMode {
         let raw = sys::CUsharedMemoryMode(self.shared_memory_mode.load(Relaxed));
+        if raw == SharedMemoryMode::Default.to_raw() {
+            return SharedMemoryMode::Default;
+        }
         SharedMemoryMode::ALL
             .iter()
             .copied()

@@ -38,7 +38,7 @@ pub trait AsFunction {
     /// The kernel as a [`Function`], for use in `context`.
     ///
     /// Lend one that you keep if you can. Making one reads its facts from the driver, which takes
-    /// a microsecond or two on every launch.
+    /// about as long as the launch itself.
     fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>>;
 
     /// Does what [`Function::launch`] does.
@@ -173,6 +173,7 @@ impl Function {
 
     /// The size of each parameter. A driver older than CUDA 12.4 cannot tell, and then arguments
     /// are not checked.
+    #[inline]
     pub fn parameter_sizes(&self) -> Option<&[usize]> {
         self.facts().parameter_sizes.as_deref()
     }
@@ -259,7 +260,7 @@ impl Function {
     }
 
     /// Puts the kernel's name on an error of `work`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn named<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work().map_err(|error: Error| error.about(&self.0.name))
     }

@@ -82,7 +82,7 @@ impl Function {
     }
 
     /// How many blocks of `config` are resident at once. A cluster that cannot run is refused.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn resident_blocks(
         &self,
         config: &LaunchConfig,
@@ -255,7 +255,7 @@ fn occupancy_shape(config: &LaunchConfig) -> LaunchConfig<'static> {
     config.get_shared_memory_mode().map_or(shape, |mode| shape.shared_memory_mode(mode))
 }
 
-#[inline]
+#[inline(always)]
 fn residency_key(config: &LaunchConfig, cluster: Option<Dim3>) -> [u64; 3] {
     let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let cluster = cluster.unwrap_or(Dim3::new(0, 0, 0));

@@ -30,7 +30,7 @@ pub(crate) mod cu_launch_attribute_access_policy_window {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: AccessPolicyWindow, target: &Target) -> Result<AccessPolicyWindow> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -96,7 +96,7 @@ pub(crate) mod cu_launch_attribute_cooperative {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -142,7 +142,7 @@ pub(crate) mod cu_launch_attribute_synchronization_policy {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         value: SynchronizationPolicy,
         target: &Target,
@@ -204,7 +204,7 @@ pub(crate) mod cu_launch_attribute_cluster_dimension {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: Dim3, target: &Target) -> Result<Dim3> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -261,7 +261,7 @@ pub(crate) mod cu_launch_attribute_cluster_scheduling_policy_preference {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         value: ClusterSchedulingPolicy,
         target: &Target,
@@ -313,7 +313,7 @@ pub(crate) mod cu_launch_attribute_programmatic_stream_serialization {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -359,7 +359,7 @@ pub(crate) mod cu_launch_attribute_programmatic_event {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check<'a>(
         value: ProgrammaticEvent<'a>,
         target: &Target,
@@ -418,7 +418,7 @@ pub(crate) mod cu_launch_attribute_priority {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(mut value: Priority, target: &Target) -> Result<Priority> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -473,7 +473,7 @@ pub(crate) mod cu_launch_attribute_mem_sync_domain_map {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: MemSyncDomainMap, target: &Target) -> Result<MemSyncDomainMap> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -532,7 +532,7 @@ pub(crate) mod cu_launch_attribute_mem_sync_domain {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: MemSyncDomain, target: &Target) -> Result<MemSyncDomain> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -580,7 +580,7 @@ pub(crate) mod cu_launch_attribute_preferred_cluster_dimension {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: Dim3, target: &Target) -> Result<Dim3> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -637,7 +637,7 @@ pub(crate) mod cu_launch_attribute_launch_completion_event {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check<'a>(
         value: LaunchCompletionEvent<'a>,
         target: &Target,
@@ -694,7 +694,7 @@ pub(crate) mod cu_launch_attribute_device_updatable_kernel_node {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         mut value: DeviceUpdatableKernelNode,
         target: &Target,
@@ -755,7 +755,7 @@ pub(crate) mod cu_launch_attribute_preferred_shared_memory_carveout {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -801,7 +801,7 @@ pub(crate) mod cu_launch_attribute_nvlink_util_centric_scheduling {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -847,7 +847,7 @@ pub(crate) mod cu_launch_attribute_portable_cluster_size_mode {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         value: PortableClusterSizeMode,
         target: &Target,
@@ -899,7 +899,7 @@ pub(crate) mod cu_launch_attribute_shared_memory_mode {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: SharedMemoryMode, target: &Target) -> Result<SharedMemoryMode> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -947,7 +947,7 @@ pub(crate) mod cu_func_attribute_max_threads_per_block {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -987,7 +987,7 @@ pub(crate) mod cu_func_attribute_shared_size_bytes {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1027,7 +1027,7 @@ pub(crate) mod cu_func_attribute_const_size_bytes {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1067,7 +1067,7 @@ pub(crate) mod cu_func_attribute_local_size_bytes {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1107,7 +1107,7 @@ pub(crate) mod cu_func_attribute_num_regs {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1147,7 +1147,7 @@ pub(crate) mod cu_func_attribute_ptx_version {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1187,7 +1187,7 @@ pub(crate) mod cu_func_attribute_binary_version {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1226,7 +1226,7 @@ pub(crate) mod cu_func_attribute_cache_mode_ca {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -1266,7 +1266,7 @@ pub(crate) mod cu_func_attribute_max_dynamic_shared_size_bytes {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1316,7 +1316,7 @@ pub(crate) mod cu_func_attribute_preferred_shared_memory_carveout {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: Carveout, target: &Target) -> Result<Carveout> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1355,7 +1355,7 @@ pub(crate) mod cu_func_attribute_cluster_size_must_be_set {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -1395,7 +1395,7 @@ pub(crate) mod cu_func_attribute_required_cluster_width {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1435,7 +1435,7 @@ pub(crate) mod cu_func_attribute_required_cluster_height {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1475,7 +1475,7 @@ pub(crate) mod cu_func_attribute_required_cluster_depth {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: u32, target: &Target) -> Result<u32> {
         target.supports(INFO, true)?;
         validate(value)?;
@@ -1514,7 +1514,7 @@ pub(crate) mod cu_func_attribute_non_portable_cluster_size_allowed {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -1553,7 +1553,7 @@ pub(crate) mod cu_func_attribute_cluster_scheduling_policy_preference {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         value: ClusterSchedulingPolicy,
         target: &Target,
@@ -1596,7 +1596,7 @@ pub(crate) mod cu_func_attribute_device_node_update_supported {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: bool, target: &Target) -> Result<bool> {
         target.supports(INFO, value)?;
         validate(value)?;
@@ -1635,7 +1635,7 @@ pub(crate) mod cu_func_attribute_shared_memory_mode {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(value: SharedMemoryMode, target: &Target) -> Result<SharedMemoryMode> {
         target.supports(INFO, true)?;
         validate(value)?;

@@ -112,7 +112,7 @@ impl<'a> Attributes<'a> {
     }
 
     /// Checks each attribute and adds its native form to `native`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_into(&self, target: &Target, native: &mut NativeAttributes) -> Result<()> {
         if let Some(value) = self.access_policy_window {
             let value = cu_launch_attribute_access_policy_window::check(value, target)?;

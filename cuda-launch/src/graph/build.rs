@@ -1,7 +1,7 @@
 //! Adding kernels to a graph without a capture.
 
 use super::{EdgeKind, Graph, Kernel, Locked};
-use crate::arguments::{Values, lend_once};
+use crate::arguments::Values;
 use crate::handle::output;
 use crate::{
     AsFunction, Attribute, KernelArgs, LaunchConfig, NativeAttributes, Node, NodeKind, Result,
@@ -36,13 +36,10 @@ impl Graph {
             function.context().as_borrowed().require_same("function", context, "graph")?;
             function.check_arguments(arguments.sizes())?;
             function.check_afresh(config, &mut NativeAttributes::new())?;
-            let mut node = Node::from_raw(std::ptr::null_mut());
-            lend_once(&mut arguments, None, |values, _| {
-                // SAFETY: the caller's contract.
-                node = unsafe { self.0.lock()?.add_kernel(&kernel, config, values, dependencies)? };
-                Ok(())
-            })?;
-            Ok(node)
+            // SAFETY: the caller's contract.
+            arguments.with_values(|values, _| unsafe {
+                self.0.lock()?.add_kernel(&kernel, config, values, dependencies)
+            })
         })
     }
 }

@@ -46,7 +46,7 @@ impl<'a> Capturing<'a> {
         // SAFETY: the stream is alive, and the pointers are to locals or null, which is allowed.
         unsafe {
             driver.cuStreamGetCaptureInfo_v2(
-                stream.as_raw(),
+                stream.raw(),
                 &mut status,
                 &mut id,
                 &mut graph,
@@ -97,7 +97,7 @@ impl<'a> Capturing<'a> {
     /// The nodes that the stream's next work will depend on, and how.
     fn frontier(&self) -> Result<Vec<(Node, EdgeKind)>> {
         let (raw, mut status) =
-            (self.stream.as_raw(), CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
+            (self.stream.raw(), CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
         let (mut nodes, mut edges, mut count) = (null(), null(), 0);
         // SAFETY: the pointers are to locals or null. The driver's arrays have `count` elements and
         // hold until the stream is next used, which the launch's caller rules out.

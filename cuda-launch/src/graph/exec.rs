@@ -1,7 +1,7 @@
 //! Instantiated graphs.
 
 use super::{Graph, Kernel, Source};
-use crate::arguments::{Values, lend_once};
+use crate::arguments::Values;
 use crate::handle::{Handle, output};
 use crate::lock::lock;
 use crate::sys::{self, CUgraphInstantiate_flags, CUresult};
@@ -102,7 +102,7 @@ impl GraphExec {
         let stream = stream.as_stream();
         self.admit(&stream)?;
         // SAFETY: the caller's contract; both handles are alive.
-        unsafe { stream.enter()?.cuGraphLaunch(self.as_raw(), stream.as_raw()) }.map_err(Into::into)
+        unsafe { stream.enter()?.cuGraphLaunch(self.as_raw(), stream.raw()) }.map_err(Into::into)
     }
 
     /// Sends the graph to the device without running it. That takes time off its first launch, and
@@ -112,7 +112,7 @@ impl GraphExec {
         let stream = stream.as_stream();
         self.admit(&stream)?;
         // SAFETY: both handles are alive.
-        unsafe { stream.enter()?.cuGraphUpload(self.as_raw(), stream.as_raw()) }.map_err(Into::into)
+        unsafe { stream.enter()?.cuGraphUpload(self.as_raw(), stream.raw()) }.map_err(Into::into)
     }
 
     fn admit(&self, stream: &BorrowedStream) -> Result<()> {
@@ -142,8 +142,8 @@ impl GraphExec {
         let Instance { kernel, arguments: kept } = instance(&mut self.nodes, &self.source, node)?;
         kernel.function.named(|| {
             kernel.function.check_arguments(arguments.sizes())?;
-            lend_once(&mut arguments, None, |values, sizes| {
-                // SAFETY: the caller vouches for the arguments, and `lend` for their sizes.
+            arguments.with_values(|values, sizes| {
+                // SAFETY: the caller vouches for the arguments, which have these sizes.
                 unsafe {
                     update(self.raw, &self.source, node, &kernel.parameters(values))?;
                     keep(kept.get_or_insert_default(), values, sizes);
@@ -207,7 +207,7 @@ fn instance<'a>(
 /// # Safety
 ///
 /// `node` is a kernel of `source`, of which `raw` is an instance, and `launch` has its arguments.
-#[inline]
+#[inline(always)]
 unsafe fn update(
     raw: Handle<sys::CUgraphExec_st>,
     source: &Source,
@@ -215,27 +215,31 @@ unsafe fn update(
     launch: &sys::CUDA_KERNEL_NODE_PARAMS,
 ) -> Result<()> {
     // The driver reads the source's node.
-    let _source = lock(&source.known);
+    let (_source, driver) = (lock(&source.known), source.context.enter()?);
     // SAFETY: the caller's contract.
-    unsafe { sys::driver()?.cuGraphExecKernelNodeSetParams_v2(raw.get(), node.as_raw(), launch) }
+    unsafe { driver.cuGraphExecKernelNodeSetParams_v2(raw.get(), node.as_raw(), launch) }
         .map_err(Error::from)
 }
 
 /// # Safety
 ///
 /// Each of `values` points at as many bytes as its entry of `sizes` says.
-#[inline]
+#[inline(always)]
 unsafe fn keep(
     (bytes, kept_sizes): &mut (Vec<MaybeUninit<u8>>, Vec<usize>),
     values: &Values,
     sizes: &[usize],
 ) {
-    bytes.clear();
+    bytes.resize(sizes.iter().sum(), MaybeUninit::uninit());
     kept_sizes.clear();
     kept_sizes.extend_from_slice(sizes);
+    let mut next = bytes.as_mut_ptr();
     for (value, size) in values.iter().zip(sizes) {
-        // SAFETY: the caller's contract.
-        bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(value.cast(), *size) });
+        // SAFETY: the caller's contract, and `bytes` has room for all of `sizes`.
+        unsafe {
+            next.copy_from_nonoverlapping(value.cast(), *size);
+            next = next.add(*size);
+        }
     }
 }
 

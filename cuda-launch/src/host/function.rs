@@ -65,7 +65,7 @@ impl BorrowedStream<'_> {
         data: *mut c_void,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { self.enter()?.cuLaunchHostFunc(self.as_raw(), Some(function), data) }
+        unsafe { self.enter()?.cuLaunchHostFunc(self.raw(), Some(function), data) }
             .map_err(Into::into)
     }
 
@@ -117,11 +117,9 @@ pub(crate) fn after_stream<F: FnOnce(CUresult) + Send + 'static>(
     let data = Box::into_raw(Box::new((stream.borrowed_context().as_raw().addr(), callback)));
     // SAFETY: the box is the callback's if the driver takes it, and otherwise still ours.
     unsafe {
-        driver.cuStreamAddCallback(stream.as_raw(), Some(call::<F>), data.cast(), 0).map_err(
-            |cause| {
-                drop(Box::from_raw(data));
-                cause.into()
-            },
-        )
+        driver.cuStreamAddCallback(stream.raw(), Some(call::<F>), data.cast(), 0).map_err(|cause| {
+            drop(Box::from_raw(data));
+            cause.into()
+        })
     }
 }

@@ -25,6 +25,7 @@ impl Function {
     }
 
     /// Checks against the cached facts, and fills `native` with the attributes.
+    #[inline(always)]
     pub(crate) fn check_cached(
         &self,
         config: &LaunchConfig,
@@ -63,7 +64,7 @@ impl Function {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_block(&self, config: &LaunchConfig) -> Result<()> {
         within_axes("block", config.block, self.context().limits().max_block)?;
         let (threads, limit) = (config.block.count(), self.facts().max_threads);
@@ -71,7 +72,7 @@ impl Function {
     }
 
     /// The cluster that the launch runs in: the config's, or else the function's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cluster_of(&self, config: &LaunchConfig) -> Result<Option<Dim3>> {
         let given = config.get_cluster_dimension();
         if !self.facts().needs_cluster() {
@@ -86,7 +87,7 @@ impl Function {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_shared_memory(&self, config: &LaunchConfig) -> Result<()> {
         let bytes = config.dynamic_shared_memory;
         let mode =
@@ -126,7 +127,7 @@ impl Function {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_arguments(&self, sizes: &[usize]) -> Result<()> {
         let Some(expected) = self.parameter_sizes() else { return Ok(()) };
         require(sizes.len() == expected.len(), || Refusal::ArgumentCount {
@@ -143,13 +144,13 @@ impl Function {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn within_axes(setting: &'static str, value: Dim3, limit: Dim3) -> Result<()> {
     rules::not_empty(setting, value)?;
     require(value.fits_in(limit), || Refusal::DimensionTooLarge { setting, value, limit })
 }
 
-#[inline]
+#[inline(always)]
 fn divides_grid(setting: &'static str, cluster: Dim3, grid: Dim3) -> Result<()> {
     require(cluster.divides(grid), || Refusal::ClusterDoesNotDivideGrid { setting, cluster, grid })
 }

@@ -49,14 +49,53 @@ impl Function {
         config: &LaunchConfig<'_>,
         mut arguments: impl KernelArgs,
     ) -> Result<Launched> {
+        let stream = stream.as_stream();
         // SAFETY: the caller's contract.
-        self.named(|| unsafe { self.launch_on(&stream.as_stream(), config, &mut arguments) })
+        unsafe {
+            if !arguments.is_tracked()
+                && let Some(launched) = arguments.with_values(|values, sizes| {
+                    self.launch_if_plain(&stream, config, values, sizes)
+                })
+            {
+                return launched.map(|()| Launched::default());
+            }
+            self.named(|| self.launch_with_care(&stream, config, &mut arguments))
+        }
     }
 
+    /// The usual launch, in one run of code: the driver's call leaves little of ours in the caches.
+    /// It gives `None`, having queued nothing, if anything calls for more care.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch); `values` are the arguments.
+    unsafe fn launch_if_plain(
+        &self,
+        stream: &BorrowedStream,
+        config: &LaunchConfig,
+        values: &mut Values,
+        sizes: &[usize],
+    ) -> Option<Result<()>> {
+        let (driver, mut native) = (self.context().driver(), NativeAttributes::new());
+        let is_plain = stream.borrowed_context() == self.context().as_borrowed()
+            && config.attributes.capture_only().is_none()
+            && !config.attributes.has_outputs()
+            && passes(self.check_arguments(sizes))
+            && passes(self.check_cached(config, &mut native))
+            && stream.is_plain(driver);
+        // SAFETY: the caller's contract.
+        is_plain.then(|| {
+            self.named(|| unsafe { self.enqueue(driver, stream, config, &mut native, values) })
+        })
+    }
+
+    /// The way of a launch that is refused, captured, on a default stream or with tracked memory.
+    ///
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
-    unsafe fn launch_on(
+    #[inline(never)]
+    unsafe fn launch_with_care(
         &self,
         stream: &BorrowedStream,
         config: &LaunchConfig,
@@ -69,7 +108,7 @@ impl Function {
         )?;
         self.check_arguments(arguments.sizes())?;
         let driver = stream.enter()?;
-        if stream.is_capturing_with(&driver)? {
+        if stream.capture_status(&driver)? {
             // SAFETY: the caller's contract.
             return unsafe { self.launch_captured(&driver, stream, config, arguments) };
         }
@@ -81,21 +120,35 @@ impl Function {
         if self.check_cached(config, &mut native).is_err() {
             self.check_afresh(config, &mut native)?;
         }
-        lend_once(arguments, Some(stream), |values, _| {
-            let changes = function::changes();
-            // SAFETY: the caller's contract.
-            unsafe {
-                let call = |native: &mut NativeAttributes, values: &mut Values| {
-                    self.call(&driver, stream, config, native, values)
-                };
-                call(&mut native, values).or_else(|cause| {
-                    self.look_again(cause, changes, config, &mut native, |native| {
-                        call(native, values)
-                    })
-                })
-            }
+        // SAFETY: the caller's contract.
+        lend_once(arguments, stream, &mut |values| unsafe {
+            self.enqueue(&driver, stream, config, &mut native, values)
         })?;
         Ok(Launched { node: None, outputs: outputs(config, &native) })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), on a stream that is not capturing.
+    #[inline(always)]
+    unsafe fn enqueue(
+        &self,
+        driver: &sys::Driver,
+        stream: &BorrowedStream,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+        values: &mut Values,
+    ) -> Result<()> {
+        let changes = function::changes();
+        // SAFETY: the caller's contract.
+        unsafe {
+            let Err(cause) = self.call(driver, stream, config, native, values) else {
+                return Ok(());
+            };
+            self.look_again(cause, changes, config, native, &mut |native| {
+                self.call(driver, stream, config, native, values)
+            })
+        }
     }
 
     /// # Safety
@@ -115,7 +168,7 @@ impl Function {
         self.check_afresh(config, &mut native)?;
         capturing.admit(self)?;
         let mut node = None;
-        lend_once(arguments, Some(stream), |values, _| {
+        lend_once(arguments, stream, &mut |values| {
             // SAFETY: the caller's contract.
             unsafe { self.call(driver, stream, config, &mut native, values) }
                 .map_err(|cause| explain(cause, config))?;
@@ -128,7 +181,7 @@ impl Function {
     /// # Safety
     ///
     /// As for [`launch`](Self::launch); `values` are the arguments.
-    #[inline]
+    #[inline(always)]
     unsafe fn call(
         &self,
         driver: &sys::Driver,
@@ -137,7 +190,7 @@ impl Function {
         attributes: &mut NativeAttributes,
         values: &mut Values,
     ) -> Result<(), sys::CallError> {
-        let native = config.native_config(stream.as_raw(), attributes);
+        let native = config.native_config(stream.raw(), attributes);
         let values = if values.is_empty() { std::ptr::null_mut() } else { values.as_mut_ptr() };
         // SAFETY: the caller's contract. The config borrows its events, and the attributes are writable.
         unsafe { driver.cuLaunchKernelEx(&native, self.as_raw(), values, std::ptr::null_mut()) }
@@ -152,7 +205,7 @@ impl Function {
         changes_before: u64,
         config: &LaunchConfig,
         native: &mut NativeAttributes,
-        call: impl FnOnce(&mut NativeAttributes) -> Result<(), sys::CallError>,
+        call: &mut dyn FnMut(&mut NativeAttributes) -> Result<(), sys::CallError>,
     ) -> Result<()> {
         let is_about_the_config = matches!(
             cause.code(),
@@ -177,7 +230,12 @@ impl Function {
     }
 }
 
-#[inline]
+/// `is_ok`, without the call that dropping a whole `Result` makes.
+#[inline(always)]
+fn passes(check: Result<()>) -> bool {
+    check.map_err(drop).is_ok()
+}
+
 fn outputs(config: &LaunchConfig, native: &NativeAttributes) -> Outputs {
     let mut outputs = Outputs::default();
     if config.attributes.has_outputs() {

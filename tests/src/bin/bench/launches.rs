@@ -16,6 +16,9 @@ const LEN: u32 = BLOCKS * THREADS;
 const ROUNDS: usize = 1001;
 /// Few enough that the stream's queue never fills.
 const BATCH: usize = 100;
+/// Streams differ by up to 2%, with the hardware queue that they get, so each contender uses as
+/// many as there are queues.
+const STREAMS: usize = 8;
 
 /// `add` and its three buffers. Every launch here passes it those and their length, which is sound.
 struct Work {
@@ -24,14 +27,18 @@ struct Work {
 }
 
 impl Work {
-    #[inline]
+    fn streams(&self) -> [Stream; STREAMS] {
+        [(); STREAMS].map(|()| self.add.context().stream().unwrap())
+    }
+
+    #[inline(always)]
     fn ours(&self, stream: &Stream, config: &LaunchConfig) -> Result<()> {
         let [a, b, sum] = &self.buffers;
         // SAFETY: see `Work`.
         unsafe { self.add.launch(stream, config, (a, b, sum, LEN)).map(drop) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn raw(&self, stream: &Stream, attributes: &mut [sys::CUlaunchAttribute]) -> Result<()> {
         let [a, b, sum] = self.buffers.each_ref().map(DeviceMemory::address);
         // SAFETY: see `Work`.
@@ -51,39 +58,43 @@ fn base() -> LaunchConfig<'static> {
     LaunchConfig::new(black_box(BLOCKS), THREADS)
 }
 
-/// A contender that times a batch of `launch`, and then waits for it outside the clock.
-fn batch<'a>(
+/// A contender that times a batch of `launch` on each of `streams` in turn, and waits for it
+/// outside the clock.
+fn batch<'a, S: AsStream + 'a>(
     name: &'static str,
-    stream: &'a dyn AsStream,
-    mut launch: impl FnMut() -> Result<()> + 'a,
+    streams: [S; STREAMS],
+    mut launch: impl FnMut(&S) -> Result<()> + 'a,
 ) -> Contender<'a> {
-    (
-        name,
-        Box::new(move || {
-            time(BATCH, &mut launch)
-                .and_then(|each| stream.as_stream().synchronize().map(|()| each))
-        }),
-    )
+    let mut turn = 0;
+    let measure = move || {
+        turn += 1;
+        let stream = &streams[turn % STREAMS];
+        time(BATCH, &mut || launch(stream))
+            .and_then(|each| stream.as_stream().synchronize().map(|()| each))
+    };
+    (name, Box::new(measure))
 }
 
 fn trio<'a>(
-    stream: &'a Stream,
-    ours: impl FnMut() -> Result<()> + 'a,
-    raw: impl FnMut() -> Result<()> + Copy + 'a,
+    work: &Work,
+    ours: impl FnMut(&Stream) -> Result<()> + 'a,
+    raw: impl FnMut(&Stream) -> Result<()> + Copy + 'a,
 ) -> Vec<Contender<'a>> {
-    vec![batch("raw", stream, raw), batch("raw again", stream, raw), batch("ours", stream, ours)]
+    vec![
+        batch("raw", work.streams(), raw),
+        batch("raw again", work.streams(), raw),
+        batch("ours", work.streams(), ours),
+    ]
 }
 
 pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     let buffer = || DeviceBuffer::zeroed(context, LEN as usize);
-    let (work, stream) = (
-        &Work { add: kernels::load(context, "add"), buffers: [buffer()?, buffer()?, buffer()?] },
-        &context.stream()?,
-    );
-    plain(work, stream, report)?;
+    let work =
+        &Work { add: kernels::load(context, "add"), buffers: [buffer()?, buffer()?, buffer()?] };
+    plain(work, report)?;
 
     let highest = *context.priority_range().start();
-    let ours = || {
+    let ours = |stream: &Stream| {
         work.ours(
             stream,
             &base()
@@ -93,7 +104,7 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
                 .shared_memory_carveout(50),
         )
     };
-    let raw = || {
+    let raw = |stream: &Stream| {
         let cluster = attribute(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, |value| {
             value.clusterDim = sys::CUlaunchAttributeValue_union_clusterDim { x: 2, y: 1, z: 1 }
         });
@@ -105,9 +116,9 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
             });
         work.raw(stream, &mut [cluster, raw::pdl(), priority, carveout])
     };
-    report.against_raw("attributes_vs_raw", &race(ROUNDS, trio(stream, ours, raw))?, 1.02);
+    report.against_raw("attributes_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.02);
 
-    let raw = || {
+    let raw = |stream: &Stream| {
         work.raw(
             stream,
             &mut [attribute(Id::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, |value| value.cooperative = 1)],
@@ -115,7 +126,7 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     };
     report.against_raw(
         "cooperative_vs_raw",
-        &race(ROUNDS, trio(stream, || work.ours(stream, &base().cooperative(true)), raw))?,
+        &race(ROUNDS, trio(work, |stream| work.ours(stream, &base().cooperative(true)), raw))?,
         1.03,
     );
 
@@ -123,18 +134,19 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     update(work, report)
 }
 
-fn plain(work: &Work, stream: &Stream, report: &mut Report) -> Result<()> {
+fn plain(work: &Work, report: &mut Report) -> Result<()> {
     let (tracking, untracked) = (Peer::new("add", true)?, Peer::new("add", false)?);
     let cached = Function::from_cudarc(untracked.stream.context(), &untracked.function)?;
     let slices =
         |peer: &Peer| [(); 3].map(|()| peer.stream.alloc_zeros::<f32>(LEN as usize).unwrap());
-    let mut contenders = trio(stream, || work.ours(stream, &base()), || work.raw(stream, &mut []));
+    let mut contenders =
+        trio(work, |stream| work.ours(stream, &base()), |stream| work.raw(stream, &mut []));
     for (name, peer) in [("cudarc", &tracking), ("cudarc, tracking off", &untracked)] {
         let [a, b, mut sum] = slices(peer);
-        contenders.push(batch(name, &peer.stream, move || {
+        contenders.push(batch(name, peer.streams(), move |stream| {
             // SAFETY: see `Work`.
             unsafe {
-                peer.stream
+                stream
                     .launch_builder(&peer.function)
                     .arg(&a)
                     .arg(&b)
@@ -145,18 +157,18 @@ fn plain(work: &Work, stream: &Stream, report: &mut Report) -> Result<()> {
             Ok(())
         }));
     }
-    let functions: [(_, &dyn AsFunction); 2] =
-        [("ours, cudarc's handles", &cached), ("ours, uncached function", &untracked.function)];
-    for (name, function) in functions {
-        let ([a, b, mut sum], on) = (slices(&untracked), &untracked.stream);
-        // SAFETY: see `Work`.
-        contenders.push(batch(name, on, move || unsafe {
-            function
-                .as_function(on.as_stream().borrowed_context())?
-                .launch(on, &base(), (&a, &b, &mut sum, LEN))
-                .map(drop)
+    let ([a, b, mut sum], [c, d, mut other_sum]) = (slices(&untracked), slices(&untracked));
+    // SAFETY: see `Work`.
+    unsafe {
+        contenders.push(batch("ours, cudarc's handles", untracked.streams(), move |stream| {
+            cached.launch(stream, &base(), (&a, &b, &mut sum, LEN)).map(drop)
+        }));
+        let uncached = &untracked.function;
+        contenders.push(batch("ours, uncached function", untracked.streams(), move |stream| {
+            uncached.launch(stream, &base(), (&c, &d, &mut other_sum, LEN)).map(drop)
         }));
     }
+    work.add.context().synchronize()?;
     let standings = race(ROUNDS, contenders)?;
     report.against_raw("launch_vs_raw", &standings, 1.02);
     report.ratio("raw_vs_raw", &standings, ["raw again", "raw"], Target::None);
@@ -171,9 +183,9 @@ fn plain(work: &Work, stream: &Stream, report: &mut Report) -> Result<()> {
 }
 
 fn threads(work: &Work, report: &mut Report) -> Result<()> {
-    let streams = &(0..8).map(|_| work.add.context().stream()).collect::<Result<Vec<_>>>()?;
     // From the first thread's start to the last one's end, over all their launches.
     let together = |name, launch: fn(&Work, &Stream) -> Result<()>| -> Contender {
+        let streams = work.streams();
         let measure = move || {
             let start_line = &Barrier::new(streams.len());
             let run = |stream: &Stream| {
@@ -213,7 +225,7 @@ fn update(work: &Work, report: &mut Report) -> Result<()> {
     // The length changes each time, so that the driver has something to do.
     let next = |len: &mut u32| std::mem::replace(len, (*len + 1) % LEN);
     let (raw_instance, mut len) = (instance.as_raw(), 0);
-    let raw = move || {
+    let raw = move |_: &Stream| {
         let ([a, b, sum], len) =
             (work.buffers.each_ref().map(DeviceMemory::address), next(&mut len));
         let mut arguments = [address(&a), address(&b), address(&sum), address(&len)];
@@ -235,11 +247,7 @@ fn update(work: &Work, report: &mut Report) -> Result<()> {
         .map_err(Error::from)
     };
     // SAFETY: see `Work`.
-    let ours = || unsafe { instance.set_arguments(node, (a, b, sum, next(&mut len))) };
-    report.against_raw(
-        "update_vs_raw",
-        &race(ROUNDS, trio(&work.add.context().stream()?, ours, raw))?,
-        1.05,
-    );
+    let ours = |_: &Stream| unsafe { instance.set_arguments(node, (a, b, sum, next(&mut len))) };
+    report.against_raw("update_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.05);
     Ok(())
 }

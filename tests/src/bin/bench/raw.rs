@@ -75,13 +75,17 @@ impl Peer {
     pub fn new(kernel: &str, is_tracking: bool) -> Result<Self> {
         let context = CudaContext::new(0)?;
         if !is_tracking {
-            // SAFETY: each peer has one stream.
+            // SAFETY: the benchmark waits for one stream before it uses the next.
             unsafe { context.disable_event_tracking() };
         }
         Ok(Self {
             stream: context.new_stream()?,
             function: context.load_module(kernels::BENCH.into())?.load_function(kernel)?,
         })
+    }
+
+    pub fn streams<const N: usize>(&self) -> [Arc<CudaStream>; N] {
+        [(); N].map(|()| self.stream.context().new_stream().unwrap())
     }
 
     pub fn shape(blocks: u32) -> cudarc::driver::LaunchConfig {

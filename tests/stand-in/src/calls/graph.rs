@@ -1,7 +1,7 @@
 //! Graphs, their instances and user objects. An instance is a copy that keeps the nodes' handles.
 
 use super::kernel::arguments;
-use super::{give, load, store};
+use super::{current_context, give, load, store};
 use crate::entry::entry_points;
 use crate::state::{Graph, Launch, Outcome, STALE, State, UserObject, Work, find, handle, require};
 use cuda_launch_sys::*;
@@ -161,6 +161,8 @@ entry_points! {
         destroy(state, instance.addr())?;
     }
     fn cuGraphExecKernelNodeSetParams_v2(instance: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS) {
+        // The real driver crashes here on a thread with no context.
+        current_context().map_err(|_| STALE)?;
         let new = launch_of(state, &*parameters)?;
         let old = kernel(find(&mut state.graphs, instance)?, node)?;
         *old = Launch { attributes: std::mem::take(&mut old.attributes), ..new };
