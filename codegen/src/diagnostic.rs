@@ -9,6 +9,12 @@ use std::ops::Range;
 /// Past this many, errors are counted and not kept: such a file is not a spec at all.
 const MOST_SHOWN: usize = 200;
 
+/// The message for a draft, which is a mistake to every command but `upgrade`.
+pub const UNCONFIRMED: &str = "this is an unconfirmed draft";
+
+/// How many bytes of a line are kept on each side of where a mistake starts.
+const MOST_CONTEXT: usize = 1000;
+
 /// One mistake.
 #[derive(Debug)]
 pub struct Diagnostic {
@@ -40,6 +46,12 @@ impl Diagnostics {
     /// The mistakes, in the order found.
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
         self.shown.iter()
+    }
+
+    /// Fails if anything but a draft was reported.
+    pub(crate) fn finish_allowing_drafts(mut self) -> Result<()> {
+        self.count -= self.shown.extract_if(.., |error| error.message == UNCONFIRMED).count();
+        self.finish()
     }
 
     /// Fails if anything was reported.
@@ -97,6 +109,9 @@ impl Reporter<'_> {
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |index| index + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |index| start + index);
+        let line_start =
+            text.floor_char_boundary(line_start.max(start.saturating_sub(MOST_CONTEXT)));
+        let line_end = text.floor_char_boundary(line_end.min(start + MOST_CONTEXT));
         let end = text.floor_char_boundary(span.end.clamp(start, line_end));
         self.diagnostics.shown.push(Diagnostic {
             file: self.source.name.clone(),

@@ -4,18 +4,22 @@
 //! gives every error or a `model`, `render` turns that into text, and [`output`] writes or checks
 //! it. docs/architecture.md has the invariants.
 
+mod audit;
 mod diagnostic;
 mod error;
 mod header;
 mod model;
 pub mod output;
 mod project;
+mod releases;
 mod render;
 mod resolve;
 mod source;
 mod spec;
+pub mod upgrade;
 mod version;
 
+pub use audit::Audit;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, Result};
 pub use header::provide_libclang;

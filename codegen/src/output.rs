@@ -62,9 +62,13 @@ pub fn compare(root: &Path, files: &Files) -> Vec<Difference> {
             });
         }
     }
+    // A backup such as `values.rs.orig` has the marker too, but the generator did not make it.
+    let has_our_ending = |path: &str| {
+        files.keys().any(|ours| Path::new(ours).extension() == Path::new(path).extension())
+    };
     for path in neighbours(root, files)
         .into_iter()
-        .filter(|path| !files.contains_key(path) && !is_staging(path))
+        .filter(|path| !files.contains_key(path) && !is_staging(path) && has_our_ending(path))
     {
         let found = read(&path)
             .filter(|text| text.lines().next().is_some_and(|line| line.contains(MARKER)));
@@ -77,10 +81,7 @@ pub fn compare(root: &Path, files: &Files) -> Vec<Difference> {
 
 /// Brings the checkout up to date and says what changed. Files that are right keep their time.
 pub fn write(root: &Path, files: &Files) -> Result<Vec<Difference>> {
-    let _turn = take_turn(root)?;
-    // With the turn held, a staging file can only be left from a killed run.
-    let leftovers = neighbours(root, files).into_iter().filter(|path| is_staging(path));
-    leftovers.into_iter().try_for_each(|path| remove(root, &path))?;
+    let _turn = take_turn(root, files)?;
     let differences = compare(root, files);
     let changes = differences
         .iter()
@@ -92,8 +93,14 @@ pub fn write(root: &Path, files: &Files) -> Result<Vec<Difference>> {
     Ok(differences)
 }
 
+/// Replaces files that people also edit, with the same care and without removing any.
+pub(crate) fn edit(root: &Path, files: &Files) -> Result<()> {
+    let _turn = take_turn(root, files)?;
+    replace_all(files.iter().map(|(path, text)| (root.join(path), text.as_str())))
+}
+
 /// Replaces each file whole. All are staged first, so a full disk changes none of them.
-pub fn replace_all<'a>(files: impl IntoIterator<Item = (PathBuf, &'a str)>) -> Result<()> {
+fn replace_all<'a>(files: impl IntoIterator<Item = (PathBuf, &'a str)>) -> Result<()> {
     let mut staged = Vec::new();
     for (path, text) in files {
         // Writing through a link keeps it a link.
@@ -120,15 +127,18 @@ fn stage(path: &Path, text: &str) -> std::io::Result<tempfile::TempPath> {
     Ok(file.into_temp_path())
 }
 
-/// Waits until no other run is writing to this checkout.
-fn take_turn(root: &Path) -> Result<fs::File> {
+/// Waits until no other run is writing to this checkout, and clears up after a killed one.
+fn take_turn(root: &Path, files: &Files) -> Result<fs::File> {
     let path = root.join("target").join("gen.lock");
     let open = || {
         fs::create_dir_all(root.join("target"))?;
         let file = fs::File::create(&path)?;
         file.lock().map(|()| file)
     };
-    open().map_err(|cause| Error::io("lock", &path, cause))
+    let turn = open().map_err(|cause| Error::io("lock", &path, cause))?;
+    // With the turn held, a staging file can only be left from a killed run.
+    let mut leftovers = neighbours(root, files).into_iter().filter(|path| is_staging(path));
+    leftovers.try_for_each(|path| remove(root, &path)).map(|()| turn)
 }
 
 fn remove(root: &Path, path: &str) -> Result<()> {

@@ -1,7 +1,7 @@
 //! One checkout, and the run from its spec to its generated files.
 
 use crate::diagnostic::Diagnostics;
-use crate::header::{Header, TARGETS, Wanted};
+use crate::header::{Header, TARGETS, Wanted, is_word_character};
 use crate::model::Model;
 use crate::output::Files;
 use crate::resolve::{self, Reserved};
@@ -98,9 +98,12 @@ impl Project {
         header: &Header,
         mut diagnostics: Diagnostics,
     ) -> Result<Model> {
-        let reserved = Reserved::scan(&self.root.join("cuda-launch").join("src"))?;
-        let model = resolve::resolve(spec, header, &reserved, &mut diagnostics);
+        let model = resolve::resolve(spec, header, &self.reserved_names()?, &mut diagnostics);
         diagnostics.finish().map(|()| model)
+    }
+
+    pub(crate) fn reserved_names(&self) -> Result<Reserved> {
+        Reserved::scan(&self.root.join("cuda-launch").join("src"))
     }
 
     /// Users' programs and our hand-written code both rest on the released names.
@@ -144,16 +147,18 @@ impl Spec {
         }
     }
 
+    /// Every word of the spec and of the hand-written library: the C names that they rest on.
+    pub fn names_in_use<'a>(&'a self, reserved: &'a Reserved) -> BTreeSet<&'a str> {
+        let texts = [&self.attributes_source.text, &self.driver_source.text, &reserved.code];
+        texts.into_iter().flat_map(|text| text.split(|c| !is_word_character(c))).collect()
+    }
+
     /// What the spec needs from a header.
     pub fn wanted(&self) -> Wanted {
-        let values = self.entries.iter().flat_map(|entry| {
-            entry
-                .value
-                .fields
-                .iter()
-                .map(move |(_, field)| (entry, field))
-                .chain([(entry, &entry.value)])
-        });
+        let values = self
+            .entries
+            .iter()
+            .flat_map(|entry| entry.values().map(move |(_, value)| (entry, value)));
         // A launch attribute's enum comes with its member; any other is found by its constants.
         let apart = values.filter(|(entry, value)| {
             entry.family == spec::Family::Function

@@ -1,6 +1,8 @@
 //! The project's commands. The generator's logic is in `codegen`; this only wires it up.
 
+mod audit;
 mod generate;
+mod upgrade;
 
 use clap::Parser;
 use cuda_launch_codegen::{Project, Result, provide_libclang};
@@ -20,6 +22,10 @@ enum Task {
         #[arg(long, value_name = "FILE")]
         header: Option<PathBuf>,
     },
+    /// Say what a CUDA release changes, move the pin to it, and draft the spec entries
+    Upgrade(upgrade::Arguments),
+    /// Check the spec's first versions, and the layouts, against every release's header
+    Audit,
 }
 
 fn main() -> ExitCode {
@@ -41,6 +47,8 @@ fn run(task: Task) -> Result<()> {
             project.header = header.or(project.header);
             generate::run(&project, check)
         }
+        Task::Upgrade(arguments) => upgrade::run(&project, arguments),
+        Task::Audit => audit::run(&project),
     }
 }
 

@@ -3,6 +3,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// Every host takes the same wheel, so that the checksum is the same everywhere.
+const PLATFORMS: [&str; 3] = [
+    "--platform=manylinux1_x86_64",
+    "--platform=manylinux2014_x86_64",
+    "--platform=manylinux_2_28_x86_64",
+];
+
 /// One of NVIDIA's wheels that holds `cuda.h`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wheel {
@@ -13,17 +20,42 @@ pub struct Wheel {
 }
 
 impl Wheel {
+    /// Every published wheel of `package`.
+    pub fn published(package: &str) -> Result<Vec<Self>> {
+        let mut command = pip()?;
+        command.args(["index", "versions", "--only-binary=:all:", package]).args(PLATFORMS);
+        let listing = output_of(&mut command)
+            .map_err(|cause| format!("cannot list the versions of {package}: {cause}"))?;
+        let versions = listing
+            .lines()
+            .find_map(|line| line.strip_prefix("Available versions:"))
+            .ok_or(format!("pip lists no versions of {package}"))?;
+        Ok(versions.split(',').map(|version| Self::new(package, version.trim())).collect())
+    }
+
+    /// The wheels of `package` whose headers `cache` has.
+    pub fn cached(package: &str, cache: &Cache) -> Vec<Self> {
+        let entries = fs::read_dir(cache.folder()).into_iter().flatten().flatten();
+        let wheels = entries.filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let (found, version) = name.rsplit_once('-')?;
+            (found == package).then(|| Self::new(package, version))
+        });
+        wheels.collect()
+    }
+
+    /// The wheel `version` of `package`.
+    pub fn new(package: &str, version: &str) -> Self {
+        Self { package: package.to_owned(), version: version.to_owned() }
+    }
+
     /// The wheel's `cuda.h`, fetched unless it is cached.
     pub fn header(&self, cache: &Cache) -> Result<PathBuf> {
         let requirement = format!("{}=={}", self.package, self.version);
         let entry = cache.entry(&format!("{}-{}", self.package, self.version), |folder| {
             eprintln!("fetching cuda.h from {requirement} into {}", cache.folder().display());
             let unpacked = folder.join("wheel");
-            // Every host takes the same wheel, so that the checksum is the same everywhere.
-            let platforms = ["manylinux1_x86_64", "manylinux2014_x86_64", "manylinux_2_28_x86_64"]
-                .map(|platform| format!("--platform={platform}"));
-            let mut arguments = vec!["--no-deps", &requirement];
-            arguments.extend(platforms.iter().map(String::as_str));
+            let arguments = [&["--no-deps", &requirement], &PLATFORMS[..]].concat();
             pip_install(&unpacked, &arguments).map_err(|cause| {
                 format!(
                     "cannot fetch cuda.h: {cause}\nWhere pip works, run `pip install --no-deps \

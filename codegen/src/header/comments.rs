@@ -1,6 +1,6 @@
 //! The facts that the header states only in its comments.
 
-use super::{CType, Constant, Header, Member, VALUE_UNION, is_word_character};
+use super::{Constant, Header, Member, VALUE_UNION, is_word_character};
 
 impl Header {
     /// The union member that the header pairs with the launch attribute `id`, if it says.
@@ -40,26 +40,45 @@ impl Constant {
 
     /// The enum that a function attribute's comment gives as its value type.
     pub fn value_type(&self) -> Option<&str> {
-        let (_, rest) = self.comment.split_once("value type")?;
+        let (_, rest) = self.comment.split_once("type is")?;
         rest.split(|character| !is_word_character(character)).find(|word| word.starts_with("CU"))
     }
 
-    /// Whether the comment speaks of this value as a hint.
-    pub fn is_hint(&self) -> bool {
-        self.comment.contains("a hint")
+    /// What the header says about this attribute and its `member`.
+    pub fn remarks(&self, member: Option<&Member>) -> Remarks {
+        Remarks(format!("{} {}", self.comment, member.map_or("", |member| &member.comment)))
     }
 }
 
-impl Header {
-    /// Whether the comments on an integer attribute describe it as on or off.
-    pub fn reads_as_flag(&self, id: &Constant, member: Option<&Member>) -> bool {
-        let is_int = member.is_none_or(|member| matches!(self.classify(&member.ty), CType::Int(_)));
-        let comments = format!("{} {}", id.comment, member.map_or("", |member| &member.comment))
-            .to_lowercase();
-        is_int
-            && ["whether", "nonzero", "non-0", "(enabled)", "1 means"]
-                .iter()
-                .any(|phrase| comments.contains(phrase))
+/// The header's prose about one value. It can only be asked questions, so none of it is copied.
+pub struct Remarks(String);
+
+impl Remarks {
+    /// What is said about one `field` of this value: in its own comment, or in a list of fields.
+    pub fn on_field(&self, field: &Member) -> Self {
+        let lead = format!("{} - ", field.name);
+        let listed = self.0.lines().find(|line| line.contains(&lead));
+        Self(format!("{} {}", field.comment, listed.unwrap_or("")))
+    }
+
+    /// Whether they call the value a hint.
+    pub fn say_hint(&self) -> bool {
+        self.mention(&["a hint"])
+    }
+
+    /// Whether they describe an integer as on or off.
+    pub fn say_flag(&self) -> bool {
+        self.mention(&["whether", "nonzero", "non-0", "(enabled)", "1 means"])
+    }
+
+    /// Whether they say that the driver writes the value.
+    pub fn say_output(&self) -> bool {
+        self.mention(&["returns"])
+    }
+
+    fn mention(&self, phrases: &[&str]) -> bool {
+        let text = self.0.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        phrases.iter().any(|phrase| text.contains(phrase))
     }
 }
 

@@ -8,7 +8,12 @@ use std::collections::BTreeMap;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Expr, Item, Lit, UseTree};
 
-pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header {
+pub fn collect(
+    mut file: syn::File,
+    source: Source,
+    version: Version,
+    target: &'static str,
+) -> Header {
     let mut renames = StableNames::default();
     for item in &file.items {
         renames.learn(item);
@@ -18,6 +23,7 @@ pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header 
     let mut header = Header {
         source,
         version,
+        target,
         bindings: String::new(),
         enums: BTreeMap::new(),
         records: BTreeMap::new(),
@@ -38,7 +44,7 @@ pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header 
 fn add_item(header: &mut Header, item: &Item) {
     if let Some((name, fields)) = record_of(item) {
         let members = fields.named.iter().map(member).collect();
-        header.records.insert(name.to_string(), Record { size: 0, members });
+        header.records.insert(name.to_string(), Record { members, ..Record::default() });
     }
     match item {
         Item::Type(alias) => {
@@ -118,6 +124,10 @@ fn add_layout(header: &mut Header, assertions: &Expr) {
             claim.strip_prefix("Size of ").and_then(|name| header.records.get_mut(name))
         {
             record.size = value;
+        } else if let Some(record) =
+            claim.strip_prefix("Alignment of ").and_then(|name| header.records.get_mut(name))
+        {
+            record.alignment = value;
         } else if let Some((record, name)) =
             claim.strip_prefix("Offset of field: ").and_then(|path| path.split_once("::"))
             && let Some(record) = header.records.get_mut(record)

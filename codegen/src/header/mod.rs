@@ -2,9 +2,12 @@
 
 mod bindings;
 mod comments;
+mod compare;
 mod facts;
 mod libclang;
 
+pub use comments::Remarks;
+pub use compare::Effect;
 pub use libclang::provide_libclang;
 
 use crate::source::Source;
@@ -37,6 +40,8 @@ pub struct Wanted {
 pub struct Header {
     pub source: Source,
     pub version: Version,
+    /// One of [`TARGETS`].
+    pub target: &'static str,
     /// The types and constants as Rust, without NVIDIA's comments.
     pub bindings: String,
     pub enums: BTreeMap<String, Vec<Constant>>,
@@ -58,6 +63,7 @@ pub struct Constant {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub size: usize,
+    pub alignment: usize,
     pub members: Vec<Member>,
 }
 
@@ -104,7 +110,7 @@ pub enum CType {
 
 impl Header {
     /// Runs bindgen on the file at `path` for `target`.
-    pub fn read(path: &Path, wanted: &Wanted, target: &str) -> Result<Self> {
+    pub fn read(path: &Path, wanted: &Wanted, target: &'static str) -> Result<Self> {
         let name = path.display().to_string();
         let bytes =
             std::fs::read(path).map_err(|cause| Error::io("read the header", path, cause))?;
@@ -113,7 +119,7 @@ impl Header {
             "{name} is not cuda.h, or is truncated: it does not define CUDA_VERSION"
         ))?;
         let file = bindings::generate(&source, wanted, target)?;
-        let header = facts::collect(file, source, version);
+        let header = facts::collect(file, source, version, target);
         if header.members(VALUE_UNION).is_empty()
             || Family::ALL.iter().any(|family| header.constants(family.id_type()).is_empty())
         {
@@ -176,7 +182,8 @@ impl Header {
         let first_with_value =
             |index: usize| all[..index].iter().all(|earlier| earlier.value != all[index].value);
         let real = all.iter().enumerate().filter(|(index, constant)| {
-            let counts_the_rest = *index + 1 == all.len() && constant.name.ends_with("_MAX");
+            let counts_the_rest = *index + 1 == all.len()
+                && ["_MAX", "_NUM_OPTIONS"].iter().any(|end| constant.name.ends_with(end));
             !counts_the_rest
                 && constant.name != "CU_LAUNCH_ATTRIBUTE_IGNORE"
                 && first_with_value(*index)
@@ -205,6 +212,12 @@ impl Header {
             && members.iter().all(|member| self.classify(&member.ty) == CType::Int("u32"))
     }
 
+    /// Whether no two members of `ty` overlap, as they do in a union.
+    pub fn is_struct(&self, ty: &str) -> bool {
+        let members = self.members(ty);
+        !members.is_empty() && members.is_sorted_by(|a, b| a.offset < b.offset)
+    }
+
     /// The spec's value type that the C type `ty` suggests.
     pub fn natural_type(&self, ty: &str) -> Option<&'static str> {
         match self.classify(ty) {
@@ -213,7 +226,7 @@ impl Header {
             CType::Float(_) => Some("float"),
             CType::Enum(_) => Some("enum"),
             CType::Record(_) if self.is_dimensions(ty) => Some("dimensions"),
-            CType::Record(_) => Some("struct"),
+            CType::Record(_) => self.is_struct(ty).then_some("struct"),
             CType::Pointer(_) if self.classify(ty) == self.classify("CUevent") => Some("event"),
             CType::Pointer(_) => Some("pointer"),
             CType::Other => None,
@@ -228,16 +241,13 @@ impl Header {
 }
 
 fn version_of(text: &str) -> Option<Version> {
-    let number: u32 = text
-        .lines()
-        .find_map(|line| line.strip_prefix("#define CUDA_VERSION"))?
-        .trim()
-        .parse()
-        .ok()?;
+    let definition = text.lines().find_map(|line| line.strip_prefix("#define CUDA_VERSION"))?;
+    let number: u32 = definition.split_whitespace().next()?.parse().ok()?;
     Some(Version { major: number / 1000, minor: number % 1000 / 10 })
 }
 
-fn is_word_character(character: char) -> bool {
+/// Whether `character` can be part of a C name.
+pub fn is_word_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 

@@ -158,6 +158,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn companions(&mut self, entry: &Entry) -> Vec<String> {
+        if entry.example_with.is_empty() {
+            return Vec::new();
+        }
         let is_companion = |other: &&Entry| {
             !std::ptr::eq(*other, entry) && other.scopes.iter().any(|scope| scope.value == "launch")
         };

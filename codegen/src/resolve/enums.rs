@@ -57,6 +57,10 @@ impl Resolver<'_> {
                 }
             },
         };
+        if rust.value == c_type {
+            let hint = "the C name becomes an alias; choose another";
+            self.report.error(&rust.span, format!("`{c_type}` is the enum's name in C"), hint);
+        }
         let mut variants: Vec<EnumVariant> = Vec::new();
         for variant in written {
             self.names.claim_camel_case(&rust.value, &variant.name, &mut self.report);

@@ -9,7 +9,7 @@ mod value;
 pub use names::{Reserved, is_keyword};
 
 use crate::diagnostic::{Diagnostics, Reporter};
-use crate::header::Header;
+use crate::header::{Header, is_word_character};
 use crate::model::{DriverFunction, EnumType, Model};
 use crate::project::Spec;
 use crate::source::At;
@@ -75,10 +75,7 @@ fn report_ids_without_entry(entries: &[Entry], header: &Header, report: &mut Rep
 
 fn functions(driver: &Driver, header: &Header, report: &mut Reporter) -> Vec<DriverFunction> {
     let words = |prefix: &'static str| {
-        let all = header
-            .source
-            .text
-            .split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+        let all = header.source.text.split(|character| !is_word_character(character));
         all.filter(|word| word.starts_with(prefix)).collect::<std::collections::BTreeSet<_>>()
     };
     for At { value: item, span } in &driver.items {

@@ -9,8 +9,9 @@ use std::path::Path;
 
 const KEYWORDS: &str = "Self abstract as async await become box break const continue crate do dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct super trait true try type typeof unsafe unsized use virtual where while yield";
 
-/// A type of one of these names would shadow the prelude, in generated code or in a user's.
-const PRELUDE: &str = "AsMut AsRef Box Clone Copy Debug Default Drop Eq Err Extend Fn FnMut FnOnce From Future Hash Into IntoIterator Iterator None Ok Option Ord PartialEq PartialOrd Result Send Sized Some String Sync ToOwned ToString TryFrom TryInto Unpin Vec";
+/// A type of one of these names would shadow the prelude, in generated code or in a user's. `E` is
+/// a type parameter of the generated conversions.
+const PRELUDE: &str = "AsMut AsRef Box Clone Copy Debug Default Drop E Eq Err Extend Fn FnMut FnOnce From Future Hash Into IntoIterator Iterator None Ok Option Ord PartialEq PartialOrd Result Send Sized Some String Sync ToOwned ToString TryFrom TryInto Unpin Vec";
 
 /// A method of one of these names would shadow a trait's.
 const TRAIT_METHODS: &str = "as_mut as_ref borrow clone clone_from default drop eq fmt from hash into ne to_owned to_string try_from try_into";
@@ -25,7 +26,11 @@ pub fn is_keyword(name: &str) -> bool {
 
 /// The names that hand-written code and the templates already use.
 #[derive(Debug, Default)]
-pub struct Reserved(BTreeSet<(String, String)>);
+pub struct Reserved {
+    names: BTreeSet<(String, String)>,
+    /// The hand-written code itself.
+    pub code: String,
+}
 
 impl Reserved {
     /// Reads the hand-written Rust under `folder`, which need not exist.
@@ -41,7 +46,7 @@ impl Reserved {
     }
 
     fn add(&mut self, namespace: &str, name: impl ToString) {
-        self.0.insert((namespace.to_owned(), name.to_string()));
+        self.names.insert((namespace.to_owned(), name.to_string()));
     }
 
     fn scan_folder(&mut self, folder: &Path) -> Result<()> {
@@ -56,6 +61,7 @@ impl Reserved {
                 let file = syn::parse_file(&text)
                     .map_err(|cause| format!("{} is not valid Rust: {cause}", path.display()))?;
                 file.items.iter().for_each(|item| self.scan_item(item));
+                self.code += &text;
             }
         }
         Ok(())
@@ -110,7 +116,7 @@ impl<'a> Names<'a> {
             if namespace == TYPES { name.to_owned() } else { format!("{namespace}::{name}") };
         if is_keyword(name) {
             report.error(span, format!("`{name}` is a Rust keyword"), "choose another name");
-        } else if self.reserved.0.contains(&key)
+        } else if self.reserved.names.contains(&key)
             || TRAIT_METHODS.split(' ').any(|method| method == name)
         {
             report.error(

@@ -51,9 +51,9 @@ impl Resolver<'_> {
 
     pub(super) fn shape(&mut self, value: &Value, place: &Place) -> Option<Shape> {
         let kind = value.kind.as_ref()?;
-        match (kind.value.as_str(), self.header.classify(&place.ty)) {
-            ("struct", CType::Record(_)) => self.structure(value, place),
-            ("output" | "zero", _) => {
+        match kind.value.as_str() {
+            "struct" if self.header.is_struct(&place.ty) => self.structure(value, place),
+            "output" | "zero" => {
                 self.report.error(
                     &kind.span,
                     format!("only a field can have type `{}`", kind.value),
@@ -156,7 +156,7 @@ impl Resolver<'_> {
                 Kind::Output { rust: rust.value.clone() }
             }
             ("zero", _) => Kind::Zero,
-            ("struct", CType::Record(_)) => {
+            ("struct", _) if self.header.is_struct(&place.ty) => {
                 self.report.error(
                     &written.span,
                     "a struct cannot hold a struct",

@@ -2,7 +2,7 @@
 
 use super::table::{self, Table, is_one_of};
 use super::{DriverRefuses, Entry, Family, Literal, Value, Variant, keys};
-use crate::diagnostic::Reporter;
+use crate::diagnostic::{Reporter, UNCONFIRMED};
 use crate::source::{At, Source};
 
 /// The entries that have an id, or `None` if the file as a whole cannot be read.
@@ -123,11 +123,7 @@ fn check_keys(table: &Table, other_keys: &[&str], kind: &str, report: &mut Repor
 fn doc(table: &Table, report: &mut Reporter) -> String {
     let doc = table.text("doc", report);
     if let Some(At { value: true, span }) = table.flag("draft", report) {
-        report.error(
-            &span,
-            "this is an unconfirmed draft",
-            "check it, write its `doc`, and remove `draft`",
-        );
+        report.error(&span, UNCONFIRMED, "check it, write its `doc`, and remove `draft`");
     } else if let Some(doc) = doc.as_ref().filter(|doc| doc.value.trim().is_empty()) {
         report.error(&doc.span, "`doc` is empty", "say what it does, in your own words");
     } else {

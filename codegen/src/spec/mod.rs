@@ -73,6 +73,15 @@ pub struct Entry {
     pub value: Value,
 }
 
+impl Entry {
+    /// Its own value, then each field's with the field's name.
+    pub fn values(&self) -> impl Iterator<Item = (Option<&str>, &Value)> {
+        let fields =
+            self.value.fields.iter().map(|(name, field)| (Some(name.value.as_str()), field));
+        [(None, &self.value)].into_iter().chain(fields)
+    }
+}
+
 /// Calls that the header allows and real drivers refuse.
 #[derive(Clone, Debug)]
 pub struct DriverRefuses {

@@ -1,0 +1,63 @@
+//! Finds the release in which a constant came, reading as few headers as it can.
+
+use crate::header::{Header, Wanted};
+use crate::releases::Release;
+use crate::version::Version;
+use crate::{Error, Result};
+use cuda_launch_fetch::Cache;
+use std::collections::btree_map::{BTreeMap, Entry};
+
+pub struct History<'a> {
+    old: &'a Header,
+    new: &'a Header,
+    wanted: Wanted,
+    cache: &'a Cache,
+    read: BTreeMap<Version, Header>,
+    failure: Option<Error>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(old: &'a Header, new: &'a Header, wanted: Wanted, cache: &'a Cache) -> Self {
+        Self { old, new, wanted, cache, read: BTreeMap::new(), failure: None }
+    }
+
+    /// The first release from which on every header has `constant`. After a failure, it is the
+    /// new header's own.
+    pub fn first_with(&mut self, constant: &str) -> Version {
+        if self.failure.is_none() {
+            match self.search(constant) {
+                Ok(version) => return version,
+                Err(failure) => self.failure = Some(failure),
+            }
+        }
+        self.new.version
+    }
+
+    /// Why some answers were not looked up.
+    pub fn into_failure(self) -> Option<Error> {
+        self.failure
+    }
+
+    fn search(&mut self, constant: &str) -> Result<Version> {
+        let (old, mut first) = (self.old.version, self.new.version);
+        let is_new = !self.old.source.text.contains(constant);
+        if is_new && first <= (Version { minor: old.minor + 1, ..old }) {
+            return Ok(first);
+        }
+        let releases = Release::before(first, self.cache)?;
+        for release in releases.iter().rev().take_while(|it| !is_new || it.version > old) {
+            let header = match self.read.entry(release.version) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    eprintln!("reading the header of CUDA {}", release.version);
+                    unknown.insert(release.header(&self.wanted, self.cache)?)
+                }
+            };
+            if header.find_constant(constant).is_none() {
+                break;
+            }
+            first = release.version;
+        }
+        Ok(first)
+    }
+}
