@@ -34,11 +34,23 @@ pub fn collect(
     for item in &file.items {
         add_item(&mut header, item);
     }
+    lend_comments(&mut header, &file);
     // The driver is loaded at run time, so nothing may link against it.
     file.items.retain(|item| !matches!(item, Item::ForeignMod(_)));
     WithoutComments.visit_file_mut(&mut file);
     header.bindings = prettyplease::unparse(&file);
     header
+}
+
+/// clang gives the comment above `struct { ... } member;` to the struct, though it is about the member.
+fn lend_comments(header: &mut Header, file: &syn::File) {
+    for item in &file.items {
+        let Item::Struct(anonymous) = item else { continue };
+        let members = header.records.values_mut().flat_map(|record| &mut record.members);
+        for member in members.filter(|member| anonymous.ident == member.ty) {
+            member.comment += &comment(&anonymous.attrs);
+        }
+    }
 }
 
 fn add_item(header: &mut Header, item: &Item) {

@@ -1,0 +1,22 @@
+//! The generator as a library: from specs and headers to files, errors, drafts and audits.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod arbitrary;
+mod audit;
+mod compatibility;
+mod downloads;
+mod errors;
+mod headers;
+mod history;
+mod manual;
+mod nested;
+mod output;
+mod promise;
+mod properties;
+mod random;
+mod saved_forms;
+mod snapshots;
+mod text;
+mod upgrade;

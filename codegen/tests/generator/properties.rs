@@ -1,0 +1,75 @@
+//! Over seeded random specs: whatever is accepted compiles, and nothing makes the generator panic.
+
+use crate::arbitrary;
+use crate::nested::Nested;
+use crate::random::Random;
+use crate::support::{Checkout, SMALL_SPEC, mistakes};
+use cuda_launch_codegen::ATTRIBUTES_FILE;
+
+const CANDIDATES: usize = 160;
+
+/// All candidates go into one spec, and the ones that the errors point at are dropped, so that a
+/// single build judges all the rest.
+#[test]
+fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
+    let mut random = Random::seeded();
+    let mut attributes: Vec<_> =
+        (0..CANDIDATES).map(|number| arbitrary::attribute(&mut random, number)).collect();
+    let copy = Nested::checkout();
+    loop {
+        let spec = copy.add(&attributes);
+        let Err(error) = copy.project.generate() else { break };
+        let marked: Vec<usize> = mistakes(&error)
+            .iter()
+            .filter(|it| it.file == ATTRIBUTES_FILE)
+            .map(|it| it.line)
+            .collect();
+        let before = attributes.len();
+        attributes.retain(|attribute| {
+            let first = spec[..spec.find(&attribute.entry).unwrap()].lines().count() + 1;
+            let lines = first..first + attribute.entry.lines().count();
+            !marked.iter().any(|line| lines.contains(line))
+        });
+        assert!(attributes.len() < before, "no error points at a candidate:\n{error}");
+    }
+    let accepted = attributes.len();
+    assert!((CANDIDATES / 3..CANDIDATES).contains(&accepted), "{accepted} were accepted");
+
+    copy.generate();
+    let results = copy.cargo("test -p cuda-launch-tests --test round_trip made_up");
+    assert_eq!(results.matches("::agrees_with_c ... ok").count(), accepted);
+    copy.cargo("test -p cuda-launch-tests --test gpu --no-run");
+    copy.cargo("clippy -p cuda-launch");
+    copy.cargo("doc -p cuda-launch --no-deps");
+    // A code block that escaped from the documentation would be a test.
+    let doctests = copy.cargo("test -p cuda-launch --doc generated");
+    assert!(!doctests.contains("src/generated"), "{doctests}");
+}
+
+#[test]
+fn a_damaged_spec_gives_files_or_errors_that_point_into_it() {
+    const VALUES: &str = "0 -1 1e999 nan true \"\" \"é\" [] [[]] {} [{}] 1979-05-27 \"other\" \
+        \"struct\" \"enum\" \"int\" \"zero\" \"Flavour\" \"shelf\" [\"max\",\"min\"] {A={}} \
+        170141183460469231731687303715884105728 \" ' \\ \u{202e}";
+    let (mut random, checkout) = (Random::seeded(), Checkout::small());
+    let mut refused = 0;
+    for _ in 0..150 {
+        let mut lines: Vec<String> = SMALL_SPEC.lines().map(String::from).collect();
+        for _ in 0..3 {
+            let [here, there] = [(); 2].map(|()| random.below(lines.len()));
+            match (random.below(4), lines[here].split_once(" = ")) {
+                (0, _) => lines.swap(here, there),
+                (1, _) | (_, None) => drop(lines.remove(here)),
+                (_, Some((key, _))) => lines[here] = format!("{key} = {}", random.word(VALUES)),
+            }
+        }
+        checkout.write(ATTRIBUTES_FILE, lines.join("\n"));
+        let Err(error) = checkout.project.generate() else { continue };
+        refused += 1;
+        let report = error.to_string();
+        for mistake in mistakes(&error).iter().filter(|it| it.file == ATTRIBUTES_FILE) {
+            assert!(mistake.line <= lines.len() && !mistake.hint.is_empty(), "{report}");
+        }
+    }
+    assert!(refused > 100, "only {refused} were refused");
+}
