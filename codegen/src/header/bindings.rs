@@ -25,7 +25,10 @@ pub fn generate(source: &Source, wanted: &Wanted, target: &str) -> Result<syn::F
         .text
         .lines()
         .map(|line| if line.trim_start().starts_with("#include <std") { "" } else { line });
-    let text = format!("{STANDARD_TYPES}#line 1\n{}\n", lines.collect::<Vec<_>>().join("\n"));
+    // clang's messages then name the real file and line.
+    let shown = source.name.replace(|c: char| c.is_control() || matches!(c, '"' | '\\'), "/");
+    let text =
+        format!("{STANDARD_TYPES}#line 1 \"{shown}\"\n{}\n", lines.collect::<Vec<_>>().join("\n"));
     let functions = wanted
         .functions
         .iter()

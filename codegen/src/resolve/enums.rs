@@ -113,6 +113,11 @@ impl Resolver<'_> {
             );
             return None;
         };
+        if i32::try_from(constant.value).is_err() {
+            let hint =
+                "C compilers disagree about such an enum, so it cannot be an attribute's value";
+            self.report.error(span, format!("`{id}` does not fit an `int`"), hint);
+        }
         Some(EnumVariant {
             name: variant.name.value.clone(),
             id: id.clone(),

@@ -199,7 +199,7 @@ impl Maker<'_> {
     /// Declares an enum and adds its keys; gives its C type and a default.
     fn enumeration(&mut self, keys: &mut Vec<String>) -> (String, String) {
         let c_type = self.fresh("CUmadeUp");
-        let first = self.random.pick(&[0i64, 1, -2, 0x7fff_fff0, 0xffff_fff0]);
+        let first = self.random.pick(&[0i64, 0, 1, -2, 0x7fff_fffe]);
         let (mut constants, mut variants) = (String::new(), Vec::new());
         for value in (first..).take(1 + self.random.below(3)) {
             let id = self.fresh("CU_MADE_UP_");

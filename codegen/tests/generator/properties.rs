@@ -38,12 +38,12 @@ fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
     copy.generate();
     let results = copy.cargo("test -p cuda-launch-tests --test round_trip made_up");
     assert_eq!(results.matches("::agrees_with_c ... ok").count(), accepted);
-    copy.cargo("test -p cuda-launch-tests --test gpu --no-run");
     copy.cargo("clippy -p cuda-launch");
     copy.cargo("doc -p cuda-launch --no-deps");
     // A code block that escaped from the documentation would be a test.
     let doctests = copy.cargo("test -p cuda-launch --doc generated");
     assert!(!doctests.contains("src/generated"), "{doctests}");
+    copy.cargo("test -p cuda-launch-tests --test gpu --no-run");
 }
 
 #[test]
