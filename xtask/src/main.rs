@@ -1,7 +1,10 @@
 //! The project's commands. The generator's logic is in `codegen`; this only wires it up.
 
 mod audit;
+mod bundle;
 mod generate;
+mod kernels;
+mod shell;
 mod upgrade;
 
 use clap::Parser;
@@ -13,6 +16,14 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Rebuild the checked-in PTX from its CUDA C++; needs no GPU
+    Kernels,
+    /// Write the GPU tests, examples and benchmark to a folder, with a script `run`
+    GpuBundle {
+        /// The folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Generate the bindings, typed attributes, their tests and the reference from the spec
     Gen {
         /// Write nothing; show a diff and fail if a file is stale, missing or orphaned
@@ -43,6 +54,8 @@ fn run(task: Task) -> Result<()> {
     // SAFETY: no other thread has started.
     unsafe { provide_libclang(&project.cache)? };
     match task {
+        Task::Kernels => kernels::run(&project),
+        Task::GpuBundle { folder } => bundle::run(&project, &folder),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);
             generate::run(&project, check)
