@@ -54,12 +54,14 @@ mod module;
 mod scheduler;
 mod stream;
 
-// The spec chooses these names, and one form of code serves every C type.
+// The spec chooses these names and numbers, and one form of code serves every C type.
 #[allow(
+    clippy::approx_constant,
     clippy::enum_variant_names,
     clippy::needless_lifetimes,
     clippy::needless_question_mark,
     clippy::should_implement_trait,
+    clippy::unnecessary_cast,
     clippy::useless_conversion,
     clippy::wrong_self_convention
 )]

@@ -19,10 +19,14 @@ fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
     loop {
         let spec = copy.add(&attributes);
         let Err(error) = copy.project.generate() else { break };
-        let marked: Vec<usize> = mistakes(&error)
-            .iter()
-            .filter(|it| it.file == ATTRIBUTES_FILE)
-            .map(|it| it.line)
+        let in_spec = mistakes(&error).into_iter().filter(|it| it.file == ATTRIBUTES_FILE);
+        // If a candidate takes a real entry's name, the hint may be what points at it.
+        let hinted = |hint: &str| hint.strip_prefix("line ")?.split(' ').next()?.parse().ok();
+        let first_candidate = spec[..spec.find(&attributes[0].entry).unwrap()].lines().count();
+        let marked: Vec<usize> = in_spec
+            .filter_map(
+                |it| if it.line > first_candidate { Some(it.line) } else { hinted(&it.hint) },
+            )
             .collect();
         let before = attributes.len();
         attributes.retain(|attribute| {

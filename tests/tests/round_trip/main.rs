@@ -36,11 +36,11 @@ trait Subject: Debug + PartialEq + Sized {
 impl Subject for Attribute<'static> {
     type Native = sys::CUlaunchAttribute;
 
-    fn encode(&self) -> Self::Native {
+    fn encode(&self) -> sys::CUlaunchAttribute {
         self.encode()
     }
 
-    fn decode(native: &Self::Native) -> Result<Self> {
+    fn decode(native: &sys::CUlaunchAttribute) -> Result<Self> {
         // SAFETY: these tests initialise every byte, and never use a decoded event.
         unsafe { Self::decode(native) }
     }
@@ -53,12 +53,12 @@ impl Subject for Attribute<'static> {
 impl Subject for FunctionAttribute {
     type Native = NativeFunctionAttribute;
 
-    fn encode(&self) -> Self::Native {
+    fn encode(&self) -> NativeFunctionAttribute {
         let (id, value) = self.encode();
         NativeFunctionAttribute { id, value }
     }
 
-    fn decode(native: &Self::Native) -> Result<Self> {
+    fn decode(native: &NativeFunctionAttribute) -> Result<Self> {
         Self::decode(native.id, native.value)
     }
 
