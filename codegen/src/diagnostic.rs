@@ -75,7 +75,10 @@ impl fmt::Display for Diagnostics {
         match self.count {
             1 => write!(f, "error: 1 mistake; no file was changed"),
             count if count > MOST_SHOWN => {
-                write!(f, "error: {count} mistakes, {MOST_SHOWN} shown; no file was changed")
+                write!(
+                    f,
+                    "error: at least {count} mistakes, {MOST_SHOWN} shown; no file was changed"
+                )
             }
             count => write!(f, "error: {count} mistakes; no file was changed"),
         }
@@ -102,7 +105,7 @@ impl Reporter<'_> {
         hint: impl Into<String>,
     ) {
         self.diagnostics.count += 1;
-        if self.diagnostics.count > MOST_SHOWN {
+        if self.is_full() {
             return;
         }
         let text = &self.source.text;
@@ -137,6 +140,11 @@ impl Reporter<'_> {
             String::new()
         };
         self.error(span, format!("unknown {what} `{found}`"), hint);
+    }
+
+    /// Whether further mistakes would no longer be shown, so that looking for them can stop.
+    pub fn is_full(&self) -> bool {
+        self.diagnostics.count > MOST_SHOWN
     }
 
     /// The line, from 1, that `span` starts on.

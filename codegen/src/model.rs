@@ -54,6 +54,7 @@ pub struct Scopes {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most attributes are the large one")]
 pub enum Shape {
     Single(Leaf),
     Struct { rust: String, fields: Vec<Field> },

@@ -119,8 +119,8 @@ fn shared_libraries(folder: &Path) -> Vec<PathBuf> {
 fn preload(mut waiting: Vec<PathBuf>) {
     loop {
         let before = waiting.len();
-        // SAFETY: these are libclang and the libraries that it links, which bindgen loads anyway.
         waiting.retain(|path| {
+            // SAFETY: these are libclang and the libraries that it links, which bindgen loads anyway.
             unsafe { libloading::Library::new(path) }.map(std::mem::forget).is_err()
         });
         if waiting.len() == before {

@@ -16,6 +16,8 @@ use crate::source::At;
 use crate::spec::{Driver, Entry, Family};
 use crate::version::Version;
 use names::Names;
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 struct Resolver<'a> {
     header: &'a Header,
@@ -47,8 +49,13 @@ pub fn resolve(
     for entry in &spec.entries {
         resolver.declare_enums(entry);
     }
-    let mut attributes: Vec<_> =
-        spec.entries.iter().filter_map(|entry| resolver.attribute(entry)).collect();
+    let mut attributes = Vec::new();
+    for entry in &spec.entries {
+        // Each entry is held against the others, which a flood of wrong ones would make slow.
+        if !resolver.report.is_full() {
+            attributes.extend(resolver.attribute(entry));
+        }
+    }
     attributes.sort_by_key(|attribute| (attribute.family, attribute.number));
     let mut enums = resolver.enums;
     enums.sort_by(|a, b| a.rust.cmp(&b.rust));
@@ -74,24 +81,25 @@ fn report_ids_without_entry(entries: &[Entry], header: &Header, report: &mut Rep
 }
 
 fn functions(driver: &Driver, header: &Header, report: &mut Reporter) -> Vec<DriverFunction> {
-    let words = |prefix: &'static str| {
+    let words = |prefix| {
         let all = header.source.text.split(|character| !is_word_character(character));
-        all.filter(|word| word.starts_with(prefix)).collect::<std::collections::BTreeSet<_>>()
+        all.filter(|word| word.starts_with(prefix)).collect::<BTreeSet<_>>()
     };
+    let [types, symbols] = ["CU", "cu"].map(|prefix| LazyCell::new(move || words(prefix)));
     for At { value: item, span } in &driver.items {
         let is_bound = header.aliases.contains_key(item)
             || header.enums.contains_key(item)
             || header.records.contains_key(item)
             || header.macros.contains(item);
         if !is_bound {
-            report.unknown(span, "type or macro", item, words("CU"));
+            report.unknown(span, "type or macro", item, types.iter().copied());
         }
     }
     let mut functions = Vec::new();
     for (name, since) in &driver.functions {
         check_since(since, header, report);
         match header.signature(&name.value) {
-            None => report.unknown(&name.span, "function", &name.value, words("cu")),
+            None => report.unknown(&name.span, "function", &name.value, symbols.iter().copied()),
             Some(signature) if signature.result != "CUresult" => {
                 report.error(
                     &name.span,

@@ -18,9 +18,16 @@ pub fn parse<'a>(source: &'a Source, report: &mut Reporter) -> Option<DeTable<'a
     let (document, errors) = DeTable::parse_recoverable(&source.text);
     let too_deep = format!("a spec nests at most {MAX_DEPTH} levels deep");
     for error in &errors {
-        let hint =
-            if error.message().contains("recurs") { &too_deep } else { "this is not valid TOML" };
-        report.error(&error.span().unwrap_or(0..0), error.message(), hint);
+        let span = error.span().unwrap_or(0..0);
+        let hint = match source.text.get(span.clone()) {
+            _ if error.message().contains("recurs") => &too_deep,
+            // What a word processor or a web page makes of spaces and quotes.
+            Some(text) if text.contains(['\u{a0}', '“', '”', '‘', '’']) => {
+                "TOML takes only plain spaces and straight quotes; retype this"
+            }
+            _ => "this is not valid TOML",
+        };
+        report.error(&span, error.message(), hint);
     }
     if !errors.is_empty() {
         return None;

@@ -32,6 +32,8 @@ macro_rules! refused {
 
 refused! { ATTRIBUTES_FILE;
     invalid_toml: "hint = true" -> "hint = = true" => "", "not valid TOML" at "hint";
+    no_break_space: "hint = true" -> "hint =\u{a0}true" => "", "plain spaces" at "hint";
+    curly_quotes: "\"Shelf\"" -> "“Shelf”" => "", "straight quotes" at "Shelf";
     key_given_twice: "hint = true" -> "hint = true\nhint = false" => "duplicate key", "TOML" at "false";
     unknown_key: "hint =" -> "hnit =" => "unknown key `hnit`", "did you mean `hint`?" at "hnit";
     unknown_table: "[[attribute]]" -> "[[atribute]]" => "unknown key", "`attribute`?" at "atribute";

@@ -163,4 +163,6 @@ fn deep_nesting_is_refused_in_every_form() {
 fn a_flood_of_mistakes_is_counted_and_cut_short() {
     let keys: String = (0..5000).map(|number| format!("key{number} = 1\n")).collect();
     assert_mentions(failure_with(keys + SMALL_SPEC), "5000 mistakes, 200 shown");
+    let entries: String = (0..40_000).map(|number| format!("{{ id = \"A{number}\" }},")).collect();
+    assert_mentions(failure_with(format!("format = 1\nattribute = [{entries}]")), "200 shown");
 }
