@@ -23,8 +23,19 @@ fn assert_snapshots(name: &str, actual: BTreeMap<String, String>) {
     let names: Vec<&str> = stored.keys().map(|name| name.to_str().unwrap()).collect();
     assert_eq!(names, Vec::from_iter(actual.keys()), "the set of files changed; {advice}");
     for (stored, (name, text)) in stored.values().zip(&actual) {
-        assert_str_eq!(String::from_utf8_lossy(stored), *text, "{name} changed; {advice}");
+        let [stored, text] = around_changes([&String::from_utf8_lossy(stored), text]);
+        assert_str_eq!(stored, text, "{name} changed; {advice}");
     }
+}
+
+/// Both texts without most of the lines that they share at their start and end.
+fn around_changes(texts: [&str; 2]) -> [String; 2] {
+    const CONTEXT: usize = 5;
+    let [old, new] = texts.map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count().saturating_sub(CONTEXT);
+    let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
+    let end = ends.take_while(|(a, b)| a == b).count().saturating_sub(CONTEXT);
+    [old, new].map(|lines| lines[start..lines.len() - end].concat())
 }
 
 #[test]
