@@ -9,6 +9,12 @@ use std::ops::Range;
 /// Past this many, errors are counted and not kept: such a file is not a spec at all.
 const MOST_SHOWN: usize = 200;
 
+/// The message for a draft, which is a mistake to every command but `upgrade`.
+pub const UNCONFIRMED: &str = "this is an unconfirmed draft";
+
+/// How many bytes of a line are kept on each side of where a mistake starts.
+const MOST_CONTEXT: usize = 1000;
+
 /// One mistake.
 #[derive(Debug)]
 pub struct Diagnostic {
@@ -42,6 +48,12 @@ impl Diagnostics {
         self.shown.iter()
     }
 
+    /// Fails if anything but a draft was reported.
+    pub(crate) fn finish_allowing_drafts(mut self) -> Result<()> {
+        self.count -= self.shown.extract_if(.., |error| error.message == UNCONFIRMED).count();
+        self.finish()
+    }
+
     /// Fails if anything was reported.
     pub fn finish(mut self) -> Result<()> {
         self.shown.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
@@ -63,7 +75,10 @@ impl fmt::Display for Diagnostics {
         match self.count {
             1 => write!(f, "error: 1 mistake; no file was changed"),
             count if count > MOST_SHOWN => {
-                write!(f, "error: {count} mistakes, {MOST_SHOWN} shown; no file was changed")
+                write!(
+                    f,
+                    "error: at least {count} mistakes, {MOST_SHOWN} shown; no file was changed"
+                )
             }
             count => write!(f, "error: {count} mistakes; no file was changed"),
         }
@@ -90,13 +105,16 @@ impl Reporter<'_> {
         hint: impl Into<String>,
     ) {
         self.diagnostics.count += 1;
-        if self.diagnostics.count > MOST_SHOWN {
+        if self.is_full() {
             return;
         }
         let text = &self.source.text;
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |index| index + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |index| start + index);
+        let line_start =
+            text.floor_char_boundary(line_start.max(start.saturating_sub(MOST_CONTEXT)));
+        let line_end = text.floor_char_boundary(line_end.min(start + MOST_CONTEXT));
         let end = text.floor_char_boundary(span.end.clamp(start, line_end));
         self.diagnostics.shown.push(Diagnostic {
             file: self.source.name.clone(),
@@ -122,6 +140,11 @@ impl Reporter<'_> {
             String::new()
         };
         self.error(span, format!("unknown {what} `{found}`"), hint);
+    }
+
+    /// Whether further mistakes would no longer be shown, so that looking for them can stop.
+    pub fn is_full(&self) -> bool {
+        self.diagnostics.count > MOST_SHOWN
     }
 
     /// The line, from 1, that `span` starts on.

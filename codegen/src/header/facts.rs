@@ -8,7 +8,12 @@ use std::collections::BTreeMap;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Expr, Item, Lit, UseTree};
 
-pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header {
+pub fn collect(
+    mut file: syn::File,
+    source: Source,
+    version: Version,
+    target: &'static str,
+) -> Header {
     let mut renames = StableNames::default();
     for item in &file.items {
         renames.learn(item);
@@ -18,6 +23,7 @@ pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header 
     let mut header = Header {
         source,
         version,
+        target,
         bindings: String::new(),
         enums: BTreeMap::new(),
         records: BTreeMap::new(),
@@ -28,6 +34,7 @@ pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header 
     for item in &file.items {
         add_item(&mut header, item);
     }
+    lend_comments(&mut header, &file);
     // The driver is loaded at run time, so nothing may link against it.
     file.items.retain(|item| !matches!(item, Item::ForeignMod(_)));
     WithoutComments.visit_file_mut(&mut file);
@@ -35,10 +42,21 @@ pub fn collect(mut file: syn::File, source: Source, version: Version) -> Header 
     header
 }
 
+/// clang gives the comment above `struct { ... } member;` to the struct, though it is about the member.
+fn lend_comments(header: &mut Header, file: &syn::File) {
+    for item in &file.items {
+        let Item::Struct(anonymous) = item else { continue };
+        let members = header.records.values_mut().flat_map(|record| &mut record.members);
+        for member in members.filter(|member| anonymous.ident == member.ty) {
+            member.comment += &comment(&anonymous.attrs);
+        }
+    }
+}
+
 fn add_item(header: &mut Header, item: &Item) {
     if let Some((name, fields)) = record_of(item) {
         let members = fields.named.iter().map(member).collect();
-        header.records.insert(name.to_string(), Record { size: 0, members });
+        header.records.insert(name.to_string(), Record { members, ..Record::default() });
     }
     match item {
         Item::Type(alias) => {
@@ -118,6 +136,10 @@ fn add_layout(header: &mut Header, assertions: &Expr) {
             claim.strip_prefix("Size of ").and_then(|name| header.records.get_mut(name))
         {
             record.size = value;
+        } else if let Some(record) =
+            claim.strip_prefix("Alignment of ").and_then(|name| header.records.get_mut(name))
+        {
+            record.alignment = value;
         } else if let Some((record, name)) =
             claim.strip_prefix("Offset of field: ").and_then(|path| path.split_once("::"))
             && let Some(record) = header.records.get_mut(record)

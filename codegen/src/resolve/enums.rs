@@ -57,6 +57,10 @@ impl Resolver<'_> {
                 }
             },
         };
+        if rust.value == c_type {
+            let hint = "the C name becomes an alias; choose another";
+            self.report.error(&rust.span, format!("`{c_type}` is the enum's name in C"), hint);
+        }
         let mut variants: Vec<EnumVariant> = Vec::new();
         for variant in written {
             self.names.claim_camel_case(&rust.value, &variant.name, &mut self.report);
@@ -109,6 +113,11 @@ impl Resolver<'_> {
             );
             return None;
         };
+        if i32::try_from(constant.value).is_err() {
+            let hint =
+                "C compilers disagree about such an enum, so it cannot be an attribute's value";
+            self.report.error(span, format!("`{id}` does not fit an `int`"), hint);
+        }
         Some(EnumVariant {
             name: variant.name.value.clone(),
             id: id.clone(),
