@@ -1,0 +1,166 @@
+//! A driver failure at each step of an operation leaks nothing and leaves nothing dangling.
+//! `cargo xtask test` runs these under valgrind too.
+
+use cuda_launch::sys::CUresult;
+use cuda_launch::*;
+use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::{DropCounter, block_on, eventually, kernels};
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    queuing_a_closure,
+    capturing_a_closure,
+    giving_a_graph_a_value,
+    adding_a_kernel,
+    capturing_two_streams,
+    making_handles,
+    awaiting_a_pipeline,
+    a_fault_drops_closures_uncalled,
+);
+
+const INJECTED: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+
+/// Runs an operation with one of its driver calls failing.
+struct Saboteur {
+    calls_to_spare: usize,
+    has_struck: bool,
+}
+
+impl Saboteur {
+    /// Whether `operation` succeeded. It may, if the call that failed had nobody to report to.
+    fn run<T>(&mut self, operation: impl FnOnce() -> Result<T>) -> Option<T> {
+        stand_in::fail_after(self.calls_to_spare, INJECTED);
+        let outcome = operation();
+        self.has_struck = !stand_in::cancel_failure();
+        outcome.inspect_err(|error| assert_eq!(error.code(), Some(INJECTED), "{error}")).ok()
+    }
+}
+
+/// Runs `trial` once for each call that its operation makes, and once more with no failure. Each
+/// time, exactly the closures that it made must be dropped, and every object destroyed.
+fn at_each_step(context: &Context, trial: impl Fn(&mut Saboteur, &DropCounter) -> Result<usize>) -> Result<()> {
+    // The first closure starts threads, whose own calls would take the failure.
+    block_on(schedule(&StreamPool::new(context).scheduler(Priority::Lowest)?))?;
+    let started = DropCounter::default();
+    context.stream()?.host_function(started.closure(()))?;
+    eventually("the threads have started", || started.drops() == 1);
+
+    let objects = stand_in::live_objects();
+    for calls_to_spare in 0.. {
+        let (mut saboteur, counter) = (Saboteur { calls_to_spare, has_struck: false }, DropCounter::default());
+        let closures = trial(&mut saboteur, &counter)?;
+        eventually(&format!("all is freed after call {calls_to_spare} failed"), || {
+            (counter.drops(), stand_in::live_objects()) == (closures, objects)
+        });
+        if !saboteur.has_struck {
+            assert!(calls_to_spare >= 3, "the operation made only {calls_to_spare} calls");
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn queuing_a_closure(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    at_each_step(context, |saboteur, counter| {
+        let queued = saboteur.run(|| stream.host_function(counter.closure(vec![0u8; 64])));
+        stream.synchronize()?;
+        assert_eq!(counter.calls(), queued.iter().count());
+        Ok(1)
+    })
+}
+
+fn capturing_a_closure(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    at_each_step(context, |saboteur, counter| {
+        let mut nodes = 0;
+        let graph = stream.capture(|_| {
+            nodes = saboteur.run(|| stream.host_function(counter.closure(vec![0u8; 64]))).iter().count();
+            Ok(())
+        })?;
+        assert_eq!(graph.nodes()?.len(), nodes);
+        let instance = graph.instantiate()?;
+        drop(graph);
+        // SAFETY: the graph has no kernel.
+        (0..3).try_for_each(|_| unsafe { instance.launch(&stream) })?;
+        assert_eq!(counter.calls(), 3 * nodes);
+        Ok(1)
+    })
+}
+
+fn giving_a_graph_a_value(context: &Context) -> Result<()> {
+    at_each_step(context, |saboteur, counter| {
+        let graph = context.graph()?;
+        if saboteur.run(|| graph.keep_alive(counter.closure(vec![0u8; 64]))).is_some() {
+            assert_eq!(counter.drops(), 0);
+        }
+        Ok(1)
+    })
+}
+
+fn adding_a_kernel(context: &Context) -> Result<()> {
+    at_each_step(context, |saboteur, _| {
+        let (kernel, graph, plain) = (kernels::load(context, "plain"), context.graph()?, LaunchConfig::new(2, 32));
+        let config = plain.cluster_dimension(2).priority(Priority::Highest).programmatic_stream_serialization(true);
+        // SAFETY: the kernel takes no arguments.
+        let add = |config, after: &[Node]| unsafe { graph.add_kernel(&kernel, config, (), after) };
+        let first = add(&plain, &[])?;
+        let added = saboteur.run(|| add(&config, &[first])).iter().count();
+        assert_eq!((graph.nodes()?.len(), graph.edges()?.len()), (1 + added, added));
+        Ok(0)
+    })
+}
+
+fn capturing_two_streams(context: &Context) -> Result<()> {
+    let kernel = kernels::load(context, "plain");
+    at_each_step(context, |saboteur, counter| {
+        let (left, right, closure) = (context.stream()?, context.stream()?, counter.closure(()));
+        let outcome = left.capture(|capture| {
+            let recorded = saboteur.run(|| {
+                // SAFETY: the kernel takes no arguments.
+                unsafe { kernel.launch(&left, &LaunchConfig::new(1, 1), ())? };
+                capture.fork(&right)?;
+                right.host_function(closure)
+            });
+            recorded.ok_or(Error::other("a step failed"))
+        });
+        assert!(outcome.is_ok() || saboteur.has_struck);
+        assert_eq!([left.is_capturing()?, right.is_capturing()?], [false; 2]);
+        Ok(1)
+    })
+}
+
+fn making_handles(context: &Context) -> Result<()> {
+    at_each_step(context, |saboteur, _| {
+        saboteur.run(|| Context::primary(0));
+        Ok(0)
+    })?;
+    at_each_step(context, |saboteur, _| {
+        let module = context.load_module(kernels::CHECKS)?;
+        saboteur.run(|| Ok((module.function("fill")?, context.event()?)));
+        Ok(0)
+    })
+}
+
+fn awaiting_a_pipeline(context: &Context) -> Result<()> {
+    at_each_step(context, |saboteur, _| {
+        let pool = StreamPool::new(context);
+        let (low, high) = (pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?);
+        let submission = schedule(&low).continues_on(&high).submit();
+        // A wait that could not be set up must end, and not hang.
+        saboteur.run(|| block_on(submission));
+        Ok(0)
+    })
+}
+
+fn a_fault_drops_closures_uncalled(context: &Context) -> Result<()> {
+    let (stream, counter) = (context.stream()?, DropCounter::default());
+    stand_in::pause();
+    stream.host_function(counter.closure(()))?;
+    stream.host_function_once(counter.closure(()))?;
+    stand_in::fault(CUresult::CUDA_ERROR_LAUNCH_FAILED);
+    assert_eq!(stream.synchronize().unwrap_err().code(), Some(CUresult::CUDA_ERROR_LAUNCH_FAILED));
+    eventually("both are dropped", || counter.drops() == 2);
+    assert_eq!(counter.calls(), 0);
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Tests against the stand-in driver. They show what the library asks of a driver, and nothing
+//! about hardware. Each runs in a process of its own, since a process has one driver.
+
+/// Makes a test of each function, which takes the primary context.
+macro_rules! driver_tests {
+    ($($name:ident),* $(,)?) => {
+        mod on_the_stand_in {$(
+            #[test]
+            fn $name() {
+                crate::on(Default::default(), super::$name);
+            }
+        )*}
+    };
+}
+
+#[path = "../any_driver/mod.rs"]
+mod any_driver;
+#[path = "../../../cuda-launch/examples/attributes/generated/samples.rs"]
+#[allow(dead_code)] // What real drivers refuse is of no use here.
+mod samples;
+
+mod attributes;
+mod failures;
+mod loader;
+mod old_machines;
+mod schedulers;
+mod warm_launch;
+
+use cuda_launch::{Context, Result};
+use cuda_launch_stand_in::{self as stand_in, Machine};
+use cuda_launch_tests::{eventually, in_own_process};
+
+/// Runs `test` on `machine`. It must leave no object behind, and do nothing that might crash a
+/// real driver.
+fn on(machine: Machine, test: impl FnOnce(&Context) -> Result<()>) {
+    in_own_process(|| {
+        stand_in::install(machine).unwrap();
+        test(&Context::primary(0).unwrap()).unwrap();
+        eventually("every driver object is destroyed", || stand_in::live_objects() == 0);
+        assert_eq!(stand_in::violations(), [""; 0]);
+    });
+}
+
+/// The driver calls that `work` makes.
+fn calls_of<T>(work: impl FnOnce() -> Result<T>) -> Result<Vec<&'static str>> {
+    stand_in::take_calls();
+    let _kept = work()?;
+    Ok(stand_in::take_calls())
+}

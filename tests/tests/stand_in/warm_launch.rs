@@ -1,0 +1,146 @@
+//! A launch whose config has been seen allocates nothing, takes no lock, and makes only the calls
+//! that docs/performance.md lists.
+
+use crate::calls_of;
+use cuda_launch::*;
+use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::{kernels, refusal};
+use pretty_assertions::assert_eq;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+driver_tests!(allocates_nothing, takes_no_lock, makes_only_the_listed_calls, a_refused_launch_queues_nothing);
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: it passes every request on unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!stand_in::is_inside_a_call()));
+        // SAFETY: the caller's contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations_of(work: impl FnOnce() -> Result<()>) -> Result<usize> {
+    let before = ALLOCATIONS.get();
+    work().map(|()| ALLOCATIONS.get() - before)
+}
+
+/// A kernel, with a config for each kind of check.
+struct Work {
+    fill: Function,
+    values: DeviceBuffer<u32>,
+    event: Event,
+}
+
+impl Work {
+    /// Each config has been launched once.
+    fn warm(context: &Context) -> Result<Self> {
+        let work = Self { fill: kernels::load(context, "fill"), values: DeviceBuffer::zeroed(context, 1)?, event: context.event()? };
+        work.launch_each(&context.stream()?)?;
+        Ok(work)
+    }
+
+    fn configs(&self) -> [LaunchConfig<'_>; 5] {
+        let plain = LaunchConfig::new(4, 256);
+        [
+            plain,
+            plain.dynamic_shared_memory(100 << 10),
+            plain.cooperative(true),
+            plain.priority(Priority::Highest).programmatic_stream_serialization(true).cluster_dimension(2).shared_memory_carveout(50),
+            plain.programmatic_event(&self.event).access_policy_window(AccessPolicyWindow::over(&self.values)),
+        ]
+    }
+
+    fn launch(&self, stream: &impl AsStream, config: &LaunchConfig) -> Result<()> {
+        // SAFETY: `fill` takes (unsigned *, unsigned, unsigned) and stays within the length.
+        unsafe { self.fill.launch(stream, config, (&self.values, 7u32, 1u32)).map(drop) }
+    }
+
+    fn launch_each(&self, stream: &impl AsStream) -> Result<()> {
+        self.configs().iter().try_for_each(|config| self.launch(stream, config))
+    }
+}
+
+fn allocates_nothing(context: &Context) -> Result<()> {
+    let (work, stream, mut list) = (Work::warm(context)?, context.stream()?, ArgList::new());
+    assert_eq!(allocations_of(|| work.launch_each(&stream))?, 0);
+    assert_eq!(allocations_of(|| work.launch_each(&context.legacy_stream()))?, 0);
+
+    assert_ne!(allocations_of(|| Ok(_ = list.push(&work.values).push(7u32).push(1u32)))?, 0);
+    // SAFETY: as in `Work::launch`.
+    let launch_list = || unsafe { work.fill.launch(&stream, &work.configs()[0], &mut list).map(drop) };
+    assert_eq!(allocations_of(launch_list)?, 0);
+    Ok(())
+}
+
+fn takes_no_lock(context: &Context) -> Result<()> {
+    let (work, stream) = (&Work::warm(context)?, &context.stream()?);
+    let ((holding, is_held), (release, is_released), (done, finished)) = (channel(), channel::<()>(), channel());
+    // Stops a change to the function midway, with the library's lock held.
+    stand_in::before_next("cuFuncSetCacheConfig", move || {
+        holding.send(()).unwrap();
+        let _ = is_released.recv();
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| work.fill.set_cache_preference(CachePreference::L1).unwrap());
+        is_held.recv().unwrap();
+        scope.spawn(move || {
+            let warm = work.launch_each(stream).and_then(|()| work.launch_each(&context.legacy_stream()));
+            done.send(warm).unwrap();
+            let _ = done.send(work.launch(stream, &LaunchConfig::new(4, 64).cluster_dimension(4)));
+        });
+        let warm = finished.recv_timeout(Duration::from_secs(30));
+        let new = finished.recv_timeout(Duration::from_millis(100));
+        drop(release);
+        assert!(new.is_err(), "a new config did not wait, so the lock was not held");
+        warm.expect("a warm launch waited for the lock")
+    })
+}
+
+fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
+    let (work, own, exposed) = (Work::warm(context)?, context.stream()?, context.stream()?);
+    // SAFETY: the stream outlives the borrow.
+    let borrowed = unsafe { BorrowedStream::from_raw(context.as_borrowed(), exposed.as_raw()) };
+    let asks_first = &["cuStreamIsCapturing", "cuLaunchKernelEx"][..];
+    let enters = &["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuStreamIsCapturing", "cuLaunchKernelEx", "cuCtxPopCurrent_v2"][..];
+    let manual = include_str!("../../../docs/performance.md");
+    for (stream, expected) in [
+        (own.as_stream(), &["cuLaunchKernelEx"][..]),
+        (exposed.as_stream(), asks_first),
+        (borrowed, asks_first),
+        (context.legacy_stream(), enters),
+        (context.per_thread_stream(), enters),
+    ] {
+        for config in work.configs() {
+            assert_eq!(calls_of(|| work.launch(&stream, &config))?, expected, "{config}");
+        }
+        let row = format!("| `{}` |", expected.join("`, `").replace("_v2", ""));
+        assert!(manual.contains(&row), "the manual lacks {row}");
+    }
+    Ok(())
+}
+
+fn a_refused_launch_queues_nothing(context: &Context) -> Result<()> {
+    let (work, stream) = (Work::warm(context)?, context.stream()?);
+    for config in work.configs() {
+        let calls = calls_of(|| Ok(refusal(work.launch(&stream, &config.block(2048)))))?;
+        assert!(!calls.contains(&"cuLaunchKernelEx"), "{calls:?}");
+    }
+    Ok(())
+}
