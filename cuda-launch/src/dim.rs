@@ -38,9 +38,9 @@ impl Dim3 {
 
     #[inline]
     pub(crate) fn divides(self, whole: Self) -> bool {
-        whole.x.is_multiple_of(self.x)
-            && whole.y.is_multiple_of(self.y)
-            && whole.z.is_multiple_of(self.z)
+        // Most axes are 1, and a division is slow.
+        let divides = |part: u32, whole: u32| part == 1 || whole.is_multiple_of(part);
+        divides(self.x, whole.x) && divides(self.y, whole.y) && divides(self.z, whole.z)
     }
 }
 

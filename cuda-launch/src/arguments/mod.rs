@@ -171,7 +171,7 @@ macro_rules! tuple {
                 false $(|| self.$index.is_tracked())*
             }
 
-            #[inline]
+            #[inline(always)]
             fn with_values<Out>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> Out) -> Out {
                 let mut _slots = ($({ let _ = $index; DevicePointer(0) },)*);
                 call(&mut [$(self.$index.locate(&mut _slots.$index)),*], const { &[$($ty::SIZE),*] })

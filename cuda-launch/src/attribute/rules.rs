@@ -45,7 +45,9 @@ pub(crate) fn driver_has(
     needs: Version,
     found: Version,
 ) -> Result<()> {
-    require(found >= needs, || Refusal::DriverTooOld { setting, value, needs, found })
+    // No older driver loads, so most of these checks are compiled away.
+    let has_it = needs <= crate::sys::Driver::OLDEST || found >= needs;
+    require(has_it, || Refusal::DriverTooOld { setting, value, needs, found })
 }
 
 /// A count, which the driver reports as a signed number.

@@ -103,9 +103,8 @@ impl Error {
 }
 
 impl From<Refusal> for Error {
-    // Out of line, so that the checks that pass stay close together.
-    #[cold]
-    #[inline(never)]
+    // Inlined, so that a caller which only asks whether a check passed builds nothing.
+    #[inline(always)]
     fn from(reason: Refusal) -> Self {
         Self::Refused { kernel: None, reason }
     }

@@ -12,7 +12,8 @@ use crate::{Dim3, Result, SharedMemoryMode, Version, generated};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-const RESIDENCY_SLOTS: usize = 32;
+const RESIDENCY_SETS: usize = 8;
+const RESIDENCY_WAYS: usize = 8;
 /// A slot holds a count of blocks in these bits, and the top of its key's hash above them.
 const COUNT_MASK: u64 = (1 << 24) - 1;
 
@@ -34,7 +35,7 @@ pub(crate) struct Facts {
     /// Whether the function asks for any cluster at all.
     needs_cluster: AtomicBool,
     required_cluster: [AtomicU32; 3],
-    residency: [AtomicU64; RESIDENCY_SLOTS],
+    residency: [[AtomicU64; RESIDENCY_WAYS]; RESIDENCY_SETS],
     /// The last capture whose graph was made to hold this function, plus one.
     pub(crate) held_by_capture: AtomicU64,
 }
@@ -89,7 +90,7 @@ impl Facts {
             self.shared_memory_mode
                 .store(count(Id::CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE)?, Relaxed);
         }
-        self.residency.iter().for_each(|slot| slot.store(0, Relaxed));
+        self.residency.iter().flatten().for_each(|slot| slot.store(0, Relaxed));
         Ok(())
     }
 
@@ -126,27 +127,28 @@ impl Facts {
 
     /// The resident blocks last remembered for `key`. Two keys are mistaken for each other once
     /// in 2^40, and then the driver or the second look before a refusal still has its say.
-    #[inline]
+    #[inline(always)]
     pub(super) fn residency(&self, key: [u64; 3]) -> Option<u32> {
-        let (slot, tag) = self.slot(key);
-        let entry = slot.load(Relaxed);
-        (entry & !COUNT_MASK == tag).then_some((entry & COUNT_MASK) as u32)
+        let (slots, tag) = self.slots(key);
+        let mut entries = slots.iter().map(|slot| slot.load(Relaxed));
+        entries.find(|entry| entry & !COUNT_MASK == tag).map(|entry| (entry & COUNT_MASK) as u32)
     }
 
+    /// The caller holds the lock. The oldest of the key's set gives way.
     pub(super) fn remember_residency(&self, key: [u64; 3], blocks: u32) {
-        let (slot, tag) = self.slot(key);
-        slot.store(tag | u64::from(blocks).min(COUNT_MASK), Relaxed);
+        let (slots, tag) = self.slots(key);
+        slots.iter().fold(tag | u64::from(blocks).min(COUNT_MASK), |entry, slot| slot.swap(entry, Relaxed));
     }
 
-    #[inline]
-    fn slot(&self, key: [u64; 3]) -> (&AtomicU64, u64) {
+    #[inline(always)]
+    fn slots(&self, key: [u64; 3]) -> (&[AtomicU64; RESIDENCY_WAYS], u64) {
         const ODD_MIXER: u128 = 0x9e37_79b9_7f4a_7c15;
         let hash = key.into_iter().fold(ODD_MIXER as u64, |hash, word| {
             let product = u128::from(hash ^ word) * ODD_MIXER;
             (product >> 64) as u64 ^ product as u64
         });
         // The top bit tells a used slot from an empty one.
-        (&self.residency[hash as usize % RESIDENCY_SLOTS], hash & !COUNT_MASK | 1 << 63)
+        (&self.residency[hash as usize % RESIDENCY_SETS], hash & !COUNT_MASK | 1 << 63)
     }
 }
 

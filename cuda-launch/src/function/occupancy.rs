@@ -3,6 +3,7 @@
 use super::Function;
 use crate::attribute::rules;
 use crate::handle::output;
+use crate::launch::Ask;
 use crate::lock::exclusive;
 use crate::sys::{self, CUdevice_attribute, CUfunction_attribute, CUresult};
 use crate::{
@@ -53,7 +54,7 @@ impl Function {
             let cluster = self
                 .cluster_of(config)?
                 .ok_or(Refusal::ClusterMissing { needed_by: "`max_active_clusters`" })?;
-            Ok(Clusters(self.resident_blocks(config, Some(cluster))? / cluster.count() as u32))
+            Ok(Clusters(self.resident_blocks(Ask::Driver, config, Some(cluster))? / cluster.count() as u32))
         })
     }
 
@@ -75,7 +76,7 @@ impl Function {
             self.refresh()?;
             self.check_block(config)?;
             config.attributes.check_into(&self.target(), &mut NativeAttributes::new())?;
-            self.check_shared_memory(config)?;
+            self.check_shared_memory(Ask::Driver, config)?;
             self.make_room_for_queries(config)?;
             ask(&driver)
         })
@@ -85,13 +86,17 @@ impl Function {
     #[inline(always)]
     pub(crate) fn resident_blocks(
         &self,
+        ask: Ask,
         config: &LaunchConfig,
         cluster: Option<Dim3>,
     ) -> Result<u32> {
         let key = residency_key(config, cluster);
         match self.facts().residency(key) {
             Some(blocks) => Ok(blocks),
-            None => self.measure_residency(config, cluster, key),
+            None => {
+                ask.require_driver()?;
+                self.measure_residency(config, cluster, key)
+            }
         }
     }
 

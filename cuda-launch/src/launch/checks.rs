@@ -4,6 +4,22 @@ use crate::attribute::rules::{self, require};
 use crate::sys::CUdevice_attribute as Limit;
 use crate::{Dim3, Function, LaunchConfig, NativeAttributes, Refusal, Result, SharedMemoryMode};
 
+/// Where a check may get a fact.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ask {
+    /// A check that needs more fails, with an error that is not worth reading and owns nothing.
+    Cache,
+    /// What the cache lacks is measured, and the function's limit is raised if need be.
+    Driver,
+}
+
+impl Ask {
+    #[inline(always)]
+    pub(crate) fn require_driver(self) -> Result<()> {
+        require(self == Self::Driver, || Refusal::Invalid { setting: "config", problem: "is new" })
+    }
+}
+
 impl Function {
     /// Makes every check that a launch of `config` would, except those of its stream and
     /// arguments. Like a launch, it raises the function's limit on shared memory if need be.
@@ -19,22 +35,33 @@ impl Function {
         native: &mut NativeAttributes,
     ) -> Result<()> {
         let _exclusive = crate::lock::exclusive();
-        native.clear();
         self.refresh()?;
-        self.check_cached(config, native)
+        self.check_asking(config, native)
     }
 
-    /// Checks against the cached facts, and fills `native` with the attributes.
+    /// Checks against the cached facts, and reads them again before it refuses.
+    pub(super) fn check_trusting_a_pass(&self, config: &LaunchConfig, native: &mut NativeAttributes) -> Result<()> {
+        self.check_asking(config, native).or_else(|_| self.check_afresh(config, native))
+    }
+
+    #[inline(never)]
+    fn check_asking(&self, config: &LaunchConfig, native: &mut NativeAttributes) -> Result<()> {
+        native.clear();
+        self.check_with(Ask::Driver, config, native)
+    }
+
+    /// Checks against the cached facts, and adds the attributes to `native`.
     #[inline(always)]
-    pub(crate) fn check_cached(
+    pub(super) fn check_with(
         &self,
+        ask: Ask,
         config: &LaunchConfig,
         native: &mut NativeAttributes,
     ) -> Result<()> {
         within_axes("grid", config.grid, self.context().limits().max_grid)?;
         self.check_block(config)?;
         config.attributes.check_into(&self.target(), native)?;
-        self.check_shared_memory(config)?;
+        self.check_shared_memory(ask, config)?;
         let cluster = self.cluster_of(config)?;
         if let Some(cluster) = cluster {
             divides_grid("cluster_dimension", cluster, config.grid)?;
@@ -53,7 +80,7 @@ impl Function {
             })?;
         }
         if is_cooperative || cluster.is_some() {
-            let (blocks, limit) = (config.grid.count(), self.resident_blocks(config, cluster)?);
+            let (blocks, limit) = (config.grid.count(), self.resident_blocks(ask, config, cluster)?);
             let cluster = cluster.map(|cluster| cluster.count() as u32);
             require(!is_cooperative || blocks <= limit.into(), || Refusal::NotResident {
                 blocks,
@@ -88,7 +115,7 @@ impl Function {
     }
 
     #[inline(always)]
-    pub(crate) fn check_shared_memory(&self, config: &LaunchConfig) -> Result<()> {
+    pub(crate) fn check_shared_memory(&self, ask: Ask, config: &LaunchConfig) -> Result<()> {
         let bytes = config.dynamic_shared_memory;
         let mode =
             config.get_shared_memory_mode().filter(|mode| *mode != SharedMemoryMode::Default);
@@ -98,6 +125,7 @@ impl Function {
                 return Ok(());
             }
             SharedMemoryMode::Default => {
+                ask.require_driver()?;
                 self.require_shared_memory_within(bytes, self.opt_in_shared_memory()?)?;
                 return self.raise_shared_memory_limit(bytes);
             }
@@ -112,10 +140,12 @@ impl Function {
         self.require_shared_memory_within(bytes, limit)
     }
 
+    #[inline(always)]
     pub(crate) fn opt_in_shared_memory(&self) -> Result<u32> {
         self.context().limits().get(Limit::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
     }
 
+    #[inline(always)]
     pub(crate) fn require_shared_memory_within(
         &self,
         dynamic_bytes: u32,

@@ -4,6 +4,7 @@ mod adapt;
 mod checks;
 
 pub use adapt::{Adapted, Dropped};
+pub(crate) use checks::Ask;
 
 use crate::arguments::{Many, Values, lend_once};
 use crate::generated::config::Outputs;
@@ -31,8 +32,8 @@ impl Launched {
 impl Function {
     /// Checks the launch and queues it on `stream`, from any thread.
     ///
-    /// A launch that a check refuses queues nothing and leaves a capture intact. Once a config has
-    /// been seen, launching it allocates nothing and takes no lock.
+    /// A launch that a check refuses queues nothing and leaves a capture intact. Outside a capture,
+    /// launching a config again allocates nothing and takes no lock.
     ///
     /// # Safety
     ///
@@ -40,60 +41,42 @@ impl Function {
     /// - the arguments are what the kernel takes (their number and sizes are checked from CUDA 12.4 on);
     /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
     /// - the memory that it uses and its module live until it has run;
-    /// - if the stream is capturing, no other thread uses that stream during the call.
+    /// - no other thread begins, ends or adds to a capture of the stream during the call.
     #[doc(alias = "cuLaunchKernelEx")]
-    #[inline]
+    // Inlined, so that the checks of attributes that the caller does not set are compiled away.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn launch(
         &self,
         stream: &(impl AsStream + ?Sized),
         config: &LaunchConfig<'_>,
         mut arguments: impl KernelArgs,
     ) -> Result<Launched> {
-        let stream = stream.as_stream();
-        // SAFETY: the caller's contract.
-        unsafe {
-            if !arguments.is_tracked()
-                && let Some(launched) = arguments.with_values(|values, sizes| {
-                    self.launch_if_plain(&stream, config, values, sizes)
-                })
-            {
-                return launched.map(|()| Launched::default());
-            }
-            self.named(|| self.launch_with_care(&stream, config, &mut arguments))
-        }
-    }
-
-    /// The usual launch, in one run of code: the driver's call leaves little of ours in the caches.
-    /// It gives `None`, having queued nothing, if anything calls for more care.
-    ///
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch); `values` are the arguments.
-    unsafe fn launch_if_plain(
-        &self,
-        stream: &BorrowedStream,
-        config: &LaunchConfig,
-        values: &mut Values,
-        sizes: &[usize],
-    ) -> Option<Result<()>> {
-        let (driver, mut native) = (self.context().driver(), NativeAttributes::new());
+        let (stream, driver) = (stream.as_stream(), self.context().driver());
+        let mut native = NativeAttributes::new();
         let is_plain = stream.borrowed_context() == self.context().as_borrowed()
             && config.attributes.capture_only().is_none()
             && !config.attributes.has_outputs()
-            && passes(self.check_arguments(sizes))
-            && passes(self.check_cached(config, &mut native))
+            && passes(self.check_arguments(arguments.sizes()))
+            && passes(self.check_with(Ask::Cache, config, &mut native))
+            && !arguments.is_tracked()
             && stream.is_plain(driver);
         // SAFETY: the caller's contract.
-        is_plain.then(|| {
-            self.named(|| unsafe { self.enqueue(driver, stream, config, &mut native, values) })
-        })
+        unsafe {
+            if !is_plain {
+                return self.launch_with_care(&stream, config, &mut arguments);
+            }
+            let shape = config.native_config(stream.raw(), &mut native);
+            arguments.with_values(|values, _| self.enqueue(driver, config, &shape, values))?;
+        }
+        Ok(Launched::default())
     }
 
-    /// The way of a launch that is refused, captured, on a default stream or with tracked memory.
+    /// The way of a launch that is new, refused, captured, on a default stream or with tracked memory.
     ///
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
+    #[cold]
     #[inline(never)]
     unsafe fn launch_with_care(
         &self,
@@ -101,60 +84,53 @@ impl Function {
         config: &LaunchConfig,
         arguments: &mut dyn Many,
     ) -> Result<Launched> {
-        stream.borrowed_context().require_same(
-            "stream",
-            self.context().as_borrowed(),
-            "function",
-        )?;
-        self.check_arguments(arguments.sizes())?;
-        let driver = stream.enter()?;
-        if stream.capture_status(&driver)? {
+        self.named(|| {
+            stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "function")?;
+            self.check_arguments(arguments.sizes())?;
+            let driver = stream.enter()?;
+            if stream.capture_status(&driver)? {
+                // SAFETY: the caller's contract.
+                return unsafe { self.launch_captured(&driver, stream, config, arguments) };
+            }
+            if let Some(attribute) = config.attributes.capture_only() {
+                attribute.require_driver(driver.version())?;
+                return Err(Refusal::NeedsCapture { setting: attribute.name }.into());
+            }
+            let mut native = NativeAttributes::new();
+            self.check_trusting_a_pass(config, &mut native)?;
+            let shape = config.native_config(stream.raw(), &mut native);
             // SAFETY: the caller's contract.
-            return unsafe { self.launch_captured(&driver, stream, config, arguments) };
-        }
-        if let Some(attribute) = config.attributes.capture_only() {
-            attribute.require_driver(driver.version())?;
-            return Err(Refusal::NeedsCapture { setting: attribute.name }.into());
-        }
-        let mut native = NativeAttributes::new();
-        if self.check_cached(config, &mut native).is_err() {
-            self.check_afresh(config, &mut native)?;
-        }
-        // SAFETY: the caller's contract.
-        lend_once(arguments, stream, &mut |values| unsafe {
-            self.enqueue(&driver, stream, config, &mut native, values)
-        })?;
-        Ok(Launched { node: None, outputs: outputs(config, &native) })
+            lend_once(arguments, stream, &mut |values| unsafe {
+                self.enqueue(&driver, config, &shape, values)
+            })?;
+            Ok(Launched { node: None, outputs: outputs(config, &native) })
+        })
     }
 
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch), on a stream that is not capturing.
+    /// As for [`call`](Self::call), on a stream that is not capturing.
     #[inline(always)]
     unsafe fn enqueue(
         &self,
         driver: &sys::Driver,
-        stream: &BorrowedStream,
         config: &LaunchConfig,
-        native: &mut NativeAttributes,
+        shape: &sys::CUlaunchConfig,
         values: &mut Values,
     ) -> Result<()> {
         let changes = function::changes();
         // SAFETY: the caller's contract.
         unsafe {
-            let Err(cause) = self.call(driver, stream, config, native, values) else {
-                return Ok(());
-            };
-            self.look_again(cause, changes, config, native, &mut |native| {
-                self.call(driver, stream, config, native, values)
-            })
+            match self.call(driver, shape, values) {
+                Ok(()) => Ok(()),
+                Err(cause) => self.look_again(cause, changes, config, shape, values),
+            }
         }
     }
 
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
-    #[cold]
     unsafe fn launch_captured(
         &self,
         driver: &sys::Driver,
@@ -162,15 +138,18 @@ impl Function {
         config: &LaunchConfig,
         arguments: &mut dyn Many,
     ) -> Result<Launched> {
-        // The driver's refusal would cost the whole graph, so no cached fact is trusted.
-        let capturing = Capturing::of(stream)?;
-        let mut native = NativeAttributes::new();
-        self.check_afresh(config, &mut native)?;
-        capturing.admit(self)?;
-        let mut node = None;
+        let (mut native, mut node) = (NativeAttributes::new(), None);
+        if arguments.is_tracked() {
+            self.check_trusting_a_pass(config, &mut native)?;
+        }
+        // The lock is taken inside the arguments' own code, which may hold locks of its own.
         lend_once(arguments, stream, &mut |values| {
+            let capturing = Capturing::of(stream)?;
+            // The driver's refusal would cost the whole graph, so no cached fact is trusted.
+            self.check_afresh(config, &mut native)?;
+            capturing.admit(self)?;
             // SAFETY: the caller's contract.
-            unsafe { self.call(driver, stream, config, &mut native, values) }
+            unsafe { self.call(driver, &config.native_config(stream.raw(), &mut native), values) }
                 .map_err(|cause| explain(cause, config))?;
             node = capturing.note_launch(self, config);
             Ok(())
@@ -180,60 +159,65 @@ impl Function {
 
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch); `values` are the arguments.
+    /// As for [`launch`](Self::launch). `values` are the arguments, and `shape` is the native form
+    /// of a config that is still borrowed, with attributes that can be written.
     #[inline(always)]
     unsafe fn call(
         &self,
         driver: &sys::Driver,
-        stream: &BorrowedStream,
-        config: &LaunchConfig,
-        attributes: &mut NativeAttributes,
+        shape: &sys::CUlaunchConfig,
         values: &mut Values,
     ) -> Result<(), sys::CallError> {
-        let native = config.native_config(stream.raw(), attributes);
         let values = if values.is_empty() { std::ptr::null_mut() } else { values.as_mut_ptr() };
-        // SAFETY: the caller's contract. The config borrows its events, and the attributes are writable.
-        unsafe { driver.cuLaunchKernelEx(&native, self.as_raw(), values, std::ptr::null_mut()) }
+        // SAFETY: the caller's contract.
+        unsafe { driver.cuLaunchKernelEx(shape, self.as_raw(), values, std::ptr::null_mut()) }
     }
 
     /// The driver refused what the cached facts allowed. Fresh facts either say why, or show that
     /// the function was being changed, in which case the launch is made again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`call`](Self::call).
     #[cold]
-    fn look_again(
+    #[inline(never)]
+    unsafe fn look_again(
         &self,
-        cause: sys::CallError,
+        mut cause: sys::CallError,
         changes_before: u64,
         config: &LaunchConfig,
-        native: &mut NativeAttributes,
-        call: &mut dyn FnMut(&mut NativeAttributes) -> Result<(), sys::CallError>,
+        shape: &sys::CUlaunchConfig,
+        values: &mut Values,
     ) -> Result<()> {
+        let is_too_large = cause.code() == Some(CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
         let is_about_the_config = matches!(
             cause.code(),
             Some(
                 CUresult::CUDA_ERROR_INVALID_VALUE
                     | CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE
                     | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
-                    | CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
             )
         );
-        if is_about_the_config {
+        if is_about_the_config || is_too_large {
             let _exclusive = crate::lock::exclusive();
-            self.check_afresh(config, native)?;
+            self.check(config)?;
             // Another thread's occupancy query may have had a different carveout set just then.
-            if function::changes() != changes_before
-                || cause.code() == Some(CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
-            {
-                return call(native).map_err(|cause| explain(cause, config));
+            if function::changes() != changes_before || is_too_large {
+                // SAFETY: the caller's contract.
+                match unsafe { self.call(self.context().driver(), shape, values) } {
+                    Ok(()) => return Ok(()),
+                    Err(again) => cause = again,
+                }
             }
         }
-        Err(explain(cause, config))
+        self.named(|| Err(explain(cause, config)))
     }
 }
 
-/// `is_ok`, without the call that dropping a whole `Result` makes.
+/// `is_ok`, for a check whose errors own nothing. Not dropping them lets them be compiled away.
 #[inline(always)]
 fn passes(check: Result<()>) -> bool {
-    check.map_err(drop).is_ok()
+    std::mem::ManuallyDrop::new(check).is_ok()
 }
 
 fn outputs(config: &LaunchConfig, native: &NativeAttributes) -> Outputs {
