@@ -36,10 +36,10 @@ pub struct DeviceBuffer<T: Plain> {
 impl<T: Plain> DeviceBuffer<T> {
     /// A buffer of zeros, ready for any stream when this returns.
     pub fn zeroed(context: &Context, len: usize) -> Result<Self> {
-        let (buffer, stream) = (Self::allocate(context, len)?, context.stream()?);
+        let buffer = Self::allocate(context, len)?;
         // SAFETY: the range is the buffer's own.
-        buffer.transfer(&stream, |driver| unsafe {
-            driver.cuMemsetD8Async(buffer.address.0, 0, buffer.byte_len(), stream.raw())
+        buffer.transfer(|driver, own| unsafe {
+            driver.cuMemsetD8Async(buffer.address.0, 0, buffer.byte_len(), own)
         })?;
         Ok(buffer)
     }
@@ -47,7 +47,7 @@ impl<T: Plain> DeviceBuffer<T> {
     /// A buffer with a copy of `values`, ready for any stream when this returns.
     pub fn from_slice(context: &Context, values: &[T]) -> Result<Self> {
         let mut buffer = Self::allocate(context, values.len())?;
-        buffer.copy_from(&context.stream()?, values)?;
+        buffer.overwrite(values)?;
         Ok(buffer)
     }
 
@@ -72,54 +72,66 @@ impl<T: Plain> DeviceBuffer<T> {
         })
     }
 
-    /// Overwrites the buffer after the work queued on `stream`, and waits for that.
+    /// Waits for the work queued on `stream`, and then overwrites the buffer.
     pub fn copy_from(&mut self, stream: &(impl AsStream + ?Sized), values: &[T]) -> Result<()> {
+        self.wait_for(&stream.as_stream())?;
+        self.overwrite(values)
+    }
+
+    fn overwrite(&mut self, values: &[T]) -> Result<()> {
         rules::in_range(
             "the number of values",
             values.len() as i128,
             self.len as i128,
             self.len as i128,
         )?;
-        let stream = stream.as_stream();
         // SAFETY: both ranges have `byte_len` bytes, and `transfer` waits for the copy.
-        self.transfer(&stream, |driver| unsafe {
+        self.transfer(|driver, own| unsafe {
             driver.cuMemcpyHtoDAsync_v2(
                 self.address.0,
                 values.as_ptr().cast(),
                 self.byte_len(),
-                stream.raw(),
+                own,
             )
         })
     }
 
-    /// Reads the buffer after the work queued on `stream`, and waits for that.
+    /// Waits for the work queued on `stream`, and then reads the buffer.
     pub fn to_vec(&self, stream: &(impl AsStream + ?Sized)) -> Result<Vec<T>> {
-        let stream = stream.as_stream();
+        self.wait_for(&stream.as_stream())?;
         let mut values = Vec::<T>::new();
         values.try_reserve_exact(self.len).map_err(crate::Error::other)?;
         let start = values.as_mut_ptr().cast();
         // SAFETY: both ranges have `byte_len` bytes, and `transfer` waits for the copy.
-        self.transfer(&stream, |driver| unsafe {
-            driver.cuMemcpyDtoHAsync_v2(start, self.address.0, self.byte_len(), stream.raw())
+        self.transfer(|driver, own| unsafe {
+            driver.cuMemcpyDtoHAsync_v2(start, self.address.0, self.byte_len(), own)
         })?;
         // SAFETY: the copy wrote every element, and any bytes are a valid `T`.
         unsafe { values.set_len(self.len) };
         Ok(values)
     }
 
-    fn transfer(
-        &self,
-        stream: &BorrowedStream,
-        enqueue: impl FnOnce(&sys::Driver) -> Result<(), sys::CallError>,
-    ) -> Result<()> {
+    fn wait_for(&self, stream: &BorrowedStream) -> Result<()> {
         self.context.as_borrowed().require_same("buffer", stream.borrowed_context(), "stream")?;
-        // A graph would keep the host's address past this call.
         stream
             .refuse_under_capture("copying between host and device", "copy before or after it")?;
-        if self.byte_len() > 0 {
-            enqueue(&*self.context.enter()?)?;
-        }
         stream.synchronize()
+    }
+
+    /// Runs `enqueue`'s work to its end, on a stream that no other thread could begin to capture:
+    /// a graph would keep the host's address, and do nothing now.
+    fn transfer(
+        &self,
+        enqueue: impl FnOnce(&sys::Driver, sys::CUstream) -> Result<(), sys::CallError>,
+    ) -> Result<()> {
+        if self.byte_len() == 0 {
+            return Ok(());
+        }
+        let own = self.context.stream()?;
+        let driver = own.enter()?;
+        enqueue(&driver, own.raw())?;
+        // SAFETY: the stream is alive.
+        Ok(unsafe { driver.cuStreamSynchronize(own.raw()) }?)
     }
 
     /// How many values it has.
@@ -179,7 +191,8 @@ impl<T: Plain> DeviceSlice<'_, T> {
 
 macro_rules! device_memory {
     ($($ty:ty),*) => {$(
-        impl<T: Plain> DeviceMemory for $ty {
+        // SAFETY: the range is that of a buffer, which lives at least as long.
+        unsafe impl<T: Plain> DeviceMemory for $ty {
             #[inline]
             fn address(&self) -> DevicePointer {
                 self.address

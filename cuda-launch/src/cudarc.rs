@@ -41,11 +41,12 @@ impl Function {
 
 /// cudarc does not say which context a function is in, so it is taken to be the one in use.
 impl AsFunction for CudaFunction {
-    fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>> {
-        // SAFETY: a clone of the function keeps its module alive, and with it its context.
+    unsafe fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>> {
+        // SAFETY: a clone of the function keeps its module alive, and with it its context, which
+        // the caller vouches is this one.
         unsafe {
             Function::from_raw_with_owner(
-                &Context::from_raw(context.as_raw())?,
+                &Context::from_raw_with_owner(context.as_raw(), self.clone())?,
                 self.cu_function().cast(),
                 self.clone(),
             )
@@ -54,6 +55,7 @@ impl AsFunction for CudaFunction {
     }
 }
 
+/// A capture of it must not be ended through cudarc while another thread is adding to it.
 impl AsStream for CudaStream {
     #[inline]
     fn as_stream(&self) -> BorrowedStream<'_> {
@@ -86,13 +88,20 @@ impl From<DriverError> for Error {
 /// The address alone. cudarc gives it only along with a wait, which goes to the memory's own stream.
 #[inline]
 fn address_of<T>(memory: &impl DevicePtr<T>) -> DevicePointer {
+    let on = |stream: &CudaStream| {
+        let (address, record) = memory.device_ptr(stream);
+        std::mem::forget(record);
+        DevicePointer(address)
+    };
     let own = memory.stream();
+    if !own.context().is_managing_stream_synchronization() {
+        return on(own);
+    }
     // cudarc would leave its context current.
-    let _entered =
-        own.context().is_managing_stream_synchronization().then(|| borrowed(own.context()).enter());
-    let (address, record) = memory.device_ptr(own);
-    std::mem::forget(record);
-    DevicePointer(address)
+    let _entered = borrowed(own.context()).enter();
+    // The wait would lose a capture.
+    let is_capturing = matches!(own.as_stream().is_capturing(), Ok(true));
+    on(is_capturing.then(|| own.context().new_stream().ok()).flatten().as_ref().unwrap_or(own))
 }
 
 type Launch<'a> = dyn FnMut(DevicePointer) -> Result<()> + 'a;
@@ -139,7 +148,8 @@ fn launch_between(
 
 macro_rules! device_memory {
     ($ty:ty $(, $write_on:ident)?) => {
-        impl<T> DeviceMemory for $ty {
+        // SAFETY: the address and the length are cudarc's, whose memory lives as long as the borrow.
+        unsafe impl<T> DeviceMemory for $ty {
             #[inline]
             fn address(&self) -> DevicePointer {
                 address_of(self)

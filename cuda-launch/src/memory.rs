@@ -19,7 +19,12 @@ impl std::fmt::Debug for DevicePointer {
 ///
 /// A type that tracks which streams use it overrides [`read_on`](Self::read_on) and
 /// [`write_on`](Self::write_on). They are called once a launch has passed its checks.
-pub trait DeviceMemory {
+///
+/// # Safety
+///
+/// Every method gives the same address, and `byte_len` bytes there are allocated while the value
+/// is borrowed. Safe wrappers of kernels rely on that.
+pub unsafe trait DeviceMemory {
     /// Where it starts.
     fn address(&self) -> DevicePointer;
 

@@ -44,7 +44,8 @@ impl<'a> BorrowedStream<'a> {
     ///
     /// # Safety
     ///
-    /// `raw` is a stream of `context` that lives for `'a`.
+    /// `raw` is a stream of `context` that lives for `'a`. No other library ends a capture of it
+    /// while a call of this crate's is adding to that capture.
     #[inline]
     pub const unsafe fn from_raw(context: BorrowedContext<'a>, raw: sys::CUstream) -> Self {
         Self { raw: Handle(raw), context, may_capture: MayCapture::Own(AtomicBool::new(true)) }

@@ -32,9 +32,12 @@ impl BorrowedContext<'_> {
     ///
     /// Every call but a plain launch goes through this. Handles know their context, and yet the
     /// driver crashes in some calls, such as a graph update, on a thread that has none.
-    #[inline]
     pub(crate) fn enter(self) -> Result<Entered> {
-        let driver = sys::driver()?;
+        self.enter_with(sys::driver()?)
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_with(self, driver: &'static sys::Driver) -> Result<Entered> {
         // SAFETY: the pointer is to a local.
         let current = output(|current| unsafe { driver.cuCtxGetCurrent(current) })?;
         let is_pushed = current != self.as_raw();

@@ -171,9 +171,9 @@ impl Context {
         &self.0.limits
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&self) -> Result<Entered> {
-        self.0.raw.enter()
+        self.0.raw.enter_with(self.0.driver)
     }
 
     /// Destroys a driver object of this context, now or as soon as CUDA calls are allowed.

@@ -137,7 +137,9 @@ impl Facts {
     /// The caller holds the lock. The oldest of the key's set gives way.
     pub(super) fn remember_residency(&self, key: [u64; 3], blocks: u32) {
         let (slots, tag) = self.slots(key);
-        slots.iter().fold(tag | u64::from(blocks).min(COUNT_MASK), |entry, slot| slot.swap(entry, Relaxed));
+        slots
+            .iter()
+            .fold(tag | u64::from(blocks).min(COUNT_MASK), |entry, slot| slot.swap(entry, Relaxed));
     }
 
     #[inline(always)]

@@ -39,13 +39,17 @@ pub trait AsFunction {
     ///
     /// Lend one that you keep if you can. Making one reads its facts from the driver, which takes
     /// about as long as the launch itself.
-    fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>>;
+    ///
+    /// # Safety
+    ///
+    /// If the type does not know which context the kernel is loaded in, `context` is that one.
+    unsafe fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>>;
 
     /// Does what [`Function::launch`] does.
     ///
     /// # Safety
     ///
-    /// As for [`Function::launch`].
+    /// As for [`Function::launch`], and for [`as_function`](Self::as_function) with the stream's context.
     unsafe fn launch(
         &self,
         stream: &(impl AsStream + ?Sized),
@@ -70,10 +74,23 @@ pub trait AsFunction {
 
 impl AsFunction for Function {
     #[inline]
-    fn as_function(&self, _: BorrowedContext<'_>) -> Result<Cow<'_, Function>> {
+    unsafe fn as_function(&self, _: BorrowedContext<'_>) -> Result<Cow<'_, Function>> {
         Ok(Cow::Borrowed(self))
     }
 }
+
+macro_rules! forward_as_function {
+    ($($pointer:ty),*) => {$(
+        impl<T: AsFunction + ?Sized> AsFunction for $pointer {
+            #[inline]
+            unsafe fn as_function(&self, context: BorrowedContext<'_>) -> Result<Cow<'_, Function>> {
+                // SAFETY: the caller's contract.
+                unsafe { (**self).as_function(context) }
+            }
+        }
+    )*};
+}
+forward_as_function!(&T, Box<T>, Arc<T>);
 
 /// Whether a kernel would rather have L1 cache or shared memory. A carveout overrides it.
 #[doc(alias = "CUfunc_cache")]

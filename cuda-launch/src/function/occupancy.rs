@@ -54,7 +54,9 @@ impl Function {
             let cluster = self
                 .cluster_of(config)?
                 .ok_or(Refusal::ClusterMissing { needed_by: "`max_active_clusters`" })?;
-            Ok(Clusters(self.resident_blocks(Ask::Driver, config, Some(cluster))? / cluster.count() as u32))
+            Ok(Clusters(
+                self.resident_blocks(Ask::Driver, config, Some(cluster))? / cluster.count() as u32,
+            ))
         })
     }
 
@@ -77,7 +79,7 @@ impl Function {
             self.check_block(config)?;
             config.attributes.check_into(&self.target(), &mut NativeAttributes::new())?;
             self.check_shared_memory(Ask::Driver, config)?;
-            self.make_room_for_queries(config)?;
+            self.raise_limit_despite_mode(config)?;
             ask(&driver)
         })
     }
@@ -108,7 +110,7 @@ impl Function {
         key: [u64; 3],
     ) -> Result<u32> {
         let (_exclusive, driver) = (exclusive(), self.context().enter()?);
-        self.make_room_for_queries(config)?;
+        self.raise_limit_despite_mode(config)?;
         let measure = || match cluster {
             None => Ok(self.blocks_per_sm(config, &driver)? * self.sm_count()?),
             Some(cluster) => {
@@ -182,8 +184,8 @@ impl Function {
         self.set_for_a_check(driver, id, own.to_raw()).and(answer)
     }
 
-    /// The queries go by the function's limit even where a shared memory mode replaces it.
-    fn make_room_for_queries(&self, config: &LaunchConfig) -> Result<()> {
+    /// Queries and new nodes go by the function's limit even where a shared memory mode replaces it.
+    pub(crate) fn raise_limit_despite_mode(&self, config: &LaunchConfig) -> Result<()> {
         let most = self.opt_in_shared_memory()?.saturating_sub(self.facts().static_shared_memory);
         self.raise_shared_memory_limit(config.dynamic_shared_memory.min(most))
     }

@@ -66,7 +66,8 @@ impl Function {
         self.query(config, |_| {
             let (cluster, all_sms) = (self.cluster_of(config)?, self.sm_count()?.max(1));
             let sms = sms.min(all_sms);
-            let blocks = u64::from(self.resident_blocks(Ask::Driver, config, cluster)?) * u64::from(sms)
+            let blocks = u64::from(self.resident_blocks(Ask::Driver, config, cluster)?)
+                * u64::from(sms)
                 / u64::from(all_sms);
             let units = (blocks / cluster.map_or(1, Dim3::count)) as u32;
             rules::require(units > 0, || Refusal::NothingFits { sms })?;

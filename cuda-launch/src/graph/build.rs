@@ -1,6 +1,6 @@
 //! Adding kernels to a graph without a capture.
 
-use super::{EdgeKind, Graph, Kernel, Locked};
+use super::{EdgeKind, Graph, Kernel, Locked, Recording};
 use crate::arguments::Values;
 use crate::handle::output;
 use crate::{
@@ -18,6 +18,7 @@ impl Graph {
     /// # Safety
     ///
     /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
+    /// A function that does not know its context, such as cudarc's, is of the graph's.
     #[doc(alias = "cuGraphAddKernelNode")]
     pub unsafe fn add_kernel(
         &self,
@@ -28,7 +29,8 @@ impl Graph {
     ) -> Result<Node> {
         let context = self.0.context.as_borrowed();
         let kernel = Kernel {
-            function: function.as_function(context)?.into_owned(),
+            // SAFETY: the caller's contract.
+            function: unsafe { function.as_function(context)? }.into_owned(),
             config: config.detached(),
         };
         let function = &kernel.function;
@@ -36,6 +38,7 @@ impl Graph {
             function.context().as_borrowed().require_same("function", context, "graph")?;
             function.check_arguments(arguments.sizes())?;
             function.check_afresh(config, &mut NativeAttributes::new())?;
+            function.raise_limit_despite_mode(config)?;
             // SAFETY: the caller's contract.
             arguments.with_values(|values, _| unsafe {
                 self.0.lock()?.add_kernel(&kernel, config, values, dependencies)
@@ -116,8 +119,14 @@ impl Locked<'_> {
             self.add_edge(from, node, kind)?;
         }
         let mut attributes: Vec<Attribute> = config.attributes().collect();
-        // A device-updatable node cannot be removed again, so that attribute goes last.
-        attributes.sort_by_key(|attribute| !attribute.info().allows(Scope::Launch));
+        // A large cluster needs its opt-in first. A device-updatable node cannot be removed
+        // again, so that attribute goes last.
+        attributes.sort_by_key(|attribute| {
+            (
+                !attribute.info().allows(Scope::Launch),
+                !matches!(attribute, Attribute::PortableClusterSizeMode(_)),
+            )
+        });
         let mut events = Vec::new();
         for attribute in attributes {
             match attribute {
@@ -134,9 +143,9 @@ impl Locked<'_> {
                 other => self.write_attribute(node, &kernel.function, other)?,
             }
         }
-        self.known
-            .events
-            .extend(events.into_iter().map(|(event, kind)| (event.as_raw().addr(), (node, kind))));
+        for (event, kind) in events {
+            self.known.recordings.push(Recording { event: event.as_raw().addr(), node, kind });
+        }
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use super::capturing::{self, Capturing};
 use crate::handle::output;
 use crate::lock::exclusive;
-use crate::sys::CUstreamCaptureMode;
-use crate::{AsStream, BorrowedStream, Context, Graph, Result, Stream};
+use crate::sys::{CU_STREAM_LEGACY, CUstreamCaptureMode};
+use crate::{AsStream, BorrowedStream, Context, Graph, Refusal, Result, Stream};
 use std::cell::{Cell, RefCell};
 
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
@@ -95,6 +95,13 @@ impl<'a> Capture<'a> {
     /// back when the capture ends.
     pub fn fork(&self, stream: &'a (impl AsStream + ?Sized)) -> Result<()> {
         let stream = stream.as_stream();
+        if stream.raw() <= CU_STREAM_LEGACY || (stream.is_capturing()? && !self.has(&stream)?) {
+            let (operation, remedy) = (
+                "forking to this stream",
+                "use one that is neither the legacy stream nor in another capture",
+            );
+            return Err(Refusal::NotCapturable { operation, remedy }.into());
+        }
         stream.follow(&self.origin)?;
         self.forks.borrow_mut().push(stream);
         Ok(())
@@ -102,7 +109,17 @@ impl<'a> Capture<'a> {
 
     /// Makes the first stream's later work wait for what `stream` has so far.
     pub fn join(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
-        self.origin.follow(&stream.as_stream())
+        let stream = stream.as_stream();
+        if stream.raw() <= CU_STREAM_LEGACY || !stream.is_capturing()? || !self.has(&stream)? {
+            let (operation, remedy) = ("joining a stream from outside it", "`fork` to it first");
+            return Err(Refusal::NotCapturable { operation, remedy }.into());
+        }
+        self.origin.follow(&stream)
+    }
+
+    /// Whether `stream`, which is capturing, is in this capture.
+    fn has(&self, stream: &BorrowedStream) -> Result<bool> {
+        Ok(Some(Capturing::of(stream)?.id) == self.id.get())
     }
 
     /// Has the graph own `value`; see [`Graph::keep_alive`].
@@ -112,13 +129,17 @@ impl<'a> Capture<'a> {
 
     fn end(&self) -> Result<Graph> {
         self.is_open.set(false);
-        let joined = self.forks.take().iter().map(|fork| self.join(fork)).fold(Ok(()), Result::and);
+        // Another library may have ended this capture and begun one, in which our nodes are not.
+        let is_ours = matches!(self.has(&self.origin), Ok(true));
+        let joined =
+            self.forks.take().iter().map(|fork| self.origin.follow(fork)).fold(Ok(()), Result::and);
         let ended = self.origin.enter().and_then(|driver| {
             let _exclusive = exclusive();
             // SAFETY: the stream is alive, and the pointer is to a local.
             output(|graph| unsafe { driver.cuStreamEndCapture(self.origin.as_raw(), graph) })
         });
-        let kernels = self.id.take().map(capturing::unregister).unwrap_or_default();
+        let kernels =
+            self.id.take().map(capturing::unregister).filter(|_| is_ours).unwrap_or_default();
         // SAFETY: the driver has just handed the graph over.
         let graph = unsafe { Graph::with_kernels(self.context, ended?, kernels)? };
         joined.map(|()| graph)

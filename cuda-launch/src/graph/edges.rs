@@ -136,12 +136,18 @@ impl Graph {
     }
 
     /// Makes `node` wait for `event`, as a stream would under capture: it gets the matching edge
-    /// from the kernel whose config, given to [`add_kernel`](Self::add_kernel), last named the event.
+    /// from the last kernel whose config, given to [`add_kernel`](Self::add_kernel), names the event.
+    /// If its own config does too, the edge is from the one before it.
     pub fn add_wait(&self, node: Node, event: &(impl AsEvent + ?Sized)) -> Result<()> {
         let address = event.as_event().as_raw().addr();
         let mut graph = self.0.lock()?;
-        let (from, kind) = *graph.known.events.get(&address).ok_or(Refusal::EventNotInGraph)?;
-        graph.add_edge(from, node, kind)
+        let recordings =
+            graph.known.recordings.iter().filter(|recording| recording.event == address);
+        let producer = *recordings
+            .take_while(|recording| recording.node != node)
+            .last()
+            .ok_or(Refusal::EventNotInGraph)?;
+        graph.add_edge(producer.node, node, producer.kind)
     }
 }
 

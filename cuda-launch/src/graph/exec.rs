@@ -1,18 +1,18 @@
 //! Instantiated graphs.
 
-use super::{Graph, Kernel, Source};
+use super::{Graph, Kernel, Known, Source};
 use crate::arguments::Values;
+use crate::context::Entered;
 use crate::handle::{Handle, output};
 use crate::lock::lock;
 use crate::sys::{self, CUgraphInstantiate_flags, CUresult};
-use crate::{
-    AsStream, BorrowedStream, Dim3, Error, KernelArgs, NativeAttributes, Node, Refusal, Result,
-};
+use crate::{AsStream, BorrowedStream, Dim3, KernelArgs, NativeAttributes, Node, Refusal, Result};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, MutexGuard};
 
 /// Options for [`Graph::instantiate_with`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,8 @@ impl GraphExec {
     /// # Safety
     ///
     /// What [`Function::launch`](crate::Function::launch) asks holds now for each of its kernels:
-    /// above all, the memory that they use is still alive.
+    /// above all, the memory that they use is still alive. So is whatever its other nodes use,
+    /// such as the host memory of a copy that another library captured, and nothing else is using it.
     #[doc(alias = "cuGraphLaunch")]
     pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
         let stream = stream.as_stream();
@@ -133,23 +134,22 @@ impl GraphExec {
     ///
     /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
     #[doc(alias = "cuGraphExecKernelNodeSetParams")]
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn set_arguments(
         &mut self,
         node: Node,
         mut arguments: impl KernelArgs,
     ) -> Result<()> {
         let Instance { kernel, arguments: kept } = instance(&mut self.nodes, &self.source, node)?;
-        kernel.function.named(|| {
-            kernel.function.check_arguments(arguments.sizes())?;
-            arguments.with_values(|values, sizes| {
-                // SAFETY: the caller vouches for the arguments, which have these sizes.
-                unsafe {
-                    update(self.raw, &self.source, node, &kernel.parameters(values))?;
-                    keep(kept.get_or_insert_default(), values, sizes);
-                }
-                Ok(())
-            })
+        kernel.function.named(|| kernel.function.check_arguments(arguments.sizes()))?;
+        // SAFETY: the caller vouches for the arguments, which have these sizes.
+        arguments.with_values(|values, sizes| unsafe {
+            {
+                let (_source, driver) = (hold(&self.source), self.source.context.enter()?);
+                update(&driver, self.raw, node, kernel, &kernel.parameters(values))?;
+            }
+            keep(kept.get_or_insert_default(), values, sizes);
+            Ok(())
         })
     }
 
@@ -160,7 +160,7 @@ impl GraphExec {
             Kernel { config: kernel.config.grid(grid), function: kernel.function.clone() };
         changed.function.named(|| {
             changed.function.check_afresh(&changed.config, &mut NativeAttributes::new())?;
-            let mut values = Vec::new();
+            let (source, mut values) = (self.source.lock()?, Vec::new());
             let launch = match arguments {
                 Some((bytes, sizes)) => {
                     sizes.iter().fold(bytes.as_mut_ptr(), |start, size| {
@@ -170,7 +170,7 @@ impl GraphExec {
                     changed.parameters(&mut values)
                 }
                 None => {
-                    let source = self.source.lock()?.parameters(node)?;
+                    let source = source.parameters(node)?;
                     sys::CUDA_KERNEL_NODE_PARAMS {
                         kernelParams: source.kernelParams,
                         extra: source.extra,
@@ -179,7 +179,7 @@ impl GraphExec {
                 }
             };
             // SAFETY: the arguments are a copy of the last ones accepted, or the source node's own.
-            unsafe { update(self.raw, &self.source, node, &launch) }
+            unsafe { update(&source.driver, self.raw, node, &changed, &launch) }
         })?;
         *kernel = changed;
         Ok(())
@@ -204,21 +204,34 @@ fn instance<'a>(
     }
 }
 
+/// Keeps other threads off the source graph. With its `Graph` gone there are none to keep off.
+#[inline(always)]
+fn hold(source: &Arc<Source>) -> Option<MutexGuard<'_, Known>> {
+    if Arc::strong_count(source) == 1 {
+        // Sees the changes that the other owners made before they let go.
+        fence(Ordering::Acquire);
+        return None;
+    }
+    Some(lock(&source.known))
+}
+
 /// # Safety
 ///
-/// `node` is a kernel of `source`, of which `raw` is an instance, and `launch` has its arguments.
+/// `node` is a kernel of the graph that `raw` is an instance of, which the driver reads and so no
+/// other thread is using. `launch` has the node's arguments.
 #[inline(always)]
 unsafe fn update(
+    driver: &Entered,
     raw: Handle<sys::CUgraphExec_st>,
-    source: &Source,
     node: Node,
+    kernel: &Kernel,
     launch: &sys::CUDA_KERNEL_NODE_PARAMS,
 ) -> Result<()> {
-    // The driver reads the source's node.
-    let (_source, driver) = (lock(&source.known), source.context.enter()?);
     // SAFETY: the caller's contract.
-    unsafe { driver.cuGraphExecKernelNodeSetParams_v2(raw.get(), node.as_raw(), launch) }
-        .map_err(Error::from)
+    match unsafe { driver.cuGraphExecKernelNodeSetParams_v2(raw.get(), node.as_raw(), launch) } {
+        Ok(()) => Ok(()),
+        Err(cause) => kernel.function.named(|| Err(cause.into())),
+    }
 }
 
 /// # Safety
@@ -230,9 +243,9 @@ unsafe fn keep(
     values: &Values,
     sizes: &[usize],
 ) {
-    bytes.resize(sizes.iter().sum(), MaybeUninit::uninit());
-    kept_sizes.clear();
-    kept_sizes.extend_from_slice(sizes);
+    if kept_sizes != sizes {
+        (*bytes, *kept_sizes) = (vec![MaybeUninit::uninit(); sizes.iter().sum()], sizes.to_vec());
+    }
     let mut next = bytes.as_mut_ptr();
     for (value, size) in values.iter().zip(sizes) {
         // SAFETY: the caller's contract, and `bytes` has room for all of `sizes`.

@@ -27,8 +27,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 /// A graph of work, from [`Stream::capture`](crate::Stream::capture) or built node by node.
 /// [`instantiate`](Self::instantiate) it to run it.
 ///
-/// It keeps the modules that it launches loaded. It does not own the memory that they use, unless
-/// that is given to [`keep_alive`](Self::keep_alive).
+/// It keeps the modules of this crate's launches loaded. It owns neither the memory that they use
+/// nor the module of a kernel that another library launched into it, unless those are given to
+/// [`keep_alive`](Self::keep_alive).
 #[doc(alias = "CUgraph")]
 pub struct Graph(Arc<Source>);
 
@@ -43,8 +44,16 @@ struct Source {
 #[derive(Default)]
 struct Known {
     kernels: BTreeMap<Node, Kernel>,
-    /// The kernel that last named each event, by the event's address, and the edge that it gives.
-    events: BTreeMap<usize, (Node, EdgeKind)>,
+    /// In the order in which their kernels were added.
+    recordings: Vec<Recording>,
+}
+
+/// An added kernel whose config names an event, and the edge that waiting for it gives.
+#[derive(Clone, Copy)]
+struct Recording {
+    event: usize,
+    node: Node,
+    kind: EdgeKind,
 }
 
 /// What a kernel node launches, so that a change to it can be checked like a launch.
@@ -109,7 +118,8 @@ impl Graph {
     ///
     /// # Safety
     ///
-    /// `raw` is a graph that nobody else uses or destroys. The modules of its kernels outlive it.
+    /// `raw` is a graph that nobody else uses or destroys. The modules of its kernels outlive it,
+    /// its clones and its instances.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUgraph) -> Result<Self> {
         // SAFETY: the caller's contract.
         unsafe { Self::with_kernels(context, raw, BTreeMap::new()) }
@@ -173,13 +183,13 @@ impl Graph {
             .iter()
             .map(|(node, kernel)| Ok((find(node)?, kernel.clone())))
             .collect::<Result<_>>()?;
-        let events = graph
+        let recordings = graph
             .known
-            .events
+            .recordings
             .iter()
-            .map(|(event, (node, kind))| Ok((*event, (find(node)?, *kind))))
+            .map(|recording| Ok(Recording { node: find(&recording.node)?, ..*recording }))
             .collect::<Result<_>>()?;
-        *lock(&copy.0.known) = Known { kernels, events };
+        *lock(&copy.0.known) = Known { kernels, recordings };
         Ok(copy)
     }
 

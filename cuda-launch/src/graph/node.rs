@@ -92,7 +92,8 @@ impl Locked<'_> {
         }
         rules::require(self.kind(node)? == NodeKind::Kernel, || Refusal::NotAKernelNode)?;
         let (launch, context) = (self.parameters(node)?, &self.source.context);
-        // SAFETY: whoever put the kernel into the graph vouched that it lives as long.
+        // SAFETY: a launch is unsafe in any library, and whoever made this one into a graph
+        // answers for its module. The function never leaves the graph and its instances.
         let function = unsafe {
             if launch.func.is_null() {
                 Function::from_kernel(context, launch.kern)?
@@ -153,9 +154,9 @@ impl Locked<'_> {
 }
 
 impl KernelNode<'_> {
-    /// The kernel that the node launches.
-    pub fn function(&self) -> Result<Function> {
-        Ok(self.graph.0.lock()?.kernel(self.node)?.function)
+    /// The name of the kernel that the node launches.
+    pub fn kernel_name(&self) -> Result<String> {
+        Ok(self.graph.0.lock()?.kernel(self.node)?.function.name().to_owned())
     }
 
     /// Sets an attribute that is not known in advance.

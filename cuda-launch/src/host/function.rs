@@ -85,7 +85,7 @@ impl BorrowedStream<'_> {
             self.borrowed_context().as_raw().addr(),
             Mutex::new(function),
         ))?;
-        // SAFETY: `capturing` keeps the capture from ending, so the node lands in the graph that owns `data`.
+        // SAFETY: our threads cannot end the capture meanwhile and other libraries may not, so the node lands in the graph that owns `data`.
         unsafe { self.host_function_raw(call::<F>, data.cast()) }
     }
 }

@@ -40,7 +40,11 @@ impl Function {
     }
 
     /// Checks against the cached facts, and reads them again before it refuses.
-    pub(super) fn check_trusting_a_pass(&self, config: &LaunchConfig, native: &mut NativeAttributes) -> Result<()> {
+    pub(super) fn check_trusting_a_pass(
+        &self,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+    ) -> Result<()> {
         self.check_asking(config, native).or_else(|_| self.check_afresh(config, native))
     }
 
@@ -80,7 +84,8 @@ impl Function {
             })?;
         }
         if is_cooperative || cluster.is_some() {
-            let (blocks, limit) = (config.grid.count(), self.resident_blocks(ask, config, cluster)?);
+            let (blocks, limit) =
+                (config.grid.count(), self.resident_blocks(ask, config, cluster)?);
             let cluster = cluster.map(|cluster| cluster.count() as u32);
             require(!is_cooperative || blocks <= limit.into(), || Refusal::NotResident {
                 blocks,

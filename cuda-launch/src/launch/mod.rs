@@ -85,7 +85,11 @@ impl Function {
         arguments: &mut dyn Many,
     ) -> Result<Launched> {
         self.named(|| {
-            stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "function")?;
+            stream.borrowed_context().require_same(
+                "stream",
+                self.context().as_borrowed(),
+                "function",
+            )?;
             self.check_arguments(arguments.sizes())?;
             let driver = stream.enter()?;
             if stream.capture_status(&driver)? {

@@ -1,13 +1,18 @@
 //! Pools of streams, and the schedulers that draw on them.
 
 use crate::lock::lock;
+use crate::sys::CUstreamCaptureMode;
 use crate::{Context, Priority, Result, Stream};
 use std::sync::{Arc, Mutex};
 
+/// A GPU has at most this many hardware queues, so more streams would add no overlap.
+const MOST_BUSY: usize = 32;
+
 /// Streams of one context, made as needed and reused. Clones share them.
 ///
-/// Each pipeline in flight has its streams to itself, so the pool grows to the most that were
-/// in flight at once.
+/// A pipeline has its streams to itself while its [`Submission`](crate::Submission) lives. Work that
+/// nobody waits for gets idle streams too, until 32 of one priority are busy; then it queues
+/// behind the oldest. A step that changes its stream's attributes should change them back.
 #[derive(Clone, Debug)]
 pub struct StreamPool(Arc<Shared>);
 
@@ -53,14 +58,29 @@ impl Scheduler {
     pub(super) fn lease(&self) -> Result<Lease> {
         let mut idle = lock(&self.pool.0.idle);
         // A stream stays in a capture after its pipeline is done with it, until the capture ends.
-        let free = idle.iter().position(|(level, stream)| {
-            *level == self.level && matches!(stream.is_capturing(), Ok(false))
-        });
-        let stream = match free {
-            Some(index) => idle.remove(index).1,
+        let usable: Vec<usize> = (0..idle.len())
+            .filter(|&index| {
+                idle[index].0 == self.level && matches!(idle[index].1.is_capturing(), Ok(false))
+            })
+            .collect();
+        let finished = usable.iter().find(|&&index| is_finished(&idle[index].1));
+        let stream = match finished.or(usable.first().filter(|_| usable.len() >= MOST_BUSY)) {
+            Some(&index) => idle.remove(index).1,
             None => Arc::new(self.context().stream_with_priority(self.level)?),
         };
         Ok(Lease { scheduler: self.clone(), stream })
+    }
+}
+
+/// Asks in the relaxed mode, since in the others a query loses any capture in progress.
+fn is_finished(stream: &Stream) -> bool {
+    let (driver, mut mode) =
+        (stream.context().driver(), CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+    // SAFETY: the pointer is to a local.
+    let mut exchange = || unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) }.is_ok();
+    exchange() && {
+        let is_complete = matches!(stream.is_complete(), Ok(true));
+        exchange() && is_complete
     }
 }
 

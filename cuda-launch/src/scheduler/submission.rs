@@ -98,7 +98,10 @@ impl Future for Submission {
             progress.waker = Some(task.waker().clone());
             return Poll::Pending;
         }
-        let outcome = self.outcome(progress.failure.clone().map_or(Ok(()), Err));
+        let failure = progress.failure.clone();
+        // Letting go of the streams may wait for a callback, which takes this lock.
+        drop(progress);
+        let outcome = self.outcome(failure.map_or(Ok(()), Err));
         self.leases.clear();
         Poll::Ready(outcome)
     }

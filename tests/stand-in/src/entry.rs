@@ -40,7 +40,7 @@ fn attempt(
         return Err(CUresult::CUDA_ERROR_NOT_PERMITTED);
     }
     if let Some((function, passes, code)) = state.failure
-        && function.is_none_or(|function| function == name)
+        && function.map_or(!name.contains("Destroy"), |function| function == name)
     {
         state.failure = passes.checked_sub(1).map(|passes| (function, passes, code));
         if passes == 0 {

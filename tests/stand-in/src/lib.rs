@@ -53,7 +53,8 @@ pub fn fail_next(function: &'static str, code: CUresult) {
     state().failure = Some((Some(function), 0, code));
 }
 
-/// Lets `calls` calls pass and fails the one after with `code`.
+/// Lets `calls` calls pass and fails the one after with `code`. Calls that destroy something are
+/// spared, since their failure is a leak that no caller could prevent.
 pub fn fail_after(calls: usize, code: CUresult) {
     state().failure = Some((None, calls, code));
 }

@@ -10,6 +10,7 @@ driver_tests!(
     a_capture_ends_cleanly_on_an_error_or_a_panic,
     what_would_lose_a_capture_is_refused,
     a_built_node_keeps_its_attributes,
+    one_event_serves_a_whole_chain,
     changes_to_a_node_are_checked,
     a_node_of_another_graph_is_refused,
     a_graph_keeps_its_modules_and_attachments,
@@ -106,7 +107,8 @@ fn what_would_lose_a_capture_is_refused(context: &Context) -> Result<()> {
         DeviceBuffer::<u8>::zeroed(context, 1)?,
     );
     let instance = context.graph()?.instantiate()?;
-    let graph = stream.capture(|_| {
+    let (outside, busy, legacy) = (context.stream()?, context.stream()?, context.legacy_stream());
+    let graph = stream.capture(|capture| {
         // SAFETY: the kernel takes no arguments, and the graph is empty.
         let graph_launch = unsafe {
             kernel.launch(&stream, &LaunchConfig::new(1, 1), ()).and(instance.launch(&stream))
@@ -118,6 +120,10 @@ fn what_would_lose_a_capture_is_refused(context: &Context) -> Result<()> {
             stream.is_complete().map(drop),
             buffer.to_vec(&stream).map(drop),
             stream.capture(|_| Ok(())).map(drop),
+            capture.join(&outside),
+            capture.fork(&legacy),
+            busy.capture(|_| capture.fork(&busy)).map(drop),
+            busy.capture(|_| capture.join(&busy)).map(drop),
         ];
         for attempt in attempts {
             assert!(matches!(refusal(attempt), Refusal::NotCapturable { .. }));
@@ -152,6 +158,22 @@ fn a_built_node_keeps_its_attributes(context: &Context) -> Result<()> {
             Some(attribute)
         );
     }
+    Ok(())
+}
+
+fn one_event_serves_a_whole_chain(context: &Context) -> Result<()> {
+    let (graph, event) = (context.graph()?, context.event()?);
+    let kernel = std::sync::Arc::new(kernels::load(context, "plain"));
+    let config = LaunchConfig::new(1, 1).programmatic_event(&event);
+    // SAFETY: the kernel takes no arguments.
+    let add = || unsafe { graph.add_kernel(&kernel, &config, (), &[]) };
+    let [first, second, third] = [add()?, add()?, add()?];
+    assert_eq!(refusal(graph.add_wait(first, &event)), Refusal::EventNotInGraph);
+    graph.add_wait(second, &event)?;
+    graph.add_wait(third, &event)?;
+    let edge = |from, to| Edge { from, to, kind: EdgeKind::Programmatic };
+    assert_eq!(graph.edges()?, [edge(first, second), edge(second, third)]);
+    assert_eq!(graph.kernel_node(third)?.kernel_name()?, "plain");
     Ok(())
 }
 

@@ -177,7 +177,8 @@ fn a_capture_that_someone_else_began_is_replay_safe(context: &Context) -> Result
 fn memory_that_does_not_call_back_is_an_error(context: &Context) -> Result<()> {
     struct Forgetful;
 
-    impl DeviceMemory for Forgetful {
+    // SAFETY: it has no bytes.
+    unsafe impl DeviceMemory for Forgetful {
         fn address(&self) -> DevicePointer {
             DevicePointer(0)
         }

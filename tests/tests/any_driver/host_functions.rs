@@ -103,6 +103,9 @@ fn a_panic_is_reported_once(context: &Context) -> Result<()> {
     assert_eq!([reported(), reported()], [Some("first".to_owned()), None]);
 
     stream.host_function(|| std::panic::panic_any(PanicsWhenDropped))?;
+    eventually("it has run", || stream.is_complete().unwrap());
+    // An allocation does not take the report.
+    DeviceBuffer::<u8>::zeroed(context, 1).and(DeviceBuffer::from_slice(context, &[1u8]))?;
     assert!(reported().is_some());
 
     let mut replays = 0;

@@ -16,7 +16,9 @@ fn for_each_sample(
     let all = samples::of_launch_attributes(&resources);
     assert_eq!(all.len(), ATTRIBUTES.len());
     for Samples { values, companions, .. } in all {
-        let base = companions.into_iter().try_fold(LaunchConfig::new(8, 32), |config, other| config.attribute(other))?;
+        let base = companions
+            .into_iter()
+            .try_fold(LaunchConfig::new(8, 32), |config, other| config.attribute(other))?;
         values.into_iter().try_for_each(|(value, since)| test(value, since, base))?;
     }
     Ok(())
@@ -28,7 +30,11 @@ fn run(kernel: &Function, value: Attribute, config: &LaunchConfig) -> Result<()>
     // SAFETY: the kernel takes no arguments.
     unsafe {
         let launch = || kernel.launch(&stream, config, ()).map(drop);
-        if value.info().allows(Scope::Launch) { launch() } else { stream.capture(|_| launch())?.instantiate()?.launch(&stream) }
+        if value.info().allows(Scope::Launch) {
+            launch()
+        } else {
+            stream.capture(|_| launch())?.instantiate()?.launch(&stream)
+        }
     }
 }
 
@@ -61,7 +67,11 @@ fn every_value_reaches_the_driver_in_every_scope() {
                 run(&kernel, value, &base.attribute(value)?)?;
                 let id = sys::CUlaunchAttributeID(info.id);
                 let [launch] = &stand_in::take_launches()[..] else { panic!("not one launch") };
-                let native = sys::CUlaunchAttribute { id, value: launch.attribute(id).unwrap(), ..Default::default() };
+                let native = sys::CUlaunchAttribute {
+                    id,
+                    value: launch.attribute(id).unwrap(),
+                    ..Default::default()
+                };
                 // SAFETY: every byte is initialised, and the event is the sample's.
                 assert_eq!(unsafe { Attribute::decode(&native) }?, expected);
             }
@@ -73,7 +83,8 @@ fn every_value_reaches_the_driver_in_every_scope() {
             if info.allows(Scope::Node) && !info.borrows {
                 let graph = context.graph()?;
                 // SAFETY: the kernel takes no arguments.
-                let node = graph.kernel_node(unsafe { graph.add_kernel(&kernel, &base, (), &[])? })?;
+                let node =
+                    graph.kernel_node(unsafe { graph.add_kernel(&kernel, &base, (), &[])? })?;
                 node.set_attribute(value)?;
                 assert_eq!(node.get_attribute(info)?, Some(expected));
             }
@@ -96,13 +107,18 @@ fn refuses_exactly_what_came_after(version: Version) {
                 return outcome;
             }
             let reason = refusal(outcome);
-            let Refusal::DriverTooOld { setting, needs, found, .. } = reason else { panic!("{value}: {reason}") };
+            let Refusal::DriverTooOld { setting, needs, found, .. } = reason else {
+                panic!("{value}: {reason}")
+            };
             // A driver that lacks the attribute itself is told of that first.
             let first_lack = if info.since > version { info.since } else { since };
             assert!(setting.starts_with(info.name), "{reason}");
             assert_eq!((needs, found), (first_lack, version));
             let message = reason.to_string();
-            assert!(message.contains(&format!("CUDA {needs}")) && message.contains(&format!("CUDA {found}")));
+            assert!(
+                message.contains(&format!("CUDA {needs}"))
+                    && message.contains(&format!("CUDA {found}"))
+            );
             Ok(())
         })
     });

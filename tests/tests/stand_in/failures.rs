@@ -16,6 +16,7 @@ driver_tests!(
     making_handles,
     awaiting_a_pipeline,
     a_fault_drops_closures_uncalled,
+    a_capture_that_begins_during_a_copy_does_not_swallow_it,
 );
 
 const INJECTED: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
@@ -38,7 +39,10 @@ impl Saboteur {
 
 /// Runs `trial` once for each call that its operation makes, and once more with no failure. Each
 /// time, exactly the closures that it made must be dropped, and every object destroyed.
-fn at_each_step(context: &Context, trial: impl Fn(&mut Saboteur, &DropCounter) -> Result<usize>) -> Result<()> {
+fn at_each_step(
+    context: &Context,
+    trial: impl Fn(&mut Saboteur, &DropCounter) -> Result<usize>,
+) -> Result<()> {
     // The first closure starts threads, whose own calls would take the failure.
     block_on(schedule(&StreamPool::new(context).scheduler(Priority::Lowest)?))?;
     let started = DropCounter::default();
@@ -47,7 +51,8 @@ fn at_each_step(context: &Context, trial: impl Fn(&mut Saboteur, &DropCounter) -
 
     let objects = stand_in::live_objects();
     for calls_to_spare in 0.. {
-        let (mut saboteur, counter) = (Saboteur { calls_to_spare, has_struck: false }, DropCounter::default());
+        let (mut saboteur, counter) =
+            (Saboteur { calls_to_spare, has_struck: false }, DropCounter::default());
         let closures = trial(&mut saboteur, &counter)?;
         eventually(&format!("all is freed after call {calls_to_spare} failed"), || {
             (counter.drops(), stand_in::live_objects()) == (closures, objects)
@@ -75,7 +80,10 @@ fn capturing_a_closure(context: &Context) -> Result<()> {
     at_each_step(context, |saboteur, counter| {
         let mut nodes = 0;
         let graph = stream.capture(|_| {
-            nodes = saboteur.run(|| stream.host_function(counter.closure(vec![0u8; 64]))).iter().count();
+            nodes = saboteur
+                .run(|| stream.host_function(counter.closure(vec![0u8; 64])))
+                .iter()
+                .count();
             Ok(())
         })?;
         assert_eq!(graph.nodes()?.len(), nodes);
@@ -100,8 +108,12 @@ fn giving_a_graph_a_value(context: &Context) -> Result<()> {
 
 fn adding_a_kernel(context: &Context) -> Result<()> {
     at_each_step(context, |saboteur, _| {
-        let (kernel, graph, plain) = (kernels::load(context, "plain"), context.graph()?, LaunchConfig::new(2, 32));
-        let config = plain.cluster_dimension(2).priority(Priority::Highest).programmatic_stream_serialization(true);
+        let (kernel, graph, plain) =
+            (kernels::load(context, "plain"), context.graph()?, LaunchConfig::new(2, 32));
+        let config = plain
+            .cluster_dimension(2)
+            .priority(Priority::Highest)
+            .programmatic_stream_serialization(true);
         // SAFETY: the kernel takes no arguments.
         let add = |config, after: &[Node]| unsafe { graph.add_kernel(&kernel, config, (), after) };
         let first = add(&plain, &[])?;
@@ -162,5 +174,21 @@ fn a_fault_drops_closures_uncalled(context: &Context) -> Result<()> {
     assert_eq!(stream.synchronize().unwrap_err().code(), Some(CUresult::CUDA_ERROR_LAUNCH_FAILED));
     eventually("both are dropped", || counter.drops() == 2);
     assert_eq!(counter.calls(), 0);
+    Ok(())
+}
+
+fn a_capture_that_begins_during_a_copy_does_not_swallow_it(context: &Context) -> Result<()> {
+    let (stream, buffer) = (context.stream()?, DeviceBuffer::from_slice(context, &[7u8])?);
+    let (driver, raw, mut graph) = (sys::driver()?, stream.as_raw().addr(), std::ptr::null_mut());
+    // SAFETY: the stream outlives the copy, and the graph is handed over once.
+    unsafe {
+        stand_in::before_next("cuMemcpyDtoHAsync_v2", move || {
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+            driver.cuStreamBeginCapture_v2(std::ptr::without_provenance_mut(raw), mode).unwrap();
+        });
+        assert_eq!(buffer.to_vec(&stream)?, [7]);
+        driver.cuStreamEndCapture(stream.as_raw(), &mut graph)?;
+        assert_eq!(Graph::from_raw(context, graph)?.nodes()?, []);
+    }
     Ok(())
 }

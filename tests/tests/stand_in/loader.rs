@@ -12,7 +12,9 @@ use std::ffi::CStr;
 fn a_missing_library_is_one_line_that_says_what_to_do() {
     // SAFETY: there is no such library.
     let error = unsafe { Driver::open("no-such-cuda-driver") }.unwrap_err();
-    assert!(matches!(&error, LoadError::NoDriver { library, .. } if library == "no-such-cuda-driver"));
+    assert!(
+        matches!(&error, LoadError::NoDriver { library, .. } if library == "no-such-cuda-driver")
+    );
     let message = error.to_string();
     assert!(message.contains("install the NVIDIA driver") && !message.contains('\n'), "{message}");
 }
@@ -33,8 +35,14 @@ fn a_driver_loads_from_a_shared_library() {
 fn a_driver_that_cannot_serve_says_why_and_can_be_tried_again() {
     in_own_process(|| {
         let old = Version::new(11, 8);
-        assert_eq!(stand_in::install(Machine { version: old, ..Machine::default() }), Err(LoadError::TooOld(old)));
-        assert_eq!(stand_in::install(Machine { devices: 0, ..Machine::default() }), Err(LoadError::NoDevice));
+        assert_eq!(
+            stand_in::install(Machine { version: old, ..Machine::default() }),
+            Err(LoadError::TooOld(old))
+        );
+        assert_eq!(
+            stand_in::install(Machine { devices: 0, ..Machine::default() }),
+            Err(LoadError::NoDevice)
+        );
         stand_in::fail_next("cuInit", CUresult::CUDA_ERROR_STUB_LIBRARY);
         let stub = stand_in::install(Machine::default()).unwrap_err();
         assert!(stub.to_string().contains("`stubs` folder"), "{stub}");
@@ -44,19 +52,27 @@ fn a_driver_that_cannot_serve_says_why_and_can_be_tried_again() {
 
         stand_in::install(Machine::default()).unwrap();
         assert!(Context::primary(0).is_ok());
-        assert!(matches!(Context::primary(1).unwrap_err().refusal(), Some(Refusal::OutOfRange { max: 0, .. })));
+        assert!(matches!(
+            Context::primary(1).unwrap_err().refusal(),
+            Some(Refusal::OutOfRange { max: 0, .. })
+        ));
     });
 }
 
 #[test]
 fn a_missing_symbol_fails_only_the_call_that_needs_it() {
     in_own_process(|| {
-        let find = |symbol: &CStr| if symbol == c"cuEventCreate" { std::ptr::null() } else { stand_in::find(symbol) };
+        let find = |symbol: &CStr| {
+            if symbol == c"cuEventCreate" { std::ptr::null() } else { stand_in::find(symbol) }
+        };
         // SAFETY: the stand-in has the driver's signatures.
         unsafe { Driver::from_symbols(find) }.unwrap().install().unwrap();
         let context = Context::primary(0).unwrap();
         let error = context.event().unwrap_err();
-        assert!(matches!(error, Error::Driver { cause: CallError::Missing { function: "cuEventCreate", .. }, .. }));
+        assert!(matches!(
+            error,
+            Error::Driver { cause: CallError::Missing { function: "cuEventCreate", .. }, .. }
+        ));
         assert!(context.stream().is_ok());
     });
 }

@@ -19,7 +19,13 @@ fn arguments_go_unchecked_where_the_driver_has_no_parameter_table() {
         let (fill, stream) = (kernels::load(context, "fill"), context.stream()?);
         assert_eq!(fill.parameter_sizes(), None);
         // SAFETY: the driver reads the three arguments that the kernel takes, and nothing runs.
-        unsafe { fill.launch(&stream, &LaunchConfig::new(1, 1), (DevicePointer(0), 7u32, 0u32, "surplus".len()))? };
+        unsafe {
+            fill.launch(
+                &stream,
+                &LaunchConfig::new(1, 1),
+                (DevicePointer(0), 7u32, 0u32, "surplus".len()),
+            )?
+        };
         assert_eq!(stand_in::take_launches()[0].arguments[1], 7u32.to_ne_bytes());
         Ok(())
     });
@@ -28,7 +34,8 @@ fn arguments_go_unchecked_where_the_driver_has_no_parameter_table() {
 #[test]
 fn the_oldest_driver_captures_and_says_what_it_lacks_for_typed_edges() {
     crate::on(oldest_driver(), |context| {
-        let (kernel, stream, counter) = (kernels::load(context, "plain"), context.stream()?, DropCounter::default());
+        let (kernel, stream, counter) =
+            (kernels::load(context, "plain"), context.stream()?, DropCounter::default());
         let (config, mut nodes) = (LaunchConfig::new(1, 1), Vec::new());
         let graph = stream.capture(|_| {
             for _ in 0..3 {
@@ -52,8 +59,12 @@ fn the_oldest_driver_captures_and_says_what_it_lacks_for_typed_edges() {
 #[test]
 fn large_clusters_have_an_opt_in_on_the_oldest_driver() {
     crate::on(oldest_driver(), |context| {
-        let (kernel, config) = (kernels::load(context, "plain"), LaunchConfig::new(16, 32).cluster_dimension(16));
-        assert_eq!(refusal(kernel.check(&config)), Refusal::ClusterTooLarge { blocks: 16, limit: 8, opted_in: false });
+        let (kernel, config) =
+            (kernels::load(context, "plain"), LaunchConfig::new(16, 32).cluster_dimension(16));
+        assert_eq!(
+            refusal(kernel.check(&config)),
+            Refusal::ClusterTooLarge { blocks: 16, limit: 8, opted_in: false }
+        );
         kernel.set_non_portable_cluster_size_allowed(true)?;
         kernel.check(&config)
     });
@@ -63,9 +74,13 @@ fn large_clusters_have_an_opt_in_on_the_oldest_driver() {
 fn adapting_to_an_old_driver_drops_only_hints() {
     crate::on(oldest_driver(), |context| {
         let (kernel, event) = (kernels::load(context, "plain"), context.event()?);
-        let kept = LaunchConfig::new(2, 32).cluster_dimension(2).programmatic_stream_serialization(true);
+        let kept =
+            LaunchConfig::new(2, 32).cluster_dimension(2).programmatic_stream_serialization(true);
         let adapted = kernel.adapt(&kept.shared_memory_carveout(50))?;
-        assert_eq!((adapted.config, dropped_names(&adapted)), (kept, vec!["shared_memory_carveout"]));
+        assert_eq!(
+            (adapted.config, dropped_names(&adapted)),
+            (kept, vec!["shared_memory_carveout"])
+        );
         assert!(matches!(
             refusal(kernel.adapt(&kept.launch_completion_event(&event))),
             Refusal::DriverTooOld { setting: "launch_completion_event", .. }
@@ -83,7 +98,10 @@ fn an_old_gpu_refuses_clusters_and_can_do_without_pdl() {
         let pdl = plain.programmatic_stream_serialization(true);
         assert_eq!(refusal(kernel.check(&pdl)), too_old("programmatic_stream_serialization"));
         let adapted = kernel.adapt(&pdl)?;
-        assert_eq!((adapted.config, dropped_names(&adapted)), (plain, vec!["programmatic_stream_serialization"]));
+        assert_eq!(
+            (adapted.config, dropped_names(&adapted)),
+            (plain, vec!["programmatic_stream_serialization"])
+        );
         assert_eq!(refusal(kernel.adapt(&pdl.cluster_dimension(2))), too_old("cluster_dimension"));
         Ok(())
     });

@@ -8,14 +8,23 @@ use cuda_launch_tests::{block_on, kernels, refusal};
 use pretty_assertions::assert_eq;
 use std::task::{Poll, Waker};
 
-driver_tests!(only_unequal_schedulers_synchronize, a_future_is_pending_until_the_work_is_done, a_fault_ends_the_wait);
+driver_tests!(
+    only_unequal_schedulers_synchronize,
+    a_future_is_pending_until_the_work_is_done,
+    a_fault_ends_the_wait,
+    work_that_nobody_waits_for_shares_no_stream_until_there_are_many
+);
 
 const HAND_OVER: [&str; 2] = ["cuEventRecord", "cuStreamWaitEvent"];
 
 /// The calls that order work or block the host, among those that queuing `pipeline` makes.
 fn ordering_calls(pipeline: Pipeline) -> Result<Vec<&'static str>> {
     let mut calls = calls_of(|| Ok(pipeline.submit()))?;
-    calls.retain(|call| ["Record", "Wait", "Synchronize", "Callback", "HostFunc"].iter().any(|kind| call.contains(kind)));
+    calls.retain(|call| {
+        ["Record", "Wait", "Synchronize", "Callback", "HostFunc"]
+            .iter()
+            .any(|kind| call.contains(kind))
+    });
     Ok(calls)
 }
 
@@ -45,6 +54,25 @@ fn a_future_is_pending_until_the_work_is_done(context: &Context) -> Result<()> {
     Ok(())
 }
 
+fn work_that_nobody_waits_for_shares_no_stream_until_there_are_many(
+    context: &Context,
+) -> Result<()> {
+    let (scheduler, origin, mut seen) = (lowest(context)?, context.stream()?, Vec::new());
+    stand_in::pause();
+    for _ in 0..40 {
+        schedule(&scheduler)
+            .then(|stream| {
+                seen.push(stream.as_raw());
+                Ok(())
+            })
+            .enqueue_on(&origin)?;
+    }
+    stand_in::resume();
+    assert_eq!(std::collections::BTreeSet::from_iter(&seen[..32]).len(), 32);
+    assert_eq!(seen[32..], seen[..8]);
+    Ok(())
+}
+
 fn a_fault_ends_the_wait(context: &Context) -> Result<()> {
     let (scheduler, fault) = (lowest(context)?, CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
     stand_in::fault(fault);
@@ -57,18 +85,29 @@ fn a_fault_ends_the_wait(context: &Context) -> Result<()> {
 fn a_pipeline_moves_between_devices_by_an_event() {
     crate::on(Machine { devices: 2, ..Machine::default() }, |first| {
         let second = &Context::primary(1)?;
-        let ([here, there], config) = ([first, second].map(|context| kernels::load(context, "plain")), LaunchConfig::new(1, 1));
+        let ([here, there], config) = (
+            [first, second].map(|context| kernels::load(context, "plain")),
+            LaunchConfig::new(1, 1),
+        );
         // SAFETY: the kernel takes no arguments.
-        let launch = |kernel: &Function, stream: &Stream| unsafe { kernel.launch(stream, &config, ()) };
+        let launch =
+            |kernel: &Function, stream: &Stream| unsafe { kernel.launch(stream, &config, ()) };
         let (source, destination) = (lowest(first)?, lowest(second)?);
         let pipeline = |last| {
-            schedule(&source).then(|stream| launch(&here, stream)).continues_on(&destination).then(move |stream| launch(last, stream))
+            schedule(&source)
+                .then(|stream| launch(&here, stream))
+                .continues_on(&destination)
+                .then(move |stream| launch(last, stream))
         };
         assert_eq!(ordering_calls(pipeline(&there))?, HAND_OVER);
-        let functions: Vec<_> = stand_in::take_launches().iter().map(|launch| launch.function).collect();
+        let functions: Vec<_> =
+            stand_in::take_launches().iter().map(|launch| launch.function).collect();
         assert_eq!(functions, [&here, &there].map(|kernel| kernel.as_raw().addr()));
         block_on(pipeline(&there))?;
-        assert_eq!(refusal(pipeline(&here).wait()), Refusal::ContextMismatch { what: "stream", other: "function" });
+        assert_eq!(
+            refusal(pipeline(&here).wait()),
+            Refusal::ContextMismatch { what: "stream", other: "function" }
+        );
         Ok(())
     });
 }

@@ -11,7 +11,13 @@ use std::cell::Cell;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-driver_tests!(allocates_nothing, takes_no_lock, makes_only_the_listed_calls, a_refused_launch_queues_nothing);
+driver_tests!(
+    allocates_nothing,
+    takes_no_lock,
+    makes_only_the_listed_calls,
+    many_configs_stay_warm_together,
+    a_refused_launch_queues_nothing
+);
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -51,7 +57,11 @@ struct Work {
 impl Work {
     /// Each config has been launched once.
     fn warm(context: &Context) -> Result<Self> {
-        let work = Self { fill: kernels::load(context, "fill"), values: DeviceBuffer::zeroed(context, 1)?, event: context.event()? };
+        let work = Self {
+            fill: kernels::load(context, "fill"),
+            values: DeviceBuffer::zeroed(context, 1)?,
+            event: context.event()?,
+        };
         work.launch_each(&context.stream()?)?;
         Ok(work)
     }
@@ -62,8 +72,14 @@ impl Work {
             plain,
             plain.dynamic_shared_memory(100 << 10),
             plain.cooperative(true),
-            plain.priority(Priority::Highest).programmatic_stream_serialization(true).cluster_dimension(2).shared_memory_carveout(50),
-            plain.programmatic_event(&self.event).access_policy_window(AccessPolicyWindow::over(&self.values)),
+            plain
+                .priority(Priority::Highest)
+                .programmatic_stream_serialization(true)
+                .cluster_dimension(2)
+                .shared_memory_carveout(50),
+            plain
+                .programmatic_event(&self.event)
+                .access_policy_window(AccessPolicyWindow::over(&self.values)),
         ]
     }
 
@@ -84,14 +100,16 @@ fn allocates_nothing(context: &Context) -> Result<()> {
 
     assert_ne!(allocations_of(|| Ok(_ = list.push(&work.values).push(7u32).push(1u32)))?, 0);
     // SAFETY: as in `Work::launch`.
-    let launch_list = || unsafe { work.fill.launch(&stream, &work.configs()[0], &mut list).map(drop) };
+    let launch_list =
+        || unsafe { work.fill.launch(&stream, &work.configs()[0], &mut list).map(drop) };
     assert_eq!(allocations_of(launch_list)?, 0);
     Ok(())
 }
 
 fn takes_no_lock(context: &Context) -> Result<()> {
     let (work, stream) = (&Work::warm(context)?, &context.stream()?);
-    let ((holding, is_held), (release, is_released), (done, finished)) = (channel(), channel::<()>(), channel());
+    let ((holding, is_held), (release, is_released), (done, finished)) =
+        (channel(), channel::<()>(), channel());
     // Stops a change to the function midway, with the library's lock held.
     stand_in::before_next("cuFuncSetCacheConfig", move || {
         holding.send(()).unwrap();
@@ -101,7 +119,8 @@ fn takes_no_lock(context: &Context) -> Result<()> {
         scope.spawn(|| work.fill.set_cache_preference(CachePreference::L1).unwrap());
         is_held.recv().unwrap();
         scope.spawn(move || {
-            let warm = work.launch_each(stream).and_then(|()| work.launch_each(&context.legacy_stream()));
+            let warm =
+                work.launch_each(stream).and_then(|()| work.launch_each(&context.legacy_stream()));
             done.send(warm).unwrap();
             let _ = done.send(work.launch(stream, &LaunchConfig::new(4, 64).cluster_dimension(4)));
         });
@@ -118,7 +137,13 @@ fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
     // SAFETY: the stream outlives the borrow.
     let borrowed = unsafe { BorrowedStream::from_raw(context.as_borrowed(), exposed.as_raw()) };
     let asks_first = &["cuStreamIsCapturing", "cuLaunchKernelEx"][..];
-    let enters = &["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuStreamIsCapturing", "cuLaunchKernelEx", "cuCtxPopCurrent_v2"][..];
+    let enters = &[
+        "cuCtxGetCurrent",
+        "cuCtxPushCurrent_v2",
+        "cuStreamIsCapturing",
+        "cuLaunchKernelEx",
+        "cuCtxPopCurrent_v2",
+    ][..];
     let manual = include_str!("../../../docs/performance.md");
     for (stream, expected) in [
         (own.as_stream(), &["cuLaunchKernelEx"][..]),
@@ -133,6 +158,18 @@ fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
         let row = format!("| `{}` |", expected.join("`, `").replace("_v2", ""));
         assert!(manual.contains(&row), "the manual lacks {row}");
     }
+    Ok(())
+}
+
+fn many_configs_stay_warm_together(context: &Context) -> Result<()> {
+    let (work, stream) = (Work::warm(context)?, context.stream()?);
+    let launch_all = || {
+        (1..=16).try_for_each(|warps| {
+            work.launch(&stream, &LaunchConfig::new(4, 32 * warps).cluster_dimension(2))
+        })
+    };
+    launch_all()?;
+    assert_eq!(calls_of(launch_all)?, ["cuLaunchKernelEx"; 16]);
     Ok(())
 }
 

@@ -131,7 +131,8 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     );
 
     threads(work, report)?;
-    update(work, report)
+    update(work, report, true)?;
+    update(work, report, false)
 }
 
 fn plain(work: &Work, report: &mut Report) -> Result<()> {
@@ -217,11 +218,14 @@ fn threads(work: &Work, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn update(work: &Work, report: &mut Report) -> Result<()> {
+fn update(work: &Work, report: &mut Report, keeps_graph: bool) -> Result<()> {
     let (graph, [a, b, sum]) = (work.add.context().graph()?, &work.buffers);
     // SAFETY: see `Work`.
     let node = unsafe { graph.add_kernel(&work.add, &base(), (a, b, sum, LEN), &[])? };
     let mut instance = graph.instantiate()?;
+    // While the graph lives, an update has to lock it.
+    let graph = keeps_graph.then_some(graph);
+    let key = if graph.is_some() { "update_vs_raw" } else { "update_vs_raw_graph_dropped" };
     // The length changes each time, so that the driver has something to do.
     let next = |len: &mut u32| std::mem::replace(len, (*len + 1) % LEN);
     let (raw_instance, mut len) = (instance.as_raw(), 0);
@@ -248,6 +252,6 @@ fn update(work: &Work, report: &mut Report) -> Result<()> {
     };
     // SAFETY: see `Work`.
     let ours = |_: &Stream| unsafe { instance.set_arguments(node, (a, b, sum, next(&mut len))) };
-    report.against_raw("update_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.05);
+    report.against_raw(key, &race(ROUNDS, trio(work, ours, raw))?, 1.05);
     Ok(())
 }
