@@ -1,10 +1,14 @@
 //! What the tests and benchmarks share.
 
+mod allocator;
 pub mod differential;
 pub mod kernels;
+#[cfg(doctest)]
+mod manual;
 pub mod race;
 mod waiting;
 
+pub use allocator::CountingAllocator;
 pub use waiting::{DropCounter, block_on, eventually};
 
 use cuda_launch::{Error, Refusal};

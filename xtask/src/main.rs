@@ -1,10 +1,15 @@
 //! The project's commands. The generator's logic is in `codegen`; this only wires it up.
 
 mod audit;
+mod build_time;
 mod bundle;
+mod consumers;
 mod generate;
 mod kernels;
+mod portability;
+mod program;
 mod shell;
+mod test;
 mod upgrade;
 
 use clap::Parser;
@@ -16,14 +21,6 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Rebuild the checked-in PTX from its CUDA C++; needs no GPU
-    Kernels,
-    /// Write the GPU tests, examples and benchmark to a folder, with a script `run`
-    GpuBundle {
-        /// The folder
-        #[arg(value_name = "DIR")]
-        folder: PathBuf,
-    },
     /// Generate the bindings, typed attributes, their tests and the reference from the spec
     Gen {
         /// Write nothing; show a diff and fail if a file is stale, missing or orphaned
@@ -33,10 +30,24 @@ enum Task {
         #[arg(long, value_name = "FILE")]
         header: Option<PathBuf>,
     },
+    /// Run every test that needs no GPU
+    Test,
     /// Say what a CUDA release changes, move the pin to it, and draft the spec entries
     Upgrade(upgrade::Arguments),
     /// Check the spec's first versions, and the layouts, against every release's header
     Audit,
+    /// Rebuild the checked-in PTX from its CUDA C++; needs no GPU
+    Kernels,
+    /// Write the GPU tests, examples and benchmark to a folder, with a script `run`
+    GpuBundle {
+        /// The folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Compile the published crates with the oldest supported Rust, for every platform
+    Portability,
+    /// Time a clean release build of a program on cuda-launch, and of the same on cudarc
+    BuildTime,
 }
 
 fn main() -> ExitCode {
@@ -61,6 +72,9 @@ fn run(task: Task) -> Result<()> {
             generate::run(&project, check)
         }
         Task::Upgrade(arguments) => upgrade::run(&project, arguments),
+        Task::Test => test::run(&project),
+        Task::Portability => portability::run(&project),
+        Task::BuildTime => build_time::run(&project),
         Task::Audit => audit::run(&project),
     }
 }

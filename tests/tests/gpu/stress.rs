@@ -1,10 +1,13 @@
 //! Eight threads, a million launches, with captures and callbacks among them.
 
 use cuda_launch::*;
-use cuda_launch_tests::{DropCounter, eventually, kernels};
+use cuda_launch_tests::{CountingAllocator, DropCounter, eventually, kernels};
 use pretty_assertions::assert_eq;
 
 driver_tests!(a_million_launches_lose_nothing_and_do_not_grow);
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 const THREADS: usize = 8;
 const ROUNDS: usize = 5;
@@ -50,7 +53,7 @@ fn a_million_launches_lose_nothing_and_do_not_grow(context: &Context) -> Result<
         DeviceBuffer::<u64>::zeroed(context, 1)?,
         DropCounter::default(),
     );
-    let mut resident = Vec::new();
+    let (mut resident, mut heap) = (Vec::with_capacity(ROUNDS), Vec::with_capacity(ROUNDS));
     for round in 1..=ROUNDS {
         std::thread::scope(|scope| {
             (0..THREADS)
@@ -58,10 +61,15 @@ fn a_million_launches_lose_nothing_and_do_not_grow(context: &Context) -> Result<
         });
         eventually("every closure is dropped", || counter.drops() == 2 * round * THREADS * BATCHES);
         resident.push(resident_kibibytes());
+        heap.push(CountingAllocator::live_bytes());
     }
-    println!("resident KiB after each 200,000 launches: {resident:?}");
+    println!(
+        "after each 200,000 launches: resident KiB {resident:?}, bytes on Rust's heap {heap:?}"
+    );
     assert_eq!(total.to_vec(&context.stream()?)?, [1_000_000]);
     assert_eq!(counter.calls(), 3 * ROUNDS * THREADS * BATCHES);
+    // A byte for each batch would show.
+    assert!(heap[ROUNDS - 1] < heap[0] + (ROUNDS - 1) * THREADS * BATCHES);
     // The first rounds fill the driver's pools. After that, 8 bytes a launch would show.
     assert!(resident[ROUNDS - 1] < resident[1] + 4096);
     Ok(())

@@ -97,6 +97,8 @@ fn tracking_is_refused_under_capture(_: &Context) -> Result<()> {
     // SAFETY: these are `fill`'s parameters, and one stream needs no tracking.
     unsafe {
         let graph = context.capture(&stream, |_| {
+            // Reading its address does not lose the capture.
+            assert_ne!(values.address(), DevicePointer(0));
             let reason =
                 refusal(fill.launch(&stream, &LaunchConfig::new(1, 1), (&mut values, 3u32, 1u32)));
             assert!(reason.to_string().contains("disable_event_tracking"));

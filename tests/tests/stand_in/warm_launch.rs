@@ -4,10 +4,8 @@
 use crate::calls_of;
 use cuda_launch::*;
 use cuda_launch_stand_in as stand_in;
-use cuda_launch_tests::{kernels, refusal};
+use cuda_launch_tests::{CountingAllocator, kernels, refusal};
 use pretty_assertions::assert_eq;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
@@ -19,32 +17,12 @@ driver_tests!(
     a_refused_launch_queues_nothing
 );
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it passes every request on unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!stand_in::is_inside_a_call()));
-        // SAFETY: the caller's contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's contract.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn allocations_of(work: impl FnOnce() -> Result<()>) -> Result<usize> {
-    let before = ALLOCATIONS.get();
-    work().map(|()| ALLOCATIONS.get() - before)
+    let before = CountingAllocator::allocations();
+    work().map(|()| CountingAllocator::allocations() - before)
 }
 
 /// A kernel, with a config for each kind of check.
@@ -98,7 +76,13 @@ fn allocates_nothing(context: &Context) -> Result<()> {
     assert_eq!(allocations_of(|| work.launch_each(&stream))?, 0);
     assert_eq!(allocations_of(|| work.launch_each(&context.legacy_stream()))?, 0);
 
-    assert_ne!(allocations_of(|| Ok(_ = list.push(&work.values).push(7u32).push(1u32)))?, 0);
+    assert_ne!(
+        allocations_of(|| {
+            list.push(&work.values).push(7u32).push(1u32);
+            Ok(())
+        })?,
+        0
+    );
     // SAFETY: as in `Work::launch`.
     let launch_list =
         || unsafe { work.fill.launch(&stream, &work.configs()[0], &mut list).map(drop) };

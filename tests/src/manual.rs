@@ -1,0 +1,16 @@
+//! Has rustdoc compile the Rust in the README and the guides.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    checks: "docs/checks.md",
+    cudarc_and_raw_handles: "docs/cudarc-and-raw-handles.md",
+    overlap_and_graphs: "docs/overlap-and-graphs.md",
+    persistent_kernels: "docs/persistent-kernels.md",
+}

@@ -1,0 +1,63 @@
+//! `cargo xtask build-time`: a clean release build of the README's program, against the same
+//! program on cudarc.
+
+use crate::program::{Program, quoted, readme_main};
+use crate::shell;
+use cuda_launch_codegen::{Project, Result};
+use std::time::Instant;
+
+const ROUNDS: usize = 5;
+
+/// The least that cudarc needs for this program.
+const CUDARC: &str = r#"[dependencies]
+cudarc = { version = "*", default-features = false, features = ["std", "driver", "nvrtc", "cuda-13000", "dynamic-loading"] }"#;
+
+/// It follows the README's PTX.
+const CUDARC_MAIN: &str = r#"fn main() -> Result<(), cudarc::driver::DriverError> {
+    let context = CudaContext::new(0)?;
+    let kernel = context.load_module(PTX.into())?.load_function("cluster_size")?;
+    let stream = context.new_stream()?;
+    let mut out = stream.alloc_zeros::<u32>(1)?;
+    unsafe { stream.launch_builder(&kernel).arg(&mut out).launch(LaunchConfig::for_num_elems(2048))? };
+    println!("the kernel ran in clusters of {}", stream.clone_dtoh(&out)?[0]);
+    Ok(())
+}"#;
+
+pub fn run(project: &Project) -> Result<()> {
+    let main = readme_main(project)?;
+    let ptx = main
+        .find("const PTX")
+        .zip(main.find("fn main"))
+        .and_then(|(start, end)| main.get(start..end));
+    let ptx = ptx.ok_or("the README's program has no PTX before its main".to_owned())?;
+    let contenders = [
+        (
+            format!(
+                "[dependencies]\ncuda-launch = {{ path = {} }}",
+                quoted(&project.root.join("cuda-launch"))
+            ),
+            main.clone(),
+        ),
+        (
+            CUDARC.to_owned(),
+            format!(
+                "use cudarc::driver::{{CudaContext, LaunchConfig, PushKernelArg}};\n{ptx}{CUDARC_MAIN}"
+            ),
+        ),
+    ];
+    shell::run(&mut shell::cargo(&project.root, "fetch --locked"))?;
+    let mut seconds = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for ((tables, main), seconds) in contenders.iter().zip(&mut seconds) {
+            let (program, start) = (Program::new(project, tables, main)?, Instant::now());
+            shell::run(&mut program.cargo("build --quiet --offline --release"))?;
+            seconds.push(start.elapsed().as_secs_f64());
+        }
+    }
+    let [ours, theirs] = seconds.map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[ROUNDS / 2]
+    });
+    println!("cuda-launch {ours:.2} s, cudarc {theirs:.2} s: {:.2} times as long", ours / theirs);
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! `cargo xtask test`: every test that needs no GPU.
+
+use crate::consumers;
+use crate::shell::{self, cargo};
+use cuda_launch_codegen::{Project, Result};
+use std::process::Command;
+
+/// The stand-in's tests in which closures and their data change hands.
+const MEMORY_TESTS: [&str; 2] = ["failures::", "host_functions::"];
+
+pub fn run(project: &Project) -> Result<()> {
+    // Some tests run cargo offline, and a package's lock file covers every platform.
+    shell::run(&mut cargo(&project.root, "fetch --locked"))?;
+    // Fetched here, since a build script cannot say what it is waiting for.
+    project.header_path()?;
+    shell::run(&mut cargo(&project.root, "test --workspace --quiet"))?;
+    check_memory(project)?;
+    consumers::check(project)
+}
+
+fn check_memory(project: &Project) -> Result<()> {
+    if Command::new("valgrind").arg("--version").output().is_err() {
+        eprintln!("warning: SKIPPED the memory check; for it, run `sudo apt-get install valgrind`");
+        return Ok(());
+    }
+    let built = shell::build(&mut cargo(&project.root, "test --workspace --quiet --no-run"))?;
+    let tests = built.iter().find(|executable| executable.name == "stand_in");
+    let tests = tests.ok_or("cargo built no test named stand_in".to_owned())?;
+    eprintln!("running {} under valgrind", MEMORY_TESTS.join(" and "));
+    // Each test runs in a child, and the library's threads live until its end.
+    let options = "--quiet --error-exitcode=1 --trace-children=yes --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite";
+    shell::run(
+        Command::new("valgrind")
+            .args(options.split(' '))
+            .arg(&tests.path)
+            .arg("--quiet")
+            .args(MEMORY_TESTS)
+            .env("RUST_BACKTRACE", "0"),
+    )
+}
