@@ -4,8 +4,8 @@ use crate::raw::{self, Peer, THREADS, address, attribute};
 use crate::{Report, Target};
 use cuda_launch::sys::CUlaunchAttributeID as Id;
 use cuda_launch::*;
-use cuda_launch_tests::kernels;
 use cuda_launch_tests::race::{Contender, race, time};
+use cuda_launch_tests::{current_context, kernels};
 use cudarc::driver::PushKernelArg;
 use std::hint::black_box;
 use std::sync::Barrier;
@@ -252,6 +252,13 @@ fn update(work: &Work, report: &mut Report, keeps_graph: bool) -> Result<()> {
     };
     // SAFETY: see `Work`.
     let ours = |_: &Stream| unsafe { instance.set_arguments(node, (a, b, sum, next(&mut len))) };
-    report.against_raw(key, &race(ROUNDS, trio(work, ours, raw))?, 1.05);
+    let mut contenders = trio(work, ours, raw);
+    // What any caller needs that cannot assume a current context.
+    let mut raw = raw;
+    contenders.push(batch("raw and cuCtxGetCurrent", work.streams(), move |stream| {
+        black_box(current_context());
+        raw(stream)
+    }));
+    report.against_raw(key, &race(ROUNDS, contenders)?, 1.05);
     Ok(())
 }
