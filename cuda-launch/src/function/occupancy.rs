@@ -7,8 +7,7 @@ use crate::launch::Ask;
 use crate::lock::exclusive;
 use crate::sys::{self, CUdevice_attribute, CUfunction_attribute, CUresult};
 use crate::{
-    Blocks, Clusters, Dim3, Error, LaunchConfig, NativeAttributes, PortableClusterSizeMode,
-    Refusal, Result,
+    Blocks, Clusters, Dim3, Error, LaunchConfig, PortableClusterSizeMode, Refusal, Result,
 };
 
 impl Function {
@@ -75,13 +74,18 @@ impl Function {
     ) -> Result<T> {
         self.named(|| {
             let (_exclusive, driver) = (exclusive(), self.context().enter()?);
-            self.refresh()?;
-            self.check_block(config)?;
-            config.attributes.check_into(&self.target(), &mut NativeAttributes::new())?;
-            self.check_shared_memory(Ask::Driver, config)?;
-            self.raise_limit_despite_mode(config)?;
+            self.check_apart_from_the_grid(config)?;
             ask(&driver)
         })
+    }
+
+    #[inline(never)]
+    fn check_apart_from_the_grid(&self, config: &LaunchConfig) -> Result<()> {
+        self.refresh()?;
+        self.check_block(config)?;
+        config.attributes().try_for_each(|attribute| attribute.check(&self.target()).map(drop))?;
+        self.check_shared_memory(Ask::Driver, config)?;
+        self.raise_limit_despite_mode(config)
     }
 
     /// How many blocks of `config` are resident at once. A cluster that cannot run is refused.

@@ -94,7 +94,7 @@ impl Locked<'_> {
         };
         self.known.kernels.insert(node, kernel.clone());
         self.connect(node, kernel, config, dependencies).inspect_err(|_| {
-            self.known.kernels.remove(&node);
+            self.known.kernels.remove(node);
             // SAFETY: the node is this graph's, and nobody has been told of it.
             let _ = unsafe { self.driver.cuGraphDestroyNode(node.as_raw()) };
         })?;
@@ -118,17 +118,19 @@ impl Locked<'_> {
             };
             self.add_edge(from, node, kind)?;
         }
-        let mut attributes: Vec<Attribute> = config.attributes().collect();
         // A large cluster needs its opt-in first. A device-updatable node cannot be removed
         // again, so that attribute goes last.
-        attributes.sort_by_key(|attribute| {
-            (
-                !attribute.info().allows(Scope::Launch),
-                !matches!(attribute, Attribute::PortableClusterSizeMode(_)),
-            )
-        });
+        let mut turns = [Vec::new(), Vec::new(), Vec::new()];
+        for attribute in config.attributes() {
+            let turn = match attribute {
+                Attribute::PortableClusterSizeMode(_) => 0,
+                other if other.info().allows(Scope::Launch) => 1,
+                _ => 2,
+            };
+            turns[turn].push(attribute);
+        }
         let mut events = Vec::new();
-        for attribute in attributes {
+        for attribute in turns.concat() {
             match attribute {
                 Attribute::ProgrammaticStreamSerialization(_) => {}
                 Attribute::ProgrammaticEvent(value) if value.trigger_at_block_start => {

@@ -139,7 +139,7 @@ impl<'a> Capture<'a> {
             output(|graph| unsafe { driver.cuStreamEndCapture(self.origin.as_raw(), graph) })
         });
         let kernels =
-            self.id.take().map(capturing::unregister).filter(|_| is_ours).unwrap_or_default();
+            self.id.take().and_then(capturing::unregister).filter(|_| is_ours).unwrap_or_default();
         // SAFETY: the driver has just handed the graph over.
         let graph = unsafe { Graph::with_kernels(self.context, ended?, kernels)? };
         joined.map(|()| graph)

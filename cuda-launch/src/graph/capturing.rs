@@ -1,32 +1,38 @@
 //! Adding to a capture in progress, whoever began it.
 
-use super::Kernel;
 use super::edges::{EdgeKind, require_can_wait};
+use super::{ByNode, Kernel};
 use crate::context::Entered;
 use crate::lock::{Exclusive, exclusive, lock};
 use crate::sys::{self, CUresult, CUstreamCaptureStatus};
 use crate::{BorrowedStream, Context, Error, Function, LaunchConfig, Node, Result, host};
-use std::collections::BTreeMap;
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-type Kernels = BTreeMap<Node, Kernel>;
+/// The captures that this crate began.
+static OURS: Mutex<Vec<Ours>> = Mutex::new(Vec::new());
 
-/// The captures that this crate began, by id, with the kernels launched into each so far.
-static OURS: Mutex<BTreeMap<u64, (Context, Kernels)>> = Mutex::new(BTreeMap::new());
+struct Ours {
+    id: u64,
+    context: Context,
+    launched: ByNode<Kernel>,
+}
 
 pub(crate) fn is_any_capture_in(context: &Context) -> bool {
-    lock(&OURS).values().any(|(other, _)| other == context)
+    lock(&OURS).iter().any(|ours| ours.context == *context)
 }
 
 pub(super) fn register(id: u64, context: &Context) {
-    lock(&OURS).insert(id, (context.clone(), BTreeMap::new()));
+    lock(&OURS).push(Ours { id, context: context.clone(), launched: ByNode::default() });
 }
 
-pub(super) fn unregister(id: u64) -> Kernels {
-    let removed = lock(&OURS).remove(&id);
-    removed.map(|(_, kernels)| kernels).unwrap_or_default()
+pub(super) fn unregister(id: u64) -> Option<ByNode<Kernel>> {
+    let mut all = lock(&OURS);
+    let index = all.iter().position(|ours| ours.id == id)?;
+    let removed = all.swap_remove(index);
+    drop(all);
+    Some(removed.launched)
 }
 
 /// A stream's capture, which this crate will not end while this value lives.
@@ -88,8 +94,9 @@ impl<'a> Capturing<'a> {
     /// The node of the launch just made. The launch stands even if the driver will not say.
     pub(crate) fn note_launch(&self, function: &Function, config: &LaunchConfig) -> Option<Node> {
         let [(node, _)] = self.frontier().ok()?[..] else { return None };
-        if let Some((_, kernels)) = lock(&OURS).get_mut(&self.id) {
-            kernels.insert(node, Kernel { function: function.clone(), config: config.detached() });
+        if let Some(ours) = lock(&OURS).iter_mut().find(|ours| ours.id == self.id) {
+            ours.launched
+                .insert(node, Kernel { function: function.clone(), config: config.detached() });
         }
         Some(node)
     }

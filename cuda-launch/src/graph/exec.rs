@@ -1,6 +1,6 @@
 //! Instantiated graphs.
 
-use super::{Graph, Kernel, Known, Source};
+use super::{ByNode, Graph, Kernel, Known, Source};
 use crate::arguments::Values;
 use crate::context::Entered;
 use crate::handle::{Handle, output};
@@ -8,7 +8,6 @@ use crate::lock::lock;
 use crate::sys::{self, CUgraphInstantiate_flags, CUresult};
 use crate::{AsStream, BorrowedStream, Dim3, KernelArgs, NativeAttributes, Node, Refusal, Result};
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
@@ -45,7 +44,7 @@ pub struct GraphExec {
     raw: Handle<sys::CUgraphExec_st>,
     source: Arc<Source>,
     /// Every node, with its launch once that is known.
-    nodes: BTreeMap<Node, Option<Box<Instance>>>,
+    nodes: ByNode<Option<Instance>>,
     one_thread: PhantomData<Cell<()>>,
 }
 
@@ -71,14 +70,11 @@ impl Graph {
             0
         };
         let graph = self.0.lock()?;
-        let instance = |node| {
-            graph
-                .known
-                .kernels
-                .get(&node)
-                .map(|kernel| Box::new(Instance { kernel: kernel.clone(), arguments: None }))
-        };
-        let nodes = graph.nodes()?.into_iter().map(|node| (node, instance(node))).collect();
+        let mut nodes = ByNode::default();
+        for node in graph.nodes()? {
+            let kernel = graph.known.kernels.get(node).cloned();
+            nodes.insert(node, kernel.map(|kernel| Instance { kernel, arguments: None }));
+        }
         // SAFETY: the graph is ours alone, and the pointer is to a local.
         let raw = output(|raw| unsafe {
             graph.driver.cuGraphInstantiateWithFlags(raw, graph.raw(), flags.into())
@@ -191,17 +187,26 @@ impl GraphExec {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn instance<'a>(
-    nodes: &'a mut BTreeMap<Node, Option<Box<Instance>>>,
+    nodes: &'a mut ByNode<Option<Instance>>,
     source: &Source,
     node: Node,
 ) -> Result<&'a mut Instance> {
-    match nodes.get_mut(&node).ok_or(Refusal::NotInGraph)? {
-        Some(instance) => Ok(instance),
-        unknown => Ok(unknown
-            .insert(Box::new(Instance { kernel: source.lock()?.kernel(node)?, arguments: None }))),
+    match nodes.get_mut(node) {
+        Some(Some(instance)) => Ok(instance),
+        unknown => learn(unknown, source, node),
     }
+}
+
+#[cold]
+fn learn<'a>(
+    slot: Option<&'a mut Option<Instance>>,
+    source: &Source,
+    node: Node,
+) -> Result<&'a mut Instance> {
+    let slot = slot.ok_or(Refusal::NotInGraph)?;
+    Ok(slot.insert(Instance { kernel: source.lock()?.kernel(node)?, arguments: None }))
 }
 
 /// Keeps other threads off the source graph. With its `Graph` gone there are none to keep off.

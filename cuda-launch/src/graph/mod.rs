@@ -1,6 +1,7 @@
 //! Graphs: captured or built, inspected, and instantiated.
 
 mod build;
+mod by_node;
 mod capture;
 mod capturing;
 mod edges;
@@ -19,7 +20,7 @@ use crate::handle::{Handle, output};
 use crate::lock::lock;
 use crate::sys::{self, CUgraphDebugDot_flags, CUresult};
 use crate::{Context, Error, Function, LaunchConfig, Refusal, Result, host};
-use std::collections::BTreeMap;
+use by_node::ByNode;
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -43,7 +44,7 @@ struct Source {
 
 #[derive(Default)]
 struct Known {
-    kernels: BTreeMap<Node, Kernel>,
+    kernels: ByNode<Kernel>,
     /// In the order in which their kernels were added.
     recordings: Vec<Recording>,
 }
@@ -97,7 +98,7 @@ impl Locked<'_> {
     /// A `Node` is only an address, so the driver never sees one that this has not passed.
     fn require_own(&self, node: Node) -> Result<()> {
         rules::require(
-            self.known.kernels.contains_key(&node) || self.nodes()?.contains(&node),
+            self.known.kernels.get(node).is_some() || self.nodes()?.contains(&node),
             || Refusal::NotInGraph,
         )
     }
@@ -122,7 +123,7 @@ impl Graph {
     /// its clones and its instances.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUgraph) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::with_kernels(context, raw, BTreeMap::new()) }
+        unsafe { Self::with_kernels(context, raw, ByNode::default()) }
     }
 
     /// # Safety
@@ -131,7 +132,7 @@ impl Graph {
     unsafe fn with_kernels(
         context: &Context,
         raw: sys::CUgraph,
-        kernels: BTreeMap<Node, Kernel>,
+        kernels: ByNode<Kernel>,
     ) -> Result<Self> {
         rules::not_null("graph", raw)?;
         let known = Mutex::new(Known { kernels, ..Known::default() });
@@ -170,26 +171,21 @@ impl Graph {
                 output(|raw| graph.driver.cuGraphClone(raw, graph.raw()))?,
             )?
         };
-        let find = |node: &Node| {
+        let find = |node: Node| {
             // SAFETY: each known node is of the original, and the pointer is to a local.
             output(|twin| unsafe {
                 graph.driver.cuGraphNodeFindInClone(twin, node.as_raw(), copy.as_raw())
             })
             .map(Node::from_raw)
         };
-        let kernels = graph
-            .known
-            .kernels
-            .iter()
-            .map(|(node, kernel)| Ok((find(node)?, kernel.clone())))
-            .collect::<Result<_>>()?;
-        let recordings = graph
-            .known
-            .recordings
-            .iter()
-            .map(|recording| Ok(Recording { node: find(&recording.node)?, ..*recording }))
-            .collect::<Result<_>>()?;
-        *lock(&copy.0.known) = Known { kernels, recordings };
+        let mut known = Known::default();
+        for (node, kernel) in graph.known.kernels.iter() {
+            known.kernels.insert(find(node)?, kernel.clone());
+        }
+        for recording in &graph.known.recordings {
+            known.recordings.push(Recording { node: find(recording.node)?, ..*recording });
+        }
+        *lock(&copy.0.known) = known;
         Ok(copy)
     }
 

@@ -87,7 +87,7 @@ impl Locked<'_> {
 
     /// What `node` launches. For one that another library added, the driver is asked.
     pub(super) fn kernel(&mut self, node: Node) -> Result<Kernel> {
-        if let Some(kernel) = self.known.kernels.get(&node) {
+        if let Some(kernel) = self.known.kernels.get(node) {
             return Ok(kernel.clone());
         }
         rules::require(self.kind(node)? == NodeKind::Kernel, || Refusal::NotAKernelNode)?;

@@ -5,8 +5,7 @@ use crate::sys::{self, CUstreamCaptureMode};
 use crate::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc::{Sender, channel};
-use std::sync::{Mutex, Once};
+use std::sync::{Condvar, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -24,24 +23,25 @@ static RUNNING_JOBS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Worker {
     name: &'static str,
-    queue: Mutex<Option<Sender<Job>>>,
+    /// It is `None` until the thread runs.
+    queue: Mutex<Option<Vec<Job>>>,
+    has_jobs: Condvar,
 }
 
 impl Worker {
     const fn new(name: &'static str) -> Self {
-        Self { name, queue: Mutex::new(None) }
+        Self { name, queue: Mutex::new(None), has_jobs: Condvar::new() }
     }
 
     /// Starts the thread unless it runs. Call it where a failure can still be reported.
-    pub(crate) fn start(&self) -> Result<()> {
+    pub(crate) fn start(&'static self) -> Result<()> {
         let mut queue = lock(&self.queue);
         if queue.is_none() {
-            let (sender, jobs) = channel();
             std::thread::Builder::new()
                 .name(self.name.to_owned())
-                .spawn(move || work_through(jobs))
+                .spawn(|| work_for(self))
                 .map_err(Error::other)?;
-            *queue = Some(sender);
+            *queue = Some(Vec::new());
             stop_at_exit();
         }
         Ok(())
@@ -49,21 +49,28 @@ impl Worker {
 
     /// Queues `job`. With no thread to take it, it is leaked: it must not be dropped here.
     pub(crate) fn run(&self, job: Job) {
-        match &*lock(&self.queue) {
-            Some(queue) => queue.send(job).unwrap_or_else(std::mem::forget),
+        match &mut *lock(&self.queue) {
+            Some(queue) => queue.push(job),
             None => std::mem::forget(job),
         }
+        self.has_jobs.notify_one();
+    }
+
+    fn next_jobs(&self) -> Vec<Job> {
+        let is_idle = |queue: &mut Option<Vec<Job>>| queue.as_ref().is_none_or(Vec::is_empty);
+        let queue = self.has_jobs.wait_while(lock(&self.queue), is_idle);
+        queue.unwrap_or_else(PoisonError::into_inner).replace(Vec::new()).unwrap_or_default()
     }
 }
 
-fn work_through(jobs: impl IntoIterator<Item = Job>) {
+fn work_for(worker: &Worker) {
     if let Ok(driver) = sys::driver() {
         // Otherwise freeing memory here would break a capture on any other thread.
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the pointer is to a local.
         let _ = unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) };
     }
-    for job in jobs {
+    for job in std::iter::repeat_with(|| worker.next_jobs()).flatten() {
         RUNNING_JOBS.fetch_add(1, SeqCst);
         if IS_EXITING.load(SeqCst) {
             std::mem::forget(job);
