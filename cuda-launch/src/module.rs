@@ -28,7 +28,8 @@ impl Context {
         // The driver guesses the format from the first bytes, and trusts a binary's offsets.
         let text = ptx.trim_end_matches('\0');
         let is_text = |byte: u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-        if text.contains('\0') || !text.bytes().take(4).all(|byte| byte.is_ascii() && is_text(byte))
+        if text.as_bytes().contains(&0)
+            || !text.bytes().take(4).all(|byte| byte.is_ascii() && is_text(byte))
         {
             return Err(Refusal::Invalid {
                 setting: "ptx",

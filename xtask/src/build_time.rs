@@ -6,11 +6,16 @@ use crate::shell;
 use cuda_launch_codegen::{Project, Result};
 use std::time::Instant;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
-/// The least that cudarc needs for this program.
-const CUDARC: &str = r#"[dependencies]
-cudarc = { version = "*", default-features = false, features = ["std", "driver", "nvrtc", "cuda-13000", "dynamic-loading"] }"#;
+/// How a program may depend on cudarc.
+const CUDARC: [(&str, &str); 2] = [
+    ("its default features", r#"features = ["cuda-13000"]"#),
+    (
+        "the fewest features",
+        r#"default-features = false, features = ["std", "driver", "nvrtc", "cuda-13000", "dynamic-loading"]"#,
+    ),
+];
 
 /// It follows the README's PTX.
 const CUDARC_MAIN: &str = r#"fn main() -> Result<(), cudarc::driver::DriverError> {
@@ -30,34 +35,33 @@ pub fn run(project: &Project) -> Result<()> {
         .zip(main.find("fn main"))
         .and_then(|(start, end)| main.get(start..end));
     let ptx = ptx.ok_or("the README's program has no PTX before its main".to_owned())?;
-    let contenders = [
-        (
-            format!(
-                "[dependencies]\ncuda-launch = {{ path = {} }}",
-                quoted(&project.root.join("cuda-launch"))
-            ),
-            main.clone(),
-        ),
-        (
-            CUDARC.to_owned(),
-            format!(
-                "use cudarc::driver::{{CudaContext, LaunchConfig, PushKernelArg}};\n{ptx}{CUDARC_MAIN}"
-            ),
-        ),
-    ];
+    let theirs = format!(
+        "use cudarc::driver::{{CudaContext, LaunchConfig, PushKernelArg}};\n{ptx}{CUDARC_MAIN}"
+    );
+    let [usual, least] =
+        CUDARC.map(|(_, keys)| (format!("cudarc = {{ version = \"*\", {keys} }}"), &theirs));
+    let ours = (
+        format!("cuda-launch = {{ path = {} }}", quoted(&project.root.join("cuda-launch"))),
+        &main,
+    );
+
     shell::run(&mut shell::cargo(&project.root, "fetch --locked"))?;
-    let mut seconds = [Vec::new(), Vec::new()];
+    let mut seconds = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
-        for ((tables, main), seconds) in contenders.iter().zip(&mut seconds) {
-            let (program, start) = (Program::new(project, tables, main)?, Instant::now());
+        for ((dependency, main), seconds) in [&ours, &usual, &least].into_iter().zip(&mut seconds) {
+            let program = Program::new(project, &format!("[dependencies]\n{dependency}"), main)?;
+            let start = Instant::now();
             shell::run(&mut program.cargo("build --quiet --offline --release"))?;
             seconds.push(start.elapsed().as_secs_f64());
         }
     }
-    let [ours, theirs] = seconds.map(|mut times| {
+    let [ours, theirs @ ..] = seconds.map(|mut times| {
         times.sort_by(f64::total_cmp);
         times[ROUNDS / 2]
     });
-    println!("cuda-launch {ours:.2} s, cudarc {theirs:.2} s: {:.2} times as long", ours / theirs);
+    println!("cuda-launch: {ours:.1} s");
+    for ((name, _), theirs) in CUDARC.into_iter().zip(theirs) {
+        println!("cudarc with {name}: {theirs:.1} s, of which ours is {:.2}", ours / theirs);
+    }
     Ok(())
 }

@@ -15,11 +15,13 @@ impl BorrowedStream<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW`, since CUDA 11.8. Needs compute capability 8.0.
     /// It is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW")]
+    #[inline]
     pub fn set_access_policy_window(&self, value: impl Into<AccessPolicyWindow>) -> Result<()> {
         self.write_attribute(Attribute::AccessPolicyWindow(value.into()))
     }
 
     /// Asks the driver for the stream's [`access_policy_window`](Self::set_access_policy_window).
+    #[inline]
     pub fn get_access_policy_window(&self) -> Result<AccessPolicyWindow> {
         let native = self.read_attribute(cu_launch_attribute_access_policy_window::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -30,11 +32,13 @@ impl BorrowedStream<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY`, since CUDA 11.8.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY")]
+    #[inline]
     pub fn set_synchronization_policy(&self, value: SynchronizationPolicy) -> Result<()> {
         self.write_attribute(Attribute::SynchronizationPolicy(value))
     }
 
     /// Asks the driver for the stream's [`synchronization_policy`](Self::set_synchronization_policy), which is `None` until it is set.
+    #[inline]
     pub fn get_synchronization_policy(&self) -> Result<Option<SynchronizationPolicy>> {
         let native = self.read_attribute(cu_launch_attribute_synchronization_policy::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -52,11 +56,13 @@ impl BorrowedStream<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_PRIORITY`, since CUDA 11.8. Within the device's stream priorities. It
     /// is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PRIORITY")]
+    #[inline]
     pub fn set_priority(&self, value: impl Into<Priority>) -> Result<()> {
         self.write_attribute(Attribute::Priority(value.into()))
     }
 
     /// Asks the driver for the stream's [`priority`](Self::set_priority).
+    #[inline]
     pub fn get_priority(&self) -> Result<Priority> {
         let native = self.read_attribute(cu_launch_attribute_priority::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -68,11 +74,13 @@ impl BorrowedStream<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP`, since CUDA 12.0. It is only a hint. `adapt` drops
     /// it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP")]
+    #[inline]
     pub fn set_mem_sync_domain_map(&self, value: impl Into<MemSyncDomainMap>) -> Result<()> {
         self.write_attribute(Attribute::MemSyncDomainMap(value.into()))
     }
 
     /// Asks the driver for the stream's [`mem_sync_domain_map`](Self::set_mem_sync_domain_map).
+    #[inline]
     pub fn get_mem_sync_domain_map(&self) -> Result<MemSyncDomainMap> {
         let native = self.read_attribute(cu_launch_attribute_mem_sync_domain_map::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -87,11 +95,13 @@ impl BorrowedStream<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN`, since CUDA 12.0. It is only a hint. `adapt` drops it
     /// where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN")]
+    #[inline]
     pub fn set_mem_sync_domain(&self, value: MemSyncDomain) -> Result<()> {
         self.write_attribute(Attribute::MemSyncDomain(value))
     }
 
     /// Asks the driver for the stream's [`mem_sync_domain`](Self::set_mem_sync_domain).
+    #[inline]
     pub fn get_mem_sync_domain(&self) -> Result<MemSyncDomain> {
         let native = self.read_attribute(cu_launch_attribute_mem_sync_domain::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -104,11 +114,13 @@ impl BorrowedStream<'_> {
     /// `adapt` drops it where it is unsupported. Drivers up to CUDA 13.0 may refuse these calls,
     /// which the header allows: node get, stream get, stream set.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING")]
+    #[inline]
     pub fn set_nvlink_util_centric_scheduling(&self, value: bool) -> Result<()> {
         self.write_attribute(Attribute::NvlinkUtilCentricScheduling(value))
     }
 
     /// Asks the driver for the stream's [`nvlink_util_centric_scheduling`](Self::set_nvlink_util_centric_scheduling).
+    #[inline]
     pub fn get_nvlink_util_centric_scheduling(&self) -> Result<bool> {
         let native =
             self.read_attribute(cu_launch_attribute_nvlink_util_centric_scheduling::INFO)?;
@@ -125,11 +137,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW`, since CUDA 11.8. Needs compute capability 8.0.
     /// It is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW")]
+    #[inline]
     pub fn set_access_policy_window(&self, value: impl Into<AccessPolicyWindow>) -> Result<()> {
         self.write_attribute(Attribute::AccessPolicyWindow(value.into()))
     }
 
     /// Asks the driver for the node's [`access_policy_window`](Self::set_access_policy_window).
+    #[inline]
     pub fn get_access_policy_window(&self) -> Result<AccessPolicyWindow> {
         let native = self.read_attribute(cu_launch_attribute_access_policy_window::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -142,11 +156,13 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, since CUDA 11.8. Needs compute capability 6.0.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_COOPERATIVE")]
+    #[inline]
     pub fn set_cooperative(&self, value: bool) -> Result<()> {
         self.write_attribute(Attribute::Cooperative(value))
     }
 
     /// Asks the driver for the node's [`cooperative`](Self::set_cooperative).
+    #[inline]
     pub fn get_cooperative(&self) -> Result<bool> {
         let native = self.read_attribute(cu_launch_attribute_cooperative::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -160,11 +176,13 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`, since CUDA 11.8. Needs compute capability 9.0.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION")]
+    #[inline]
     pub fn set_cluster_dimension(&self, value: impl Into<Dim3>) -> Result<()> {
         self.write_attribute(Attribute::ClusterDimension(value.into()))
     }
 
     /// Asks the driver for the node's [`cluster_dimension`](Self::set_cluster_dimension), which is `None` until it is set.
+    #[inline]
     pub fn get_cluster_dimension(&self) -> Result<Option<Dim3>> {
         let native = self.read_attribute(cu_launch_attribute_cluster_dimension::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -180,6 +198,7 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE`, since CUDA 11.8. Needs compute
     /// capability 9.0. It is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE")]
+    #[inline]
     pub fn set_cluster_scheduling_policy_preference(
         &self,
         value: ClusterSchedulingPolicy,
@@ -188,6 +207,7 @@ impl KernelNode<'_> {
     }
 
     /// Asks the driver for the node's [`cluster_scheduling_policy_preference`](Self::set_cluster_scheduling_policy_preference).
+    #[inline]
     pub fn get_cluster_scheduling_policy_preference(&self) -> Result<ClusterSchedulingPolicy> {
         let native =
             self.read_attribute(cu_launch_attribute_cluster_scheduling_policy_preference::INFO)?;
@@ -202,11 +222,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_PRIORITY`, since CUDA 11.8. Within the device's stream priorities. It
     /// is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PRIORITY")]
+    #[inline]
     pub fn set_priority(&self, value: impl Into<Priority>) -> Result<()> {
         self.write_attribute(Attribute::Priority(value.into()))
     }
 
     /// Asks the driver for the node's [`priority`](Self::set_priority).
+    #[inline]
     pub fn get_priority(&self) -> Result<Priority> {
         let native = self.read_attribute(cu_launch_attribute_priority::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -218,11 +240,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP`, since CUDA 12.0. It is only a hint. `adapt` drops
     /// it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP")]
+    #[inline]
     pub fn set_mem_sync_domain_map(&self, value: impl Into<MemSyncDomainMap>) -> Result<()> {
         self.write_attribute(Attribute::MemSyncDomainMap(value.into()))
     }
 
     /// Asks the driver for the node's [`mem_sync_domain_map`](Self::set_mem_sync_domain_map).
+    #[inline]
     pub fn get_mem_sync_domain_map(&self) -> Result<MemSyncDomainMap> {
         let native = self.read_attribute(cu_launch_attribute_mem_sync_domain_map::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -237,11 +261,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN`, since CUDA 12.0. It is only a hint. `adapt` drops it
     /// where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN")]
+    #[inline]
     pub fn set_mem_sync_domain(&self, value: MemSyncDomain) -> Result<()> {
         self.write_attribute(Attribute::MemSyncDomain(value))
     }
 
     /// Asks the driver for the node's [`mem_sync_domain`](Self::set_mem_sync_domain).
+    #[inline]
     pub fn get_mem_sync_domain(&self) -> Result<MemSyncDomain> {
         let native = self.read_attribute(cu_launch_attribute_mem_sync_domain::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -257,11 +283,13 @@ impl KernelNode<'_> {
     /// 9.0. It is only a hint. `adapt` drops it where it is unsupported. Drivers up to CUDA 13.0
     /// may refuse these calls, which the header allows: node get, node set.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION")]
+    #[inline]
     pub fn set_preferred_cluster_dimension(&self, value: impl Into<Dim3>) -> Result<()> {
         self.write_attribute(Attribute::PreferredClusterDimension(value.into()))
     }
 
     /// Asks the driver for the node's [`preferred_cluster_dimension`](Self::set_preferred_cluster_dimension), which is `None` until it is set.
+    #[inline]
     pub fn get_preferred_cluster_dimension(&self) -> Result<Option<Dim3>> {
         let native = self.read_attribute(cu_launch_attribute_preferred_cluster_dimension::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -280,6 +308,7 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE`, since CUDA 12.4. A launch takes it only
     /// under capture.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE")]
+    #[inline]
     pub fn set_device_updatable_kernel_node(
         &self,
         value: impl Into<DeviceUpdatableKernelNode>,
@@ -288,6 +317,7 @@ impl KernelNode<'_> {
     }
 
     /// Asks the driver for the node's [`device_updatable_kernel_node`](Self::set_device_updatable_kernel_node).
+    #[inline]
     pub fn get_device_updatable_kernel_node(&self) -> Result<DeviceUpdatableKernelNode> {
         let native = self.read_attribute(cu_launch_attribute_device_updatable_kernel_node::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -302,11 +332,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`, since CUDA 12.5. From 0 to 100. It
     /// is only a hint. `adapt` drops it where it is unsupported.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT")]
+    #[inline]
     pub fn set_shared_memory_carveout(&self, value: u32) -> Result<()> {
         self.write_attribute(Attribute::SharedMemoryCarveout(value))
     }
 
     /// Asks the driver for the node's [`shared_memory_carveout`](Self::set_shared_memory_carveout).
+    #[inline]
     pub fn get_shared_memory_carveout(&self) -> Result<u32> {
         let native =
             self.read_attribute(cu_launch_attribute_preferred_shared_memory_carveout::INFO)?;
@@ -320,11 +352,13 @@ impl KernelNode<'_> {
     /// `adapt` drops it where it is unsupported. Drivers up to CUDA 13.0 may refuse these calls,
     /// which the header allows: node get, stream get, stream set.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING")]
+    #[inline]
     pub fn set_nvlink_util_centric_scheduling(&self, value: bool) -> Result<()> {
         self.write_attribute(Attribute::NvlinkUtilCentricScheduling(value))
     }
 
     /// Asks the driver for the node's [`nvlink_util_centric_scheduling`](Self::set_nvlink_util_centric_scheduling).
+    #[inline]
     pub fn get_nvlink_util_centric_scheduling(&self) -> Result<bool> {
         let native =
             self.read_attribute(cu_launch_attribute_nvlink_util_centric_scheduling::INFO)?;
@@ -339,11 +373,13 @@ impl KernelNode<'_> {
     /// `CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE`, since CUDA 13.2. Needs compute capability
     /// 9.0.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE")]
+    #[inline]
     pub fn set_portable_cluster_size_mode(&self, value: PortableClusterSizeMode) -> Result<()> {
         self.write_attribute(Attribute::PortableClusterSizeMode(value))
     }
 
     /// Asks the driver for the node's [`portable_cluster_size_mode`](Self::set_portable_cluster_size_mode).
+    #[inline]
     pub fn get_portable_cluster_size_mode(&self) -> Result<PortableClusterSizeMode> {
         let native = self.read_attribute(cu_launch_attribute_portable_cluster_size_mode::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -356,11 +392,13 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE`, since CUDA 13.2.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE")]
+    #[inline]
     pub fn set_shared_memory_mode(&self, value: SharedMemoryMode) -> Result<()> {
         self.write_attribute(Attribute::SharedMemoryMode(value))
     }
 
     /// Asks the driver for the node's [`shared_memory_mode`](Self::set_shared_memory_mode).
+    #[inline]
     pub fn get_shared_memory_mode(&self) -> Result<SharedMemoryMode> {
         let native = self.read_attribute(cu_launch_attribute_shared_memory_mode::INFO)?;
         // SAFETY: the value was zeroed before the driver wrote to it.
@@ -373,6 +411,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK")]
+    #[inline]
     pub fn get_max_threads_per_block(&self) -> Result<u32> {
         cu_func_attribute_max_threads_per_block::read(
             self.read_attribute(cu_func_attribute_max_threads_per_block::INFO)?,
@@ -383,6 +422,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES")]
+    #[inline]
     pub fn get_static_shared_memory(&self) -> Result<u32> {
         cu_func_attribute_shared_size_bytes::read(
             self.read_attribute(cu_func_attribute_shared_size_bytes::INFO)?,
@@ -393,6 +433,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES")]
+    #[inline]
     pub fn get_constant_memory(&self) -> Result<u32> {
         cu_func_attribute_const_size_bytes::read(
             self.read_attribute(cu_func_attribute_const_size_bytes::INFO)?,
@@ -403,6 +444,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES")]
+    #[inline]
     pub fn get_local_memory(&self) -> Result<u32> {
         cu_func_attribute_local_size_bytes::read(
             self.read_attribute(cu_func_attribute_local_size_bytes::INFO)?,
@@ -413,6 +455,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_NUM_REGS`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_NUM_REGS")]
+    #[inline]
     pub fn get_registers(&self) -> Result<u32> {
         cu_func_attribute_num_regs::read(self.read_attribute(cu_func_attribute_num_regs::INFO)?)
     }
@@ -421,6 +464,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_PTX_VERSION`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_PTX_VERSION")]
+    #[inline]
     pub fn get_ptx_version(&self) -> Result<u32> {
         cu_func_attribute_ptx_version::read(
             self.read_attribute(cu_func_attribute_ptx_version::INFO)?,
@@ -431,6 +475,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_BINARY_VERSION`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_BINARY_VERSION")]
+    #[inline]
     pub fn get_binary_version(&self) -> Result<u32> {
         cu_func_attribute_binary_version::read(
             self.read_attribute(cu_func_attribute_binary_version::INFO)?,
@@ -441,6 +486,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_CACHE_MODE_CA`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_CACHE_MODE_CA")]
+    #[inline]
     pub fn get_cache_mode_ca(&self) -> Result<bool> {
         cu_func_attribute_cache_mode_ca::read(
             self.read_attribute(cu_func_attribute_cache_mode_ca::INFO)?,
@@ -453,11 +499,13 @@ impl Function {
     /// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`, since CUDA 11.8. At most the device's
     /// `CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN`.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")]
+    #[inline]
     pub fn set_max_dynamic_shared_memory(&self, value: u32) -> Result<()> {
         self.set_attribute(FunctionAttribute::MaxDynamicSharedMemory(value))
     }
 
     /// Asks the driver for the function's [`max_dynamic_shared_memory`](Self::set_max_dynamic_shared_memory).
+    #[inline]
     pub fn get_max_dynamic_shared_memory(&self) -> Result<u32> {
         cu_func_attribute_max_dynamic_shared_size_bytes::read(
             self.read_attribute(cu_func_attribute_max_dynamic_shared_size_bytes::INFO)?,
@@ -471,11 +519,13 @@ impl Function {
     /// `CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`, since CUDA 11.8. From 0 to 100. It is
     /// only a hint.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT")]
+    #[inline]
     pub fn set_shared_memory_carveout(&self, value: impl Into<Carveout>) -> Result<()> {
         self.set_attribute(FunctionAttribute::SharedMemoryCarveout(value.into()))
     }
 
     /// Asks the driver for the function's [`shared_memory_carveout`](Self::set_shared_memory_carveout).
+    #[inline]
     pub fn get_shared_memory_carveout(&self) -> Result<Carveout> {
         cu_func_attribute_preferred_shared_memory_carveout::read(
             self.read_attribute(cu_func_attribute_preferred_shared_memory_carveout::INFO)?,
@@ -486,6 +536,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET`, since CUDA 11.8.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET")]
+    #[inline]
     pub fn get_cluster_size_must_be_set(&self) -> Result<bool> {
         cu_func_attribute_cluster_size_must_be_set::read(
             self.read_attribute(cu_func_attribute_cluster_size_must_be_set::INFO)?,
@@ -497,11 +548,13 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH`, since CUDA 11.8. Needs compute capability 9.0.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH")]
+    #[inline]
     pub fn set_required_cluster_width(&self, value: u32) -> Result<()> {
         self.set_attribute(FunctionAttribute::RequiredClusterWidth(value))
     }
 
     /// Asks the driver for the function's [`required_cluster_width`](Self::set_required_cluster_width).
+    #[inline]
     pub fn get_required_cluster_width(&self) -> Result<u32> {
         cu_func_attribute_required_cluster_width::read(
             self.read_attribute(cu_func_attribute_required_cluster_width::INFO)?,
@@ -512,11 +565,13 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT`, since CUDA 11.8. Needs compute capability 9.0.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT")]
+    #[inline]
     pub fn set_required_cluster_height(&self, value: u32) -> Result<()> {
         self.set_attribute(FunctionAttribute::RequiredClusterHeight(value))
     }
 
     /// Asks the driver for the function's [`required_cluster_height`](Self::set_required_cluster_height).
+    #[inline]
     pub fn get_required_cluster_height(&self) -> Result<u32> {
         cu_func_attribute_required_cluster_height::read(
             self.read_attribute(cu_func_attribute_required_cluster_height::INFO)?,
@@ -527,11 +582,13 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH`, since CUDA 11.8. Needs compute capability 9.0.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH")]
+    #[inline]
     pub fn set_required_cluster_depth(&self, value: u32) -> Result<()> {
         self.set_attribute(FunctionAttribute::RequiredClusterDepth(value))
     }
 
     /// Asks the driver for the function's [`required_cluster_depth`](Self::set_required_cluster_depth).
+    #[inline]
     pub fn get_required_cluster_depth(&self) -> Result<u32> {
         cu_func_attribute_required_cluster_depth::read(
             self.read_attribute(cu_func_attribute_required_cluster_depth::INFO)?,
@@ -544,11 +601,13 @@ impl Function {
     /// `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`, since CUDA 11.8. Needs compute
     /// capability 9.0.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED")]
+    #[inline]
     pub fn set_non_portable_cluster_size_allowed(&self, value: bool) -> Result<()> {
         self.set_attribute(FunctionAttribute::NonPortableClusterSizeAllowed(value))
     }
 
     /// Asks the driver for the function's [`non_portable_cluster_size_allowed`](Self::set_non_portable_cluster_size_allowed).
+    #[inline]
     pub fn get_non_portable_cluster_size_allowed(&self) -> Result<bool> {
         cu_func_attribute_non_portable_cluster_size_allowed::read(
             self.read_attribute(cu_func_attribute_non_portable_cluster_size_allowed::INFO)?,
@@ -560,6 +619,7 @@ impl Function {
     /// `CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE`, since CUDA 11.8. Needs compute
     /// capability 9.0. It is only a hint.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE")]
+    #[inline]
     pub fn set_cluster_scheduling_policy_preference(
         &self,
         value: ClusterSchedulingPolicy,
@@ -568,6 +628,7 @@ impl Function {
     }
 
     /// Asks the driver for the function's [`cluster_scheduling_policy_preference`](Self::set_cluster_scheduling_policy_preference).
+    #[inline]
     pub fn get_cluster_scheduling_policy_preference(&self) -> Result<ClusterSchedulingPolicy> {
         cu_func_attribute_cluster_scheduling_policy_preference::read(
             self.read_attribute(cu_func_attribute_cluster_scheduling_policy_preference::INFO)?,
@@ -578,6 +639,7 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_DEVICE_NODE_UPDATE_SUPPORTED`, since CUDA 13.3.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_DEVICE_NODE_UPDATE_SUPPORTED")]
+    #[inline]
     pub fn get_device_node_update_supported(&self) -> Result<bool> {
         cu_func_attribute_device_node_update_supported::read(
             self.read_attribute(cu_func_attribute_device_node_update_supported::INFO)?,
@@ -588,11 +650,13 @@ impl Function {
     ///
     /// `CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE`, since CUDA 13.4.
     #[doc(alias = "CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE")]
+    #[inline]
     pub fn set_shared_memory_mode(&self, value: SharedMemoryMode) -> Result<()> {
         self.set_attribute(FunctionAttribute::SharedMemoryMode(value))
     }
 
     /// Asks the driver for the function's [`shared_memory_mode`](Self::set_shared_memory_mode).
+    #[inline]
     pub fn get_shared_memory_mode(&self) -> Result<SharedMemoryMode> {
         cu_func_attribute_shared_memory_mode::read(
             self.read_attribute(cu_func_attribute_shared_memory_mode::INFO)?,

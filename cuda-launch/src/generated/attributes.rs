@@ -131,6 +131,7 @@ impl<'a> Attribute<'a> {
     }
 
     /// Makes the checks that need no driver: ranges, and values that are never allowed.
+    #[inline]
     pub fn validate(&self) -> Result<()> {
         match *self {
             Self::AccessPolicyWindow(value) => {
@@ -179,6 +180,7 @@ impl<'a> Attribute<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn check(&self, target: &Target) -> Result<Self> {
         match *self {
             Self::AccessPolicyWindow(value) => {
@@ -249,6 +251,7 @@ impl<'a> Attribute<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn write(&self, native: &mut sys::CUlaunchAttributeValue) {
         match *self {
             Self::AccessPolicyWindow(value) => {
@@ -301,6 +304,7 @@ impl<'a> Attribute<'a> {
 
     /// The attribute as it was set, less whatever the driver filled in.
     #[must_use]
+    #[inline]
     pub fn without_outputs(mut self) -> Self {
         if let Self::DeviceUpdatableKernelNode(value) = &mut self {
             value.device_node = None;
@@ -308,6 +312,7 @@ impl<'a> Attribute<'a> {
         self
     }
 
+    #[inline]
     pub(crate) fn value(&self) -> &dyn core::fmt::Debug {
         match self {
             Self::AccessPolicyWindow(value) => value,
@@ -335,6 +340,7 @@ impl<'a> Attribute<'a> {
     /// # Safety
     ///
     /// The member of the value that the id selects is initialised, and an event in it lives for `'a`.
+    #[inline]
     pub unsafe fn decode(native: &sys::CUlaunchAttribute) -> Result<Self> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -364,6 +370,7 @@ impl<'a> Attribute<'a> {
     /// # Safety
     ///
     /// The member of the value that the id selects is initialised.
+    #[inline]
     pub(crate) unsafe fn is_unset(native: &sys::CUlaunchAttribute) -> bool {
         match native.id {
             // SAFETY: the caller's contract.
@@ -465,6 +472,7 @@ impl FunctionAttribute {
     }
 
     /// Makes the checks that need no driver: ranges, and values that are never allowed.
+    #[inline]
     pub fn validate(&self) -> Result<()> {
         match *self {
             Self::MaxThreadsPerBlock(value) => {
@@ -508,6 +516,7 @@ impl FunctionAttribute {
         }
     }
 
+    #[inline]
     pub(crate) fn check(&self, target: &Target) -> Result<Self> {
         match *self {
             Self::MaxThreadsPerBlock(value) => {
@@ -579,6 +588,7 @@ impl FunctionAttribute {
         }
     }
 
+    #[inline]
     pub(crate) fn write(&self, native: &mut i32) {
         match *self {
             Self::MaxThreadsPerBlock(value) => {
@@ -627,6 +637,7 @@ impl FunctionAttribute {
     }
 
     /// Reads a native attribute. An id or an enum value from a newer CUDA is an error.
+    #[inline]
     pub fn decode(id: sys::CUfunction_attribute, raw: i32) -> Result<Self> {
         match id {
             sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => {

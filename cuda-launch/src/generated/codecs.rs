@@ -59,6 +59,7 @@ pub(crate) mod cu_launch_attribute_access_policy_window {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<AccessPolicyWindow> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -111,6 +112,7 @@ pub(crate) mod cu_launch_attribute_cooperative {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<bool> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -161,6 +163,7 @@ pub(crate) mod cu_launch_attribute_synchronization_policy {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<SynchronizationPolicy> {
@@ -174,6 +177,7 @@ pub(crate) mod cu_launch_attribute_synchronization_policy {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn is_unset(native: &sys::CUlaunchAttributeValue) -> bool {
         // SAFETY: the caller's contract.
         let raw = unsafe { native.syncPolicy };
@@ -221,6 +225,7 @@ pub(crate) mod cu_launch_attribute_cluster_dimension {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<Dim3> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -232,6 +237,7 @@ pub(crate) mod cu_launch_attribute_cluster_dimension {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn is_unset(native: &sys::CUlaunchAttributeValue) -> bool {
         // SAFETY: the caller's contract.
         let raw = unsafe { native.clusterDim };
@@ -280,6 +286,7 @@ pub(crate) mod cu_launch_attribute_cluster_scheduling_policy_preference {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<ClusterSchedulingPolicy> {
@@ -328,6 +335,7 @@ pub(crate) mod cu_launch_attribute_programmatic_stream_serialization {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<bool> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -382,6 +390,7 @@ pub(crate) mod cu_launch_attribute_programmatic_event {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised, and its event lives for `'a`.
+    #[inline]
     pub(crate) unsafe fn read<'a>(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<ProgrammaticEvent<'a>> {
@@ -442,6 +451,7 @@ pub(crate) mod cu_launch_attribute_priority {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<Priority> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -501,6 +511,7 @@ pub(crate) mod cu_launch_attribute_mem_sync_domain_map {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<MemSyncDomainMap> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -548,6 +559,7 @@ pub(crate) mod cu_launch_attribute_mem_sync_domain {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<MemSyncDomain> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -597,6 +609,7 @@ pub(crate) mod cu_launch_attribute_preferred_cluster_dimension {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<Dim3> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -608,6 +621,7 @@ pub(crate) mod cu_launch_attribute_preferred_cluster_dimension {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn is_unset(native: &sys::CUlaunchAttributeValue) -> bool {
         // SAFETY: the caller's contract.
         let raw = unsafe { native.preferredClusterDim };
@@ -659,6 +673,7 @@ pub(crate) mod cu_launch_attribute_launch_completion_event {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised, and its event lives for `'a`.
+    #[inline]
     pub(crate) unsafe fn read<'a>(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<LaunchCompletionEvent<'a>> {
@@ -718,6 +733,7 @@ pub(crate) mod cu_launch_attribute_device_updatable_kernel_node {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<DeviceUpdatableKernelNode> {
@@ -770,6 +786,7 @@ pub(crate) mod cu_launch_attribute_preferred_shared_memory_carveout {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<u32> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -816,6 +833,7 @@ pub(crate) mod cu_launch_attribute_nvlink_util_centric_scheduling {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<bool> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -866,6 +884,7 @@ pub(crate) mod cu_launch_attribute_portable_cluster_size_mode {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(
         native: &sys::CUlaunchAttributeValue,
     ) -> Result<PortableClusterSizeMode> {
@@ -915,6 +934,7 @@ pub(crate) mod cu_launch_attribute_shared_memory_mode {
     /// # Safety
     ///
     /// The attribute's member of `native` is initialised.
+    #[inline]
     pub(crate) unsafe fn read(native: &sys::CUlaunchAttributeValue) -> Result<SharedMemoryMode> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -959,6 +979,7 @@ pub(crate) mod cu_func_attribute_max_threads_per_block {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("max_threads_per_block", raw)?)
     }
@@ -999,6 +1020,7 @@ pub(crate) mod cu_func_attribute_shared_size_bytes {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("static_shared_memory", raw)?)
     }
@@ -1039,6 +1061,7 @@ pub(crate) mod cu_func_attribute_const_size_bytes {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("constant_memory", raw)?)
     }
@@ -1079,6 +1102,7 @@ pub(crate) mod cu_func_attribute_local_size_bytes {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("local_memory", raw)?)
     }
@@ -1119,6 +1143,7 @@ pub(crate) mod cu_func_attribute_num_regs {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("registers", raw)?)
     }
@@ -1159,6 +1184,7 @@ pub(crate) mod cu_func_attribute_ptx_version {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("ptx_version", raw)?)
     }
@@ -1199,6 +1225,7 @@ pub(crate) mod cu_func_attribute_binary_version {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("binary_version", raw)?)
     }
@@ -1238,6 +1265,7 @@ pub(crate) mod cu_func_attribute_cache_mode_ca {
         *native = value.into();
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<bool> {
         Ok(raw != 0)
     }
@@ -1286,6 +1314,7 @@ pub(crate) mod cu_func_attribute_max_dynamic_shared_size_bytes {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("max_dynamic_shared_memory", raw)?)
     }
@@ -1328,6 +1357,7 @@ pub(crate) mod cu_func_attribute_preferred_shared_memory_carveout {
         *native = value.to_raw();
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<Carveout> {
         Ok(Carveout::from(raw))
     }
@@ -1367,6 +1397,7 @@ pub(crate) mod cu_func_attribute_cluster_size_must_be_set {
         *native = value.into();
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<bool> {
         Ok(raw != 0)
     }
@@ -1407,6 +1438,7 @@ pub(crate) mod cu_func_attribute_required_cluster_width {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("required_cluster_width", raw)?)
     }
@@ -1447,6 +1479,7 @@ pub(crate) mod cu_func_attribute_required_cluster_height {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("required_cluster_height", raw)?)
     }
@@ -1487,6 +1520,7 @@ pub(crate) mod cu_func_attribute_required_cluster_depth {
         *native = value as i32;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<u32> {
         Ok(rules::count("required_cluster_depth", raw)?)
     }
@@ -1526,6 +1560,7 @@ pub(crate) mod cu_func_attribute_non_portable_cluster_size_allowed {
         *native = value.into();
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<bool> {
         Ok(raw != 0)
     }
@@ -1569,6 +1604,7 @@ pub(crate) mod cu_func_attribute_cluster_scheduling_policy_preference {
         *native = value.to_raw().0 as _;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<ClusterSchedulingPolicy> {
         Ok(ClusterSchedulingPolicy::from_number(raw)?)
     }
@@ -1608,6 +1644,7 @@ pub(crate) mod cu_func_attribute_device_node_update_supported {
         *native = value.into();
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<bool> {
         Ok(raw != 0)
     }
@@ -1648,6 +1685,7 @@ pub(crate) mod cu_func_attribute_shared_memory_mode {
         *native = value.to_raw().0 as _;
     }
 
+    #[inline]
     pub(crate) fn read(raw: i32) -> Result<SharedMemoryMode> {
         Ok(SharedMemoryMode::from_number(raw)?)
     }

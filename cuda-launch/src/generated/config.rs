@@ -31,6 +31,7 @@ pub(crate) struct Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
+    #[inline]
     pub(crate) fn slots(&self) -> [Option<Attribute<'a>>; CAPACITY] {
         [
             self.access_policy_window.map(Attribute::AccessPolicyWindow),
@@ -54,6 +55,7 @@ impl<'a> Attributes<'a> {
     }
 
     /// Returns whether a launch takes the attribute.
+    #[inline]
     pub(crate) fn set(&mut self, attribute: Attribute<'a>) -> bool {
         match attribute {
             Attribute::AccessPolicyWindow(value) => self.access_policy_window = Some(value),
@@ -90,6 +92,7 @@ impl<'a> Attributes<'a> {
     }
 
     /// These attributes, less those that borrow something.
+    #[inline]
     pub(crate) fn detached(&self) -> Attributes<'static> {
         Attributes {
             access_policy_window: self.access_policy_window,
@@ -577,6 +580,7 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
+    #[inline]
     pub(crate) fn take_from(&mut self, attribute: &Attribute) {
         if let Attribute::DeviceUpdatableKernelNode(value) = attribute {
             self.device_node = value.device_node;
@@ -596,6 +600,7 @@ impl Launched {
     /// The handle that a kernel takes as `cudaGraphDeviceNode_t` to change the node.
     ///
     /// It comes from a launch with `device_updatable_kernel_node`.
+    #[inline]
     pub fn device_node(&self) -> Option<DeviceNode> {
         self.outputs.device_node
     }

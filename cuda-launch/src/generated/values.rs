@@ -52,10 +52,12 @@ impl AccessProperty {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUaccessProperty_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL
             .iter()
@@ -119,10 +121,12 @@ impl ClusterSchedulingPolicy {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUclusterSchedulingPolicy_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL
             .iter()
@@ -176,10 +180,12 @@ impl MemSyncDomain {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUlaunchMemSyncDomain_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL
             .iter()
@@ -238,10 +244,12 @@ impl PortableClusterSizeMode {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUlaunchAttributePortableClusterMode_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL.iter().find(|value| {
             value.to_raw() == sys::CUlaunchAttributePortableClusterMode_enum(number as _)
@@ -326,10 +334,12 @@ impl SharedMemoryMode {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUsharedMemoryMode_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL
             .iter()
@@ -392,10 +402,12 @@ impl SynchronizationPolicy {
     }
 
     /// The value that a C constant stands for. One from a newer CUDA is an error.
+    #[inline]
     pub fn from_raw(raw: sys::CUsynchronizationPolicy_enum) -> Result<Self> {
         Self::from_number(raw.0 as _)
     }
 
+    #[inline]
     pub(crate) fn from_number(number: i32) -> Result<Self> {
         let known = Self::ALL
             .iter()
@@ -688,6 +700,7 @@ pub struct DeviceNode(core::num::NonZeroU64);
 
 impl DeviceNode {
     /// The handle with this number, unless it is null.
+    #[inline]
     pub fn from_raw(raw: u64) -> Option<Self> {
         core::num::NonZeroU64::new(raw).map(Self)
     }

@@ -70,7 +70,8 @@ fn a_million_launches_lose_nothing_and_do_not_grow(context: &Context) -> Result<
     assert_eq!(counter.calls(), 3 * ROUNDS * THREADS * BATCHES);
     // A byte for each batch would show.
     assert!(heap[ROUNDS - 1] < heap[0] + (ROUNDS - 1) * THREADS * BATCHES);
-    // The first rounds fill the driver's pools. After that, 8 bytes a launch would show.
-    assert!(resident[ROUNDS - 1] < resident[1] + 4096);
+    // The driver itself keeps 208 bytes of each launched instance that owns anything, which is
+    // 1,220 KiB here. Two bytes more for each launch would show.
+    assert!(resident[ROUNDS - 1] < resident[1] + 2400);
     Ok(())
 }
