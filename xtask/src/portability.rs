@@ -69,7 +69,12 @@ fn from_conda(folder: &Path) -> cuda_launch_fetch::Result<()> {
     // It lists its environments in the home folder, and keeps its packages under its root.
     command.env("HOME", folder).env("MAMBA_ROOT_PREFIX", folder.join("packages"));
     command
-        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"])
         .arg(folder.join("toolchains").join(RUST));
-    output_of(command.arg(format!("rust={RUST}")).args(packages)).map(drop)
+    output_of(command.arg(format!("rust={RUST}")).args(packages))?;
+    // The archives and the manuals are over a gigabyte.
+    for unused in [folder.join("packages"), folder.join("toolchains").join(RUST).join("share")] {
+        let _ = std::fs::remove_dir_all(unused);
+    }
+    Ok(())
 }

@@ -37,8 +37,8 @@ fn a_bad_module_is_an_error_with_its_log(context: &Context) -> Result<()> {
         b"text",
         b"",
     ] {
-        // SAFETY: an image that is cut short or of another kind is refused.
         assert!(matches!(
+            // SAFETY: an image that is cut short or of another kind is refused.
             refusal(unsafe { context.load_binary_module(image) }),
             Refusal::Invalid { setting: "image", .. }
         ));

@@ -206,8 +206,8 @@ fn changes_to_a_node_are_checked(context: &Context) -> Result<()> {
         Refusal::ClusterDoesNotDivideGrid { .. }
     ));
     assert!(matches!(refusal(instance.set_grid(node, 1 << 20)), Refusal::NotResident { .. }));
-    // SAFETY: it is refused.
     assert_eq!(
+        // SAFETY: it is refused.
         refusal(unsafe { instance.set_arguments(node, (&values,)) }),
         Refusal::ArgumentCount { given: 1, expected: 3 }
     );

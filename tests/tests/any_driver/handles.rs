@@ -119,8 +119,8 @@ fn dropping_a_borrowed_handle_destroys_nothing(context: &Context) -> Result<()> 
     event.synchronize()?;
     stream.synchronize()?;
     assert!(event.is_complete()? && stream.is_complete()?);
-    // SAFETY: null is refused.
     assert_eq!(
+        // SAFETY: null is refused.
         refusal(unsafe { Function::from_raw(context, null_mut()) }),
         Refusal::ValueNotAllowed { setting: "function", value: "null" }
     );

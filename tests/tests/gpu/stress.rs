@@ -19,8 +19,8 @@ const CAPTURED: usize = 10;
 fn batches(count: &Function, total: &DeviceBuffer<u64>, counter: &DropCounter) -> Result<()> {
     let (stream, config) =
         (count.context().stream()?, LaunchConfig::new(1, 1).priority(Priority::Highest));
-    // SAFETY: `count` takes a pointer to one value, which outlives the threads.
     let launch = |times| {
+        // SAFETY: `count` takes a pointer to one value, which outlives the threads.
         (0..times).try_for_each(|_| unsafe { count.launch(&stream, &config, (total,)).map(drop) })
     };
     for _ in 0..BATCHES {

@@ -89,9 +89,9 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     let (increment, stream, shared) =
         (kernels::load(context, "increment"), context.stream()?, values.borrow().address());
     let config = LaunchConfig::new(BLOCKS, THREADS).programmatic_stream_serialization(true);
-    // SAFETY: `increment` takes one pointer, with a value for each thread.
     let ours = stream
         .capture(|_| {
+            // SAFETY: `increment` takes one pointer, with a value for each thread.
             (0..KERNELS).try_for_each(|_| unsafe {
                 increment.launch(&stream, &config, (shared,)).map(drop)
             })
@@ -99,8 +99,8 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
         .instantiate()?;
     let [raw, raw_again] =
         [raw_instance(&increment, &stream, shared)?, raw_instance(&increment, &stream, shared)?];
-    // SAFETY: the instance and the values outlive the race.
     let replay = |instance| {
+        // SAFETY: the instance and the values outlive the race.
         unsafe { sys::driver()?.cuGraphLaunch(instance, stream.as_raw()) }.map_err(Error::from)
     };
 
@@ -139,8 +139,8 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
         Target::AtLeast(6.0),
     );
     report.ratio("speedup_vs_cudarc_default", &standings, ["cudarc stream", "ours"], Target::None);
-    // SAFETY: the race is over.
     [raw, raw_again].into_iter().try_for_each(|instance| {
+        // SAFETY: the race is over.
         unsafe { sys::driver()?.cuGraphExecDestroy(instance) }.map_err(Error::from)
     })
 }

@@ -41,9 +41,9 @@ pub unsafe fn arguments(
     values: *mut *mut c_void,
 ) -> Outcome<Vec<Vec<u8>>> {
     let sizes = find(&mut state.functions, function)?.kernel.parameter_sizes.iter().enumerate();
-    // SAFETY: the caller's contract.
     Ok(sizes
         .map(|(index, size)| {
+            // SAFETY: the caller's contract.
             unsafe { std::slice::from_raw_parts((*values.add(index)).cast::<u8>(), *size) }.to_vec()
         })
         .collect())
