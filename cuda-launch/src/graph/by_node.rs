@@ -2,7 +2,7 @@
 
 use crate::Node;
 
-/// A sorted list. A `BTreeMap` in its place adds a tenth to this crate's build time.
+/// A sorted list. A `BTreeMap` in its place would be a tenth of this crate's code to compile.
 pub(super) struct ByNode<T>(Vec<(Node, Box<T>)>);
 
 impl<T> Default for ByNode<T> {
