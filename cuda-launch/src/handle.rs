@@ -51,15 +51,15 @@ pub(crate) fn output<T: Default>(
 
 /// Implements a trait with one method `(&self) -> T` for the pointers to its implementers.
 macro_rules! forward_through_pointers {
-    ($trait:ident { $($method:ident -> $output:ty)? }) => {
-        $crate::handle::forward_through_pointers!(@one $trait, &T, $($method, $output)?);
-        $crate::handle::forward_through_pointers!(@one $trait, Box<T>, $($method, $output)?);
-        $crate::handle::forward_through_pointers!(@one $trait, std::sync::Arc<T>, $($method, $output)?);
+    ($trait:ident { $($method:ident -> $lent:ty)? }) => {
+        $crate::handle::forward_through_pointers!(@one $trait, &T, $($method, $lent)?);
+        $crate::handle::forward_through_pointers!(@one $trait, Box<T>, $($method, $lent)?);
+        $crate::handle::forward_through_pointers!(@one $trait, std::sync::Arc<T>, $($method, $lent)?);
     };
-    (@one $trait:ident, $pointer:ty, $($method:ident, $output:ty)?) => {
+    (@one $trait:ident, $pointer:ty, $($method:ident, $lent:ty)?) => {
         impl<T: $trait + ?Sized> $trait for $pointer {
             $(#[inline]
-            fn $method(&self) -> $output {
+            fn $method(&self) -> $lent {
                 (**self).$method()
             })?
         }

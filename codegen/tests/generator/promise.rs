@@ -13,6 +13,8 @@ fn a_new_attribute_takes_one_entry_and_no_other_edit() {
 
     let results = copy.cargo("test -p cuda-launch-tests --test round_trip");
     let gpu_tests = copy.cargo("test -p cuda-launch-tests --test gpu made_up");
+    let stand_in = copy.cargo("test -p cuda-launch-tests --test stand_in attributes::");
+    assert_mentions(&stand_in, "every_value_reaches_the_driver_in_every_scope ... ok");
     let files = support::contents(&copy.project.root);
     let reference = String::from_utf8_lossy(&files[std::path::Path::new("docs/attributes.md")]);
     for number in [flag, enumeration, with_event] {
