@@ -22,7 +22,7 @@ mod version;
 pub use audit::Audit;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, Result};
-pub use header::provide_libclang;
+pub use header::{TARGETS, provide_libclang};
 pub use project::{ATTRIBUTES_FILE, DRIVER_FILE, Project, RELEASED_FILE};
 pub use source::MAX_SPEC_BYTES;
 pub use spec::MAX_DEPTH;

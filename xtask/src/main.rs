@@ -62,8 +62,11 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     let mut project = Project::new(&checkout());
-    // SAFETY: no other thread has started.
-    unsafe { provide_libclang(&project.cache)? };
+    // The other tasks do not parse a header, and libclang is a large download.
+    if matches!(task, Task::Gen { .. } | Task::Test | Task::Upgrade(_) | Task::Audit) {
+        // SAFETY: no other thread has started.
+        unsafe { provide_libclang(&project.cache)? };
+    }
     match task {
         Task::Kernels => kernels::run(&project),
         Task::GpuBundle { folder } => bundle::run(&project, &folder),

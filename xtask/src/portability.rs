@@ -2,14 +2,12 @@
 //! every supported platform, and runs their tests with it on this one.
 
 use crate::shell;
-use cuda_launch_codegen::{Error, Project, Result};
+use cuda_launch_codegen::{Error, Project, Result, TARGETS};
 use cuda_launch_fetch::output_of;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");
-const TARGETS: [&str; 3] =
-    ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc"];
 
 pub fn run(project: &Project) -> Result<()> {
     let tools = toolchain(project)?.join("bin");

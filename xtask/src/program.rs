@@ -2,13 +2,12 @@
 
 use crate::shell::{self, cargo};
 use cuda_launch_codegen::{Error, Project, Result};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 
 pub struct Program {
     folder: TempDir,
-    target: PathBuf,
 }
 
 impl Program {
@@ -25,12 +24,12 @@ impl Program {
             shell::text_of(&project.root.join("Cargo.lock"))?,
         )?;
         shell::write(&folder.path().join("src/main.rs"), main)?;
-        Ok(Self { target: folder.path().join("target"), folder })
+        Ok(Self { folder })
     }
 
     pub fn cargo(&self, line: &str) -> Command {
         let mut command = cargo(self.folder.path(), line);
-        command.env("CARGO_TARGET_DIR", &self.target);
+        command.env("CARGO_TARGET_DIR", self.folder.path().join("target"));
         command
     }
 }

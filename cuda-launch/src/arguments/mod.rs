@@ -11,6 +11,12 @@ use std::ops::DerefMut;
 /// The address of each argument's value, as the driver takes them.
 pub(crate) type Values = [*mut c_void];
 
+/// `values` as the driver's `kernelParams`, which is null for a kernel that takes none.
+#[inline(always)]
+pub(crate) fn kernel_params(values: &mut Values) -> *mut *mut c_void {
+    if values.is_empty() { std::ptr::null_mut() } else { values.as_mut_ptr() }
+}
+
 /// The rest of a launch, given the address of one argument's value.
 type Next<'a> = dyn FnMut(*mut c_void) -> Result<()> + 'a;
 

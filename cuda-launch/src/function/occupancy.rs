@@ -124,9 +124,12 @@ impl Function {
         if let Some(cluster) = cluster {
             self.require_cluster_runs(config, cluster, &driver)?;
         }
+        let mut blocks = measure()?;
         // The driver admits a cooperative grid by the function's carveout and then runs it with
         // the launch's, so a grid must fit under both.
-        let blocks = measure()?.min(self.with_carveout_of(config, &driver, measure)?);
+        if config.get_shared_memory_carveout().is_some() {
+            blocks = blocks.min(self.with_carveout_of(config, &driver, measure)?);
+        }
         self.facts().remember_residency(key, blocks);
         Ok(blocks)
     }

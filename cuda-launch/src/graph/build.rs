@@ -1,11 +1,10 @@
 //! Adding kernels to a graph without a capture.
 
 use super::{EdgeKind, Graph, Kernel, Locked, Recording};
-use crate::arguments::Values;
+use crate::arguments::{Values, kernel_params};
 use crate::handle::output;
 use crate::{
-    AsFunction, Attribute, KernelArgs, LaunchConfig, NativeAttributes, Node, NodeKind, Result,
-    Scope, host, sys,
+    AsFunction, Attribute, KernelArgs, LaunchConfig, Node, NodeKind, Result, Scope, host, sys,
 };
 
 impl Graph {
@@ -37,7 +36,7 @@ impl Graph {
         function.named(|| {
             function.context().as_borrowed().require_same("function", context, "graph")?;
             function.check_arguments(arguments.sizes())?;
-            function.check_afresh(config, &mut NativeAttributes::new())?;
+            function.check(config)?;
             function.raise_limit_despite_mode(config)?;
             // SAFETY: the caller's contract.
             arguments.with_values(|values, _| unsafe {
@@ -61,11 +60,7 @@ impl Kernel {
             blockDimY: block.y,
             blockDimZ: block.z,
             sharedMemBytes: dynamic_shared_memory,
-            kernelParams: if values.is_empty() {
-                std::ptr::null_mut()
-            } else {
-                values.as_mut_ptr()
-            },
+            kernelParams: kernel_params(values),
             ..Default::default()
         }
     }

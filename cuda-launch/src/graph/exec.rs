@@ -6,7 +6,7 @@ use crate::context::Entered;
 use crate::handle::{Handle, output};
 use crate::lock::lock;
 use crate::sys::{self, CUgraphInstantiate_flags, CUresult};
-use crate::{AsStream, BorrowedStream, Dim3, KernelArgs, NativeAttributes, Node, Refusal, Result};
+use crate::{AsStream, BorrowedStream, Dim3, KernelArgs, Node, Refusal, Result};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -155,7 +155,7 @@ impl GraphExec {
         let changed =
             Kernel { config: kernel.config.grid(grid), function: kernel.function.clone() };
         changed.function.named(|| {
-            changed.function.check_afresh(&changed.config, &mut NativeAttributes::new())?;
+            changed.function.check(&changed.config)?;
             let (source, mut values) = (self.source.lock()?, Vec::new());
             let launch = match arguments {
                 Some((bytes, sizes)) => {

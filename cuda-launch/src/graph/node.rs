@@ -4,10 +4,7 @@ use super::{Graph, Kernel, Locked};
 use crate::attribute::{native, rules};
 use crate::handle::output;
 use crate::sys::{self, CUgraphNodeType};
-use crate::{
-    Attribute, AttributeInfo, Dim3, Function, LaunchConfig, NativeAttributes, Refusal, Result,
-    Scope,
-};
+use crate::{Attribute, AttributeInfo, Dim3, Function, LaunchConfig, Refusal, Result, Scope};
 
 /// The name of a node within its graph and that graph's instances. Any other graph refuses it.
 #[doc(alias = "CUgraphNode")]
@@ -179,7 +176,7 @@ impl KernelNode<'_> {
         config.attributes.set(attribute);
         function.named(|| {
             attribute.info().require(Scope::Node)?;
-            function.check_afresh(&config, &mut NativeAttributes::new())?;
+            function.check(&config)?;
             graph.write_attribute(self.node, &function, attribute)
         })?;
         graph.known.kernels.insert(self.node, Kernel { function, config: config.detached() });

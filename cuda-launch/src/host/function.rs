@@ -24,7 +24,7 @@ impl BorrowedStream<'_> {
         if self.is_capturing()? {
             return self.capture_host_function(function);
         }
-        self.host_function_once(move || {
+        self.queue_host_function(move || {
             // The closure goes to the releasing thread, even from a panic.
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut function));
             release_later(function);
@@ -44,13 +44,7 @@ impl BorrowedStream<'_> {
         if self.is_capturing()? {
             return Err(Refusal::OneShotUnderCapture.into());
         }
-        after_stream(self, move |status| {
-            if status == CUresult::CUDA_SUCCESS {
-                release_later(function())
-            } else {
-                release_later(function)
-            }
-        })
+        self.queue_host_function(function)
     }
 
     /// Queues or captures a C function and its data, both unchanged.
@@ -69,6 +63,19 @@ impl BorrowedStream<'_> {
             .map_err(Into::into)
     }
 
+    fn queue_host_function<R: Send + 'static>(
+        &self,
+        function: impl FnOnce() -> R + Send + 'static,
+    ) -> Result<()> {
+        after_stream(self, move |status| {
+            if status == CUresult::CUDA_SUCCESS {
+                release_later(function())
+            } else {
+                release_later(function)
+            }
+        })
+    }
+
     fn capture_host_function<F: FnMut() + Send + 'static>(&self, function: F) -> Result<()> {
         /// The context's address, and the closure, which two instances may call at once.
         type Repeatable<F> = (usize, Mutex<F>);
@@ -85,7 +92,8 @@ impl BorrowedStream<'_> {
             self.borrowed_context().as_raw().addr(),
             Mutex::new(function),
         ))?;
-        // SAFETY: our threads cannot end the capture meanwhile and other libraries may not, so the node lands in the graph that owns `data`.
+        // SAFETY: our threads cannot end the capture meanwhile and other libraries may not,
+        // so the node lands in the graph that owns `data`.
         unsafe { self.host_function_raw(call::<F>, data.cast()) }
     }
 }

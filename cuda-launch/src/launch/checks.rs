@@ -29,7 +29,7 @@ impl Function {
 
     /// Checks against facts read just now.
     #[cold]
-    pub(crate) fn check_afresh(
+    pub(super) fn check_afresh(
         &self,
         config: &LaunchConfig,
         native: &mut NativeAttributes,

@@ -6,7 +6,7 @@ mod checks;
 pub use adapt::{Adapted, Dropped};
 pub(crate) use checks::Ask;
 
-use crate::arguments::{Many, Values, lend_once};
+use crate::arguments::{Many, Values, kernel_params, lend_once};
 use crate::generated::config::Outputs;
 use crate::graph::Capturing;
 use crate::sys::{self, CUresult};
@@ -172,7 +172,7 @@ impl Function {
         shape: &sys::CUlaunchConfig,
         values: &mut Values,
     ) -> Result<(), sys::CallError> {
-        let values = if values.is_empty() { std::ptr::null_mut() } else { values.as_mut_ptr() };
+        let values = kernel_params(values);
         // SAFETY: the caller's contract.
         unsafe { driver.cuLaunchKernelEx(shape, self.as_raw(), values, std::ptr::null_mut()) }
     }
