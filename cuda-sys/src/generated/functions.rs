@@ -10,10 +10,13 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuCtxDestroy_v2", Version::new(11, 8)),
     ("cuCtxGetCurrent", Version::new(11, 8)),
     ("cuCtxGetDevice", Version::new(11, 8)),
+    ("cuCtxGetFlags", Version::new(11, 8)),
+    ("cuCtxGetId", Version::new(12, 0)),
     ("cuCtxGetLimit", Version::new(11, 8)),
     ("cuCtxGetStreamPriorityRange", Version::new(11, 8)),
     ("cuCtxPopCurrent_v2", Version::new(11, 8)),
     ("cuCtxPushCurrent_v2", Version::new(11, 8)),
+    ("cuCtxRecordEvent", Version::new(12, 5)),
     ("cuCtxResetPersistingL2Cache", Version::new(11, 8)),
     ("cuCtxSetCurrent", Version::new(11, 8)),
     ("cuCtxSetLimit", Version::new(11, 8)),
@@ -66,7 +69,9 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuLibraryGetKernel", Version::new(12, 0)),
     ("cuLibraryLoadData", Version::new(12, 0)),
     ("cuLibraryUnload", Version::new(12, 0)),
+    ("cuMemAllocAsync", Version::new(11, 8)),
     ("cuMemAlloc_v2", Version::new(11, 8)),
+    ("cuMemFreeAsync", Version::new(11, 8)),
     ("cuMemFree_v2", Version::new(11, 8)),
     ("cuMemGetInfo_v2", Version::new(11, 8)),
     ("cuMemcpyDtoHAsync_v2", Version::new(11, 8)),
@@ -87,6 +92,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuStreamGetAttribute", Version::new(11, 8)),
     ("cuStreamGetCaptureInfo_v2", Version::new(11, 8)),
     ("cuStreamGetCaptureInfo_v3", Version::new(12, 3)),
+    ("cuStreamGetFlags", Version::new(11, 8)),
     ("cuStreamGetPriority", Version::new(11, 8)),
     ("cuStreamIsCapturing", Version::new(11, 8)),
     ("cuStreamQuery", Version::new(11, 8)),
@@ -111,6 +117,11 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuCtxGetDevice: Option<unsafe extern "C" fn(*mut CUdevice) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuCtxGetFlags: Option<unsafe extern "C" fn(*mut ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 12.0.
+    pub cuCtxGetId:
+        Option<unsafe extern "C" fn(CUcontext, *mut ::core::ffi::c_ulonglong) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuCtxGetLimit: Option<unsafe extern "C" fn(*mut usize, CUlimit) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxGetStreamPriorityRange:
@@ -119,6 +130,8 @@ pub struct Functions {
     pub cuCtxPopCurrent_v2: Option<unsafe extern "C" fn(*mut CUcontext) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxPushCurrent_v2: Option<unsafe extern "C" fn(CUcontext) -> CUresult>,
+    /// Since CUDA 12.5.
+    pub cuCtxRecordEvent: Option<unsafe extern "C" fn(CUcontext, CUevent) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxResetPersistingL2Cache: Option<unsafe extern "C" fn() -> CUresult>,
     /// Since CUDA 11.8.
@@ -314,7 +327,12 @@ pub struct Functions {
     /// Since CUDA 12.0.
     pub cuLibraryUnload: Option<unsafe extern "C" fn(CUlibrary) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuMemAllocAsync:
+        Option<unsafe extern "C" fn(*mut CUdeviceptr, usize, CUstream) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuMemAlloc_v2: Option<unsafe extern "C" fn(*mut CUdeviceptr, usize) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuMemFreeAsync: Option<unsafe extern "C" fn(CUdeviceptr, CUstream) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuMemFree_v2: Option<unsafe extern "C" fn(CUdeviceptr) -> CUresult>,
     /// Since CUDA 11.8.
@@ -430,6 +448,9 @@ pub struct Functions {
         ) -> CUresult,
     >,
     /// Since CUDA 11.8.
+    pub cuStreamGetFlags:
+        Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuStreamGetPriority:
         Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_int) -> CUresult>,
     /// Since CUDA 11.8.
@@ -477,10 +498,13 @@ impl Functions {
                 cuCtxDestroy_v2: transmute(find(c"cuCtxDestroy_v2")),
                 cuCtxGetCurrent: transmute(find(c"cuCtxGetCurrent")),
                 cuCtxGetDevice: transmute(find(c"cuCtxGetDevice")),
+                cuCtxGetFlags: transmute(find(c"cuCtxGetFlags")),
+                cuCtxGetId: transmute(find(c"cuCtxGetId")),
                 cuCtxGetLimit: transmute(find(c"cuCtxGetLimit")),
                 cuCtxGetStreamPriorityRange: transmute(find(c"cuCtxGetStreamPriorityRange")),
                 cuCtxPopCurrent_v2: transmute(find(c"cuCtxPopCurrent_v2")),
                 cuCtxPushCurrent_v2: transmute(find(c"cuCtxPushCurrent_v2")),
+                cuCtxRecordEvent: transmute(find(c"cuCtxRecordEvent")),
                 cuCtxResetPersistingL2Cache: transmute(find(c"cuCtxResetPersistingL2Cache")),
                 cuCtxSetCurrent: transmute(find(c"cuCtxSetCurrent")),
                 cuCtxSetLimit: transmute(find(c"cuCtxSetLimit")),
@@ -535,7 +559,9 @@ impl Functions {
                 cuLibraryGetKernel: transmute(find(c"cuLibraryGetKernel")),
                 cuLibraryLoadData: transmute(find(c"cuLibraryLoadData")),
                 cuLibraryUnload: transmute(find(c"cuLibraryUnload")),
+                cuMemAllocAsync: transmute(find(c"cuMemAllocAsync")),
                 cuMemAlloc_v2: transmute(find(c"cuMemAlloc_v2")),
+                cuMemFreeAsync: transmute(find(c"cuMemFreeAsync")),
                 cuMemFree_v2: transmute(find(c"cuMemFree_v2")),
                 cuMemGetInfo_v2: transmute(find(c"cuMemGetInfo_v2")),
                 cuMemcpyDtoHAsync_v2: transmute(find(c"cuMemcpyDtoHAsync_v2")),
@@ -562,6 +588,7 @@ impl Functions {
                 cuStreamGetAttribute: transmute(find(c"cuStreamGetAttribute")),
                 cuStreamGetCaptureInfo_v2: transmute(find(c"cuStreamGetCaptureInfo_v2")),
                 cuStreamGetCaptureInfo_v3: transmute(find(c"cuStreamGetCaptureInfo_v3")),
+                cuStreamGetFlags: transmute(find(c"cuStreamGetFlags")),
                 cuStreamGetPriority: transmute(find(c"cuStreamGetPriority")),
                 cuStreamIsCapturing: transmute(find(c"cuStreamIsCapturing")),
                 cuStreamQuery: transmute(find(c"cuStreamQuery")),
@@ -641,6 +668,38 @@ impl Driver {
         CallError::check("cuCtxGetDevice", unsafe { entry_point(device) })
     }
 
+    /// Calls `cuCtxGetFlags`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuCtxGetFlags(&self, flags: *mut ::core::ffi::c_uint) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuCtxGetFlags else {
+            return Err(self.missing("cuCtxGetFlags"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuCtxGetFlags", unsafe { entry_point(flags) })
+    }
+
+    /// Calls `cuCtxGetId`, which came in CUDA 12.0.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuCtxGetId(
+        &self,
+        ctx: CUcontext,
+        ctxId: *mut ::core::ffi::c_ulonglong,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuCtxGetId else {
+            return Err(self.missing("cuCtxGetId"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuCtxGetId", unsafe { entry_point(ctx, ctxId) })
+    }
+
     /// Calls `cuCtxGetLimit`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -705,6 +764,24 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuCtxPushCurrent_v2", unsafe { entry_point(ctx) })
+    }
+
+    /// Calls `cuCtxRecordEvent`, which came in CUDA 12.5.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuCtxRecordEvent(
+        &self,
+        hCtx: CUcontext,
+        hEvent: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuCtxRecordEvent else {
+            return Err(self.missing("cuCtxRecordEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuCtxRecordEvent", unsafe { entry_point(hCtx, hEvent) })
     }
 
     /// Calls `cuCtxResetPersistingL2Cache`, which came in CUDA 11.8 or earlier.
@@ -1658,6 +1735,25 @@ impl Driver {
         CallError::check("cuLibraryUnload", unsafe { entry_point(library) })
     }
 
+    /// Calls `cuMemAllocAsync`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemAllocAsync(
+        &self,
+        dptr: *mut CUdeviceptr,
+        bytesize: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemAllocAsync else {
+            return Err(self.missing("cuMemAllocAsync"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemAllocAsync", unsafe { entry_point(dptr, bytesize, hStream) })
+    }
+
     /// Calls `cuMemAlloc_v2`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1674,6 +1770,24 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuMemAlloc_v2", unsafe { entry_point(dptr, bytesize) })
+    }
+
+    /// Calls `cuMemFreeAsync`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemFreeAsync(
+        &self,
+        dptr: CUdeviceptr,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemFreeAsync else {
+            return Err(self.missing("cuMemFreeAsync"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemFreeAsync", unsafe { entry_point(dptr, hStream) })
     }
 
     /// Calls `cuMemFree_v2`, which came in CUDA 11.8 or earlier.
@@ -2097,6 +2211,24 @@ impl Driver {
                 numDependencies_out,
             )
         })
+    }
+
+    /// Calls `cuStreamGetFlags`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuStreamGetFlags(
+        &self,
+        hStream: CUstream,
+        flags: *mut ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuStreamGetFlags else {
+            return Err(self.missing("cuStreamGetFlags"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuStreamGetFlags", unsafe { entry_point(hStream, flags) })
     }
 
     /// Calls `cuStreamGetPriority`, which came in CUDA 11.8 or earlier.
