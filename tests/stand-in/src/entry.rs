@@ -2,10 +2,13 @@
 
 use crate::state::{Outcome, STALE, State, state};
 use cuda_launch_sys::CUresult;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Mutex;
 
 thread_local! {
+    pub static CALLS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+    /// The function to fail, or any; how many calls to let pass first; and the result.
+    pub static FAILURE: Cell<Option<(Option<&'static str>, usize, CUresult)>> = const { Cell::new(None) };
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static IS_CALLBACK_THREAD: Cell<bool> = const { Cell::new(false) };
 }
@@ -34,15 +37,16 @@ fn attempt(
     name: &'static str,
     work: impl FnOnce(&mut State) -> Outcome,
 ) -> Outcome {
-    state.calls.push(name);
+    // The list is gone if a thread-local's destructor makes the call.
+    let _ = CALLS.try_with(|calls| calls.borrow_mut().push(name));
     if IS_CALLBACK_THREAD.get() {
         state.violations.push(format!("{name} was called from a callback"));
         return Err(CUresult::CUDA_ERROR_NOT_PERMITTED);
     }
-    if let Some((function, passes, code)) = state.failure
+    if let Some((function, passes, code)) = FAILURE.get()
         && function.map_or(!name.contains("Destroy"), |function| function == name)
     {
-        state.failure = passes.checked_sub(1).map(|passes| (function, passes, code));
+        FAILURE.set(passes.checked_sub(1).map(|passes| (function, passes, code)));
         if passes == 0 {
             return Err(code);
         }

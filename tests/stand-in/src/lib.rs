@@ -20,6 +20,9 @@ use std::ffi::{CStr, c_void};
 /// The address of `symbol`, or null if the version posed as lacks it.
 pub fn find(symbol: &CStr) -> *const c_void {
     let version = state().machine.version;
+    if state().lacking.iter().any(|name| name.as_bytes() == symbol.to_bytes()) {
+        return std::ptr::null();
+    }
     let is_known = SYMBOLS
         .iter()
         .any(|(name, since)| name.as_bytes() == symbol.to_bytes() && *since <= version);
@@ -31,6 +34,11 @@ pub fn pose_as(machine: Machine) {
     state().machine = machine;
 }
 
+/// Leaves `symbol` out of a driver that is installed later.
+pub fn lack(symbol: &'static str) {
+    state().lacking.push(symbol);
+}
+
 /// Makes the stand-in this process's driver.
 pub fn install(machine: Machine) -> Result<(), LoadError> {
     pose_as(machine);
@@ -38,9 +46,9 @@ pub fn install(machine: Machine) -> Result<(), LoadError> {
     unsafe { Driver::from_symbols(find) }?.install()
 }
 
-/// The calls since the last time this was asked.
+/// This thread's calls since the last time that it asked.
 pub fn take_calls() -> Vec<&'static str> {
-    std::mem::take(&mut state().calls)
+    entry::CALLS.take()
 }
 
 /// The kernels that would have run since the last time this was asked.
@@ -48,20 +56,20 @@ pub fn take_launches() -> Vec<Launch> {
     std::mem::take(&mut state().launches)
 }
 
-/// Fails the next call of `function` with `code`.
+/// Fails this thread's next call of `function` with `code`.
 pub fn fail_next(function: &'static str, code: CUresult) {
-    state().failure = Some((Some(function), 0, code));
+    entry::FAILURE.set(Some((Some(function), 0, code)));
 }
 
-/// Lets `calls` calls pass and fails the one after with `code`. Calls that destroy something are
-/// spared, since their failure is a leak that no caller could prevent.
+/// Lets `calls` of this thread's calls pass and fails the next with `code`. Calls that destroy
+/// something are spared, since their failure is a leak that no caller could prevent.
 pub fn fail_after(calls: usize, code: CUresult) {
-    state().failure = Some((None, calls, code));
+    entry::FAILURE.set(Some((None, calls, code)));
 }
 
 /// Withdraws a failure, and says whether it was still to come.
 pub fn cancel_failure() -> bool {
-    state().failure.take().is_some()
+    entry::FAILURE.take().is_some()
 }
 
 /// Runs `hook` at the start of the next call of `function`, on the caller's thread.
@@ -80,9 +88,10 @@ pub fn resume() {
     entry::run_due_callbacks();
 }
 
-/// Acts as if a kernel had faulted with `code`.
+/// Acts as if a kernel had faulted with `code`, which ends a pause.
 pub fn fault(code: CUresult) {
     state().fault = Some(code);
+    resume();
 }
 
 /// How many objects exist that a program should destroy.

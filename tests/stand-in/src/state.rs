@@ -68,6 +68,7 @@ pub type Frontier = Vec<(usize, CUgraphEdgeData)>;
 #[derive(Default)]
 pub struct Stream {
     pub context: usize,
+    pub flags: u32,
     pub attributes: Attributes,
     /// The graph that it is being captured into.
     pub capture: Option<usize>,
@@ -112,11 +113,9 @@ pub type Callback = Box<dyn FnOnce(CUresult) + Send>;
 #[derive(Default)]
 pub struct State {
     pub machine: Machine,
-    pub calls: Vec<&'static str>,
+    pub lacking: Vec<&'static str>,
     pub launches: Vec<Launch>,
     pub violations: Vec<String>,
-    /// The function to fail, or any; how many calls to let pass first; and the result.
-    pub failure: Option<(Option<&'static str>, usize, CUresult)>,
     pub hook: Option<(&'static str, Hook)>,
     pub fault: Option<CUresult>,
     pub is_paused: bool,
@@ -124,6 +123,10 @@ pub struct State {
     pub last_handle: usize,
     /// Each context's device and its count of references.
     pub contexts: BTreeMap<usize, (i32, usize)>,
+    /// What `cuCtxGetId` says of each context.
+    pub context_ids: BTreeMap<usize, u64>,
+    /// The library's helper modules, which go with their context.
+    pub helpers: Vec<usize>,
     pub limits: BTreeMap<u32, usize>,
     pub modules: BTreeMap<usize, usize>,
     pub functions: BTreeMap<usize, Function>,
@@ -169,11 +172,22 @@ impl State {
         let contexts: usize = self.contexts.values().map(|(_, references)| references).sum();
         contexts
             + streams
-            + self.modules.len()
+            + self.modules.keys().filter(|module| !self.helpers.contains(module)).count()
             + self.events.len()
             + self.memory.len()
             + self.graphs.len()
             + self.objects.len()
+    }
+
+    pub fn require_no_fault(&self) -> Outcome {
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    pub fn destroy_context(&mut self, context: usize) {
+        self.contexts.remove(&context);
+        self.context_ids.remove(&context);
+        self.modules.retain(|module, owner| *owner != context || !self.helpers.contains(module));
+        self.functions.retain(|_, function| self.modules.contains_key(&function.module));
     }
 
     pub fn stream(&mut self, raw: CUstream) -> Outcome<&mut Stream> {

@@ -79,7 +79,8 @@ fn a_missing_symbol_fails_only_the_call_that_needs_it() {
 
 #[test]
 fn an_unknown_result_keeps_its_number() {
-    crate::on(Machine::default(), |context| {
+    // From CUDA 12.5 on, the library waits for a context by an event.
+    crate::on(Machine { version: Version::new(12, 4), ..Machine::default() }, |context| {
         stand_in::fail_next("cuCtxSynchronize", CUresult(4242));
         let error = context.synchronize().unwrap_err();
         assert_eq!(error.code(), Some(CUresult(4242)));

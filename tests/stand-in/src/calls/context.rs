@@ -52,7 +52,9 @@ entry_points! {
     fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) {
         let (_, references) = state.contexts.get_mut(&primary(device)).ok_or(STALE)?;
         *references -= 1;
-        state.contexts.retain(|_, (_, references)| *references > 0);
+        if *references == 0 {
+            state.destroy_context(primary(device));
+        }
     }
     fn cuCtxCreate_v2(context: *mut CUcontext, flags: u32, device: CUdevice) {
         let new = state.new_handle();
@@ -61,8 +63,24 @@ entry_points! {
         *context = handle(new);
     }
     fn cuCtxDestroy_v2(context: CUcontext) {
-        state.contexts.remove(&context.addr()).ok_or(STALE)?;
+        find(&mut state.contexts, context)?;
+        state.destroy_context(context.addr());
         STACK.with_borrow_mut(|stack| stack.pop_if(|top| *top == context.addr()));
+    }
+    fn cuCtxGetId(context: CUcontext, id: *mut u64) {
+        let context = if context.is_null() { current_context()? } else { context.addr() };
+        state.contexts.get(&context).ok_or(STALE)?;
+        let new = state.new_handle() as u64;
+        *id = *state.context_ids.entry(context).or_insert(new);
+    }
+    fn cuCtxGetFlags(flags: *mut u32) {
+        current_context()?;
+        *flags = 0;
+    }
+    fn cuCtxRecordEvent(context: CUcontext, event: CUevent) {
+        find(&mut state.contexts, context)?;
+        find(&mut state.events, event)?.captured = None;
+        state.require_no_fault()?;
     }
     fn cuCtxGetCurrent(context: *mut CUcontext) {
         *context = handle(current_context().unwrap_or(0));
@@ -87,6 +105,7 @@ entry_points! {
     }
     fn cuCtxGetLimit(value: *mut usize, limit: CUlimit) {
         current_context()?;
+        state.require_no_fault()?;
         *value = state.limits.get(&limit.0).copied().unwrap_or(0);
     }
     fn cuCtxResetPersistingL2Cache() {
@@ -95,7 +114,7 @@ entry_points! {
     fn cuCtxSynchronize() {
         current_context()?;
         state.is_paused = false;
-        state.fault.map_or(Ok(()), Err)?;
+        state.require_no_fault()?;
     }
     fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) {
         *mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -107,6 +126,10 @@ entry_points! {
         state.memory.insert(*address, vec![0xcd; len]);
     }
     fn cuMemFree_v2(address: CUdeviceptr) {
+        state.memory.remove(&address).ok_or(STALE)?;
+    }
+    fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) {
+        state.forbid_capture(stream)?;
         state.memory.remove(&address).ok_or(STALE)?;
     }
     fn cuMemsetD8Async(address: CUdeviceptr, value: u8, len: usize, stream: CUstream) {

@@ -167,6 +167,10 @@ entry_points! {
         let old = kernel(find(&mut state.graphs, instance)?, node)?;
         *old = Launch { attributes: std::mem::take(&mut old.attributes), ..new };
     }
+    fn cuGraphUpload(instance: CUgraphExec, stream: CUstream) {
+        state.forbid_capture(stream)?;
+        find(&mut state.graphs, instance)?;
+    }
     fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) {
         state.forbid_capture(stream)?;
         let Graph { nodes, flags, .. } = find(&mut state.graphs, instance)?.clone();

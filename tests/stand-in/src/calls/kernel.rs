@@ -113,7 +113,8 @@ entry_points! {
     state;
     fn cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: u32, options: *mut CUjit_option, values: *mut *mut c_void) {
         let (context, new) = (current_context()?, state.new_handle());
-        let Some(kernels) = ptx::kernels(&CStr::from_ptr(image.cast()).to_string_lossy()) else {
+        let text = CStr::from_ptr(image.cast()).to_string_lossy();
+        let Some(kernels) = ptx::kernels(&text) else {
             let log = (0..count as usize).find(|index| *options.add(*index) == CUjit_option::CU_JIT_ERROR_LOG_BUFFER).ok_or(INVALID)?;
             let text = c"the stand-in found no .target".to_bytes_with_nul();
             (*values.add(log)).copy_from(text.as_ptr().cast(), text.len());
@@ -124,6 +125,7 @@ entry_points! {
             state.functions.insert(function, function_of(new, context, kernel));
         }
         state.modules.insert(new, context);
+        state.helpers.extend(text.contains("cuda_launch_helper").then_some(new));
         *module = handle(new);
     }
     fn cuModuleUnload(module: CUmodule) {

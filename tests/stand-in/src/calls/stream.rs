@@ -47,7 +47,7 @@ fn is_joined(graph: &Graph, origin: &Stream) -> bool {
 entry_points! {
     state;
     fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: u32, priority: i32) {
-        let (mut new, mut value) = (Stream { context: current_context()?, ..Stream::default() }, CUlaunchAttributeValue::default());
+        let (mut new, mut value) = (Stream { context: current_context()?, flags, ..Stream::default() }, CUlaunchAttributeValue::default());
         value.priority = priority;
         store(&mut new.attributes, CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
         *stream = handle(state.new_handle());
@@ -55,6 +55,9 @@ entry_points! {
     }
     fn cuStreamDestroy_v2(stream: CUstream) {
         state.streams.remove(&stream.addr()).ok_or(STALE)?;
+    }
+    fn cuStreamGetFlags(stream: CUstream, flags: *mut u32) {
+        *flags = state.stream(stream)?.flags;
     }
     fn cuStreamSetAttribute(stream: CUstream, id: CUlaunchAttributeID, value: *const CUlaunchAttributeValue) {
         store(&mut state.stream(stream)?.attributes, id, value);
@@ -65,10 +68,11 @@ entry_points! {
     fn cuStreamSynchronize(stream: CUstream) {
         state.forbid_capture(stream)?;
         state.is_paused = false;
-        state.fault.map_or(Ok(()), Err)?;
+        state.require_no_fault()?;
     }
     fn cuStreamQuery(stream: CUstream) {
         state.forbid_capture(stream)?;
+        state.require_no_fault()?;
         require(!state.is_paused, CUresult::CUDA_ERROR_NOT_READY)?;
     }
     fn cuEventCreate(event: *mut CUevent, flags: u32) {
@@ -89,10 +93,17 @@ entry_points! {
     fn cuEventSynchronize(event: CUevent) {
         find(&mut state.events, event)?;
         state.is_paused = false;
+        state.require_no_fault()?;
     }
     fn cuEventQuery(event: CUevent) {
         find(&mut state.events, event)?;
+        state.require_no_fault()?;
         require(!state.is_paused, CUresult::CUDA_ERROR_NOT_READY)?;
+    }
+    fn cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent) {
+        find(&mut state.events, start)?;
+        find(&mut state.events, end)?;
+        *milliseconds = 0.0;
     }
     fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32) {
         match find(&mut state.events, event)?.captured.clone() {
@@ -106,6 +117,7 @@ entry_points! {
         }
     }
     fn cuLaunchHostFunc(stream: CUstream, function: CUhostFn, data: *mut c_void) {
+        state.require_no_fault()?;
         state.enqueue(stream, Work::Host(function.ok_or(STALE)?, data.expose_provenance()))?;
     }
     fn cuStreamAddCallback(stream: CUstream, callback: CUstreamCallback, data: *mut c_void, flags: u32) {
@@ -133,6 +145,7 @@ entry_points! {
         *graph = handle(captured);
     }
     fn cuStreamIsCapturing(stream: CUstream, answer: *mut Status) {
+        state.require_no_fault()?;
         *answer = status(state, stream)?;
     }
     fn cuStreamGetCaptureInfo_v2(stream: CUstream, answer: *mut Status, id: *mut u64, graph: *mut CUgraph, nodes: *mut *const CUgraphNode, count: *mut usize) {
