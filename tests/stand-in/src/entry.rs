@@ -1,14 +1,22 @@
 //! What every entry point does around its own work.
 
-use crate::state::{Outcome, STALE, State, state};
+use crate::queue::Waiting;
+use crate::rules::Call;
+use crate::state::{CHANGED, Locked, Outcome, STALE, State, state, wait_while};
 use cuda_launch_sys::CUresult;
+use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The function to fail, or any; how many calls to let pass first; and the result.
+type Failure = (Option<&'static str>, usize, CUresult);
+
+static THREADS: AtomicUsize = AtomicUsize::new(1);
 
 thread_local! {
     pub static CALLS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
-    /// The function to fail, or any; how many calls to let pass first; and the result.
-    pub static FAILURE: Cell<Option<(Option<&'static str>, usize, CUresult)>> = const { Cell::new(None) };
+    pub static FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
+    static THREAD: usize = THREADS.fetch_add(1, Relaxed);
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static IS_CALLBACK_THREAD: Cell<bool> = const { Cell::new(false) };
 }
@@ -18,29 +26,76 @@ pub fn is_inside_a_call() -> bool {
     IS_INSIDE.get()
 }
 
-pub fn call(name: &'static str, work: impl FnOnce(&mut State) -> Outcome) -> CUresult {
-    IS_INSIDE.set(true);
-    let hook = state().hook.take_if(|(function, _)| *function == name);
-    if let Some((_, hook)) = hook {
-        hook();
+/// A number, not zero, that no other thread has.
+pub fn this_thread() -> usize {
+    THREAD.with(|number| *number)
+}
+
+/// From now on, a call on this thread is a violation.
+pub fn become_callback_thread() {
+    IS_CALLBACK_THREAD.set(true);
+}
+
+/// # Safety
+///
+/// `parameters` keep the driver's contract for the function `name`.
+pub unsafe fn call(
+    name: &'static str,
+    parameters: &[&dyn Any],
+    work: impl FnOnce(&mut State) -> Outcome,
+) -> CUresult {
+    let was_inside = IS_INSIDE.replace(true);
+    // The list is gone if a thread-local's destructor makes the call.
+    let _ = CALLS.try_with(|calls| calls.borrow_mut().push(name));
+    let mut locked = state();
+    // SAFETY: the caller's contract.
+    let call = unsafe { Call::new(&mut locked, name, parameters) };
+    let (mut locked, serial) = begin(locked, &call);
+    let lost_before = locked.count_lost_captures();
+    let mut outcome = admit(&mut locked, &call).and_then(|()| work(&mut locked));
+    if locked.count_lost_captures() > lost_before {
+        locked.lost_captures.push(name);
     }
-    let outcome = attempt(&mut state(), name, work);
-    if !IS_CALLBACK_THREAD.get() {
-        run_due_callbacks();
+    if let Some(waiting) = locked.waiting.take() {
+        (locked, outcome) = block(locked, waiting);
     }
-    IS_INSIDE.set(false);
+    locked.in_flight.remove(&serial);
+    if outcome == Err(STALE) {
+        locked.report(format!("{name} got a stale handle"));
+        outcome = Err(CUresult::CUDA_ERROR_INVALID_HANDLE);
+    }
+    IS_INSIDE.set(was_inside);
     outcome.err().unwrap_or(CUresult::CUDA_SUCCESS)
 }
 
-fn attempt(
-    state: &mut State,
-    name: &'static str,
-    work: impl FnOnce(&mut State) -> Outcome,
-) -> Outcome {
-    // The list is gone if a thread-local's destructor makes the call.
-    let _ = CALLS.try_with(|calls| calls.borrow_mut().push(name));
+/// Puts the call in flight under a new serial number, and lets other threads' calls overlap it.
+fn begin(mut locked: Locked, call: &Call) -> (Locked, usize) {
+    let breaches = locked.in_flight.values().filter_map(|other| call.breach(other, &locked));
+    Vec::from_iter(breaches).into_iter().for_each(|breach| locked.report(breach));
+    let serial = locked.new_serial();
+    locked.in_flight.insert(serial, call.clone());
+
+    let hook = locked.hook.take_if(|(function, _)| *function == call.name);
+    // One call in seven is enough, and a prime does not keep step with a caller's loop.
+    let yields = locked.yields && (call.is_delicate() || call.names_an_object() && serial % 7 == 0);
+    if hook.is_some() || yields {
+        drop(locked);
+        hook.map_or_else(std::thread::yield_now, |(_, hook)| hook());
+        locked = state();
+    }
+    if let Some(context) = call.context.filter(|_| call.can_be_stalled())
+        && !IS_CALLBACK_THREAD.get()
+    {
+        locked = wait_while(locked, |state| state.stalled.contains(&context));
+    }
+    (locked, serial)
+}
+
+/// Fails a call that comes from a callback, is due to fail, or comes after a fault.
+fn admit(state: &mut State, call: &Call) -> Outcome {
+    let name = call.name;
     if IS_CALLBACK_THREAD.get() {
-        state.violations.push(format!("{name} was called from a callback"));
+        state.report(format!("{name} was called from a callback"));
         return Err(CUresult::CUDA_ERROR_NOT_PERMITTED);
     }
     if let Some((function, passes, code)) = FAILURE.get()
@@ -51,31 +106,26 @@ fn attempt(
             return Err(code);
         }
     }
-    work(state).map_err(|code| {
-        if code != STALE {
-            return code;
-        }
-        state.violations.push(format!("{name} got a stale handle"));
-        CUresult::CUDA_ERROR_INVALID_HANDLE
-    })
+    call.context.filter(|_| call.fails_after_a_fault()).map_or(Ok(()), |own| state.health(own))
 }
 
-/// Like the real driver's, callbacks run in order on a thread that may not call CUDA.
-pub fn run_due_callbacks() {
-    static IN_ORDER: Mutex<()> = Mutex::new(());
-    if state().due.is_empty() {
-        return;
+fn block(mut locked: Locked, waiting: Waiting) -> (Locked, Outcome) {
+    let Waiting { context, marks, stalls_others, then } = waiting;
+    let is_early =
+        |state: &State| state.health(context).is_ok() && !state.pending.has_reached(&marks);
+    if is_early(&locked) {
+        locked.pending.is_paused = false;
+        locked.advance();
+        locked.stalled.extend(stalls_others.then_some(context));
+        locked = wait_while(locked, is_early);
+        if let Some(index) = locked.stalled.iter().position(|own| stalls_others && *own == context)
+        {
+            locked.stalled.swap_remove(index);
+            CHANGED.notify_all();
+        }
     }
-    let _turn = IN_ORDER.lock();
-    let (due, status) = match &mut *state() {
-        State { is_paused: true, .. } => return,
-        State { due, fault, .. } => (std::mem::take(due), fault.unwrap_or(CUresult::CUDA_SUCCESS)),
-    };
-    let thread = std::thread::spawn(move || {
-        IS_CALLBACK_THREAD.set(true);
-        due.into_iter().for_each(|callback| callback(status));
-    });
-    thread.join().expect("a callback unwound into the driver");
+    let outcome = then(&mut locked);
+    (locked, outcome)
 }
 
 /// Defines exported driver functions, whose bodies see the state, and a table of them.
@@ -83,13 +133,15 @@ macro_rules! entry_points {
     ($state:ident; $(fn $name:ident($($parameter:ident: $ty:ty),*) $body:block)*) => {
         $(
             #[unsafe(no_mangle)]
-            #[allow(unused_unsafe, unused_variables)]
+            #[allow(unused_variables)]
             unsafe extern "C" fn $name($($parameter: $ty),*) -> CUresult {
-                $crate::entry::call(stringify!($name), |$state| {
-                    // SAFETY: the caller keeps the driver's contract for this function.
-                    unsafe { $body };
-                    Ok(())
-                })
+                // SAFETY: the caller keeps the driver's contract for this function.
+                unsafe {
+                    $crate::entry::call(stringify!($name), &[$(&$parameter),*], |$state| {
+                        $body;
+                        Ok(())
+                    })
+                }
             }
 
             // The signature is the header's.

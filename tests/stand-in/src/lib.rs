@@ -1,19 +1,25 @@
 //! A test double for the CUDA driver, never a back end: it runs no kernel, and a pass against it
 //! says nothing about hardware.
 //!
-//! It records calls, poses as older versions and fails any call on demand. It keeps attributes as
-//! bytes under their ids, so a new attribute needs no change here. Its state is the process's.
+//! It records calls, poses as older versions and fails any call on demand. It knows which calls
+//! the real driver cannot take from two threads at once, and lists each breach in [`violations`].
+//! It keeps attributes as bytes under their ids, so a new attribute needs no change here. Its state
+//! is the process's.
 
+mod addresses;
 mod calls;
+mod capture;
 mod entry;
 mod model;
 mod ptx;
+mod queue;
+mod rules;
 mod state;
 
 pub use entry::is_inside_a_call;
 pub use state::{Launch, Machine};
 
-use cuda_launch_sys::{CUresult, Driver, LoadError, SYMBOLS};
+use cuda_launch_sys::{CUfunction, CUlaunchAttributeID, CUresult, Driver, LoadError, SYMBOLS};
 use state::state;
 use std::ffi::{CStr, c_void};
 
@@ -72,26 +78,65 @@ pub fn cancel_failure() -> bool {
     entry::FAILURE.take().is_some()
 }
 
-/// Runs `hook` at the start of the next call of `function`, on the caller's thread.
+/// Runs `hook` at the start of the next call of `function`, on the caller's thread. The call is in
+/// flight meanwhile, so a hook that blocks makes other threads' calls overlap it.
 pub fn before_next(function: &'static str, hook: impl FnOnce() + Send + 'static) {
     state().hook = Some((function, Box::new(hook)));
 }
 
-/// Holds back host callbacks, as a busy GPU would, until [`resume`] or a synchronization.
+/// Makes calls give up the processor while they are in flight, so that they overlap on few cores.
+pub fn yield_in_calls() {
+    state().yields = true;
+}
+
+/// Gives new objects the addresses of destroyed ones. A stale handle may then go unnoticed.
+pub fn reuse_addresses() {
+    state().addresses.are_reused = true;
+}
+
+/// Refuses to set the attribute `id` on a node, as real drivers do with some.
+pub fn refuse_on_nodes(id: CUlaunchAttributeID) {
+    state().refused_on_nodes.push(id);
+}
+
+/// Holds back all work, as a busy GPU would, until [`resume`] or a call that has to wait for some.
 pub fn pause() {
-    state().is_paused = true;
+    state().pending.is_paused = true;
 }
 
-/// Runs the callbacks that were held back.
+/// Ends a [`pause`].
 pub fn resume() {
-    state().is_paused = false;
-    entry::run_due_callbacks();
+    let mut state = state();
+    state.pending.is_paused = false;
+    state.advance();
 }
 
-/// Acts as if a kernel had faulted with `code`, which ends a pause.
+/// Keeps every kernel of `function` running until [`let_finish`]. A call that waits for one blocks.
+pub fn keep_running(function: CUfunction) {
+    state().pending.held.insert(function.addr());
+}
+
+/// Ends a [`keep_running`], and says whether there was one.
+pub fn let_finish(function: CUfunction) -> bool {
+    let mut state = state();
+    let was_held = state.pending.held.remove(&function.addr());
+    state.advance();
+    was_held
+}
+
+/// Acts as if a kernel had faulted with `code` in every context, which ends a pause.
 pub fn fault(code: CUresult) {
-    state().fault = Some(code);
-    resume();
+    state().fault(code);
+}
+
+/// The call behind each capture that was lost since the last time this was asked.
+pub fn take_lost_captures() -> Vec<&'static str> {
+    std::mem::take(&mut state().lost_captures)
+}
+
+/// Whether any thread is in a call of `function`.
+pub fn is_in_flight(function: &str) -> bool {
+    state().in_flight.values().any(|call| call.name == function)
 }
 
 /// How many objects exist that a program should destroy.
@@ -99,7 +144,8 @@ pub fn live_objects() -> usize {
     state().live_objects()
 }
 
-/// What a real driver might have crashed on: calls from a callback, and stale handles.
+/// What a real driver might have crashed on: calls from a callback, stale handles, calls that may
+/// not overlap, a wait for a context during a capture, and memory freed under a kernel.
 pub fn violations() -> Vec<String> {
     state().violations.clone()
 }

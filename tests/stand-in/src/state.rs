@@ -1,10 +1,16 @@
-//! Everything that the stand-in remembers. Handles are numbers, and are never reused.
+//! Everything that the stand-in remembers.
 
+use crate::addresses::{Addresses, Kind};
+use crate::calls::current_context;
+use crate::capture::Capture;
+use crate::entry::this_thread;
 use crate::ptx::Kernel;
+use crate::queue::{Mark, NO_CONTEXT, Pending, Waiting};
+use crate::rules::Call;
 use cuda_launch_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub type Outcome<T = ()> = Result<T, CUresult>;
 
@@ -65,28 +71,72 @@ pub struct Function {
 /// The nodes that the next captured work depends on, each with the kind of its edge.
 pub type Frontier = Vec<(usize, CUgraphEdgeData)>;
 
+pub struct Context {
+    pub device: CUdevice,
+    pub references: usize,
+    pub id: u64,
+    pub flags: u32,
+    pub fault: Option<CUresult>,
+}
+
+pub struct Module {
+    pub context: usize,
+    /// Whether the library loaded it for itself, to go with the context.
+    pub is_helper: bool,
+}
+
+pub struct Allocation {
+    pub context: usize,
+    pub bytes: Vec<u8>,
+}
+
 #[derive(Default)]
 pub struct Stream {
     pub context: usize,
     pub flags: u32,
+    /// The serial number of its queue of work.
+    pub queue: usize,
     pub attributes: Attributes,
     /// The graph that it is being captured into.
     pub capture: Option<usize>,
     pub frontier: Frontier,
     /// The frontier's nodes and edges, as the arrays that a query lends out.
     pub lent: (Vec<usize>, Vec<CUgraphEdgeData>),
+    /// The allocations that its next synchronization frees.
+    pub freeing: Vec<u64>,
 }
 
 pub struct Event {
     pub context: usize,
     pub flags: u32,
-    pub captured: Option<(usize, Frontier)>,
+    pub recorded: Recorded,
+}
+
+/// Where an event was last recorded.
+#[derive(Clone)]
+pub enum Recorded {
+    Never,
+    After(Vec<Mark>),
+    InCapture(usize, Frontier),
+    InEndedCapture,
+}
+
+impl Event {
+    pub fn capture(&self) -> Option<usize> {
+        match self.recorded {
+            Recorded::InCapture(graph, _) => Some(graph),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub enum Work {
     Kernel(Launch),
     Host(unsafe extern "C" fn(*mut c_void), usize),
+    /// A graph's own allocation, which has an address and no bytes.
+    Allocate(u64),
+    Free,
 }
 
 #[derive(Clone, Default)]
@@ -96,7 +146,8 @@ pub struct Graph {
     pub objects: Vec<usize>,
     /// For a clone, the node that each of the original's became.
     pub twins: BTreeMap<usize, usize>,
-    pub is_invalidated: bool,
+    /// A serial number that it shares with its clones and instances.
+    pub family: usize,
     /// For an instance, the flags that it was made with.
     pub flags: u64,
 }
@@ -108,41 +159,63 @@ pub struct UserObject {
 }
 
 pub type Hook = Box<dyn FnOnce() + Send>;
-pub type Callback = Box<dyn FnOnce(CUresult) + Send>;
 
 #[derive(Default)]
 pub struct State {
+    // What a test has asked for.
     pub machine: Machine,
     pub lacking: Vec<&'static str>,
+    pub refused_on_nodes: Vec<CUlaunchAttributeID>,
+    pub hook: Option<(&'static str, Hook)>,
+    pub yields: bool,
+
+    // What a test can read.
     pub launches: Vec<Launch>,
     pub violations: Vec<String>,
-    pub hook: Option<(&'static str, Hook)>,
-    pub fault: Option<CUresult>,
-    pub is_paused: bool,
-    pub due: Vec<Callback>,
-    pub last_handle: usize,
-    /// Each context's device and its count of references.
-    pub contexts: BTreeMap<usize, (i32, usize)>,
-    /// What `cuCtxGetId` says of each context.
-    pub context_ids: BTreeMap<usize, u64>,
-    /// The library's helper modules, which go with their context.
-    pub helpers: Vec<usize>,
+    pub lost_captures: Vec<&'static str>,
+
+    // Calls and work in progress.
+    pub in_flight: BTreeMap<usize, Call>,
+    /// Set by the work of a call that blocks.
+    pub waiting: Option<Waiting>,
+    /// A context for each call that is stalling it.
+    pub stalled: Vec<usize>,
+    pub pending: Pending,
+    pub captures: BTreeMap<usize, Capture>,
+
+    // The driver's objects.
+    pub addresses: Addresses,
+    pub last_serial: usize,
+    pub contexts: BTreeMap<usize, Context>,
     pub limits: BTreeMap<u32, usize>,
-    pub modules: BTreeMap<usize, usize>,
+    pub modules: BTreeMap<usize, Module>,
     pub functions: BTreeMap<usize, Function>,
     pub streams: BTreeMap<usize, Stream>,
+    /// Keys of `streams`, by context and thread. The legacy stream has no thread.
+    pub default_streams: BTreeMap<(usize, Option<usize>), usize>,
     pub events: BTreeMap<usize, Event>,
-    pub memory: BTreeMap<u64, Vec<u8>>,
+    pub memory: BTreeMap<u64, Allocation>,
     /// Graphs and their instances.
     pub graphs: BTreeMap<usize, Graph>,
+    /// The graph of each node. An instance borrows its graph's nodes.
+    pub node_owners: BTreeMap<usize, usize>,
     pub objects: BTreeMap<usize, UserObject>,
     /// What a query for a node's arguments lent out.
     pub lent_arguments: Vec<usize>,
 }
 
-pub fn state() -> MutexGuard<'static, State> {
+pub type Locked = MutexGuard<'static, State>;
+
+/// Notified when work is done, a context faults or a stall ends.
+pub static CHANGED: Condvar = Condvar::new();
+
+pub fn state() -> Locked {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn wait_while(locked: Locked, holds: impl Fn(&State) -> bool) -> Locked {
+    CHANGED.wait_while(locked, |state| holds(state)).unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Stands for a handle that the stand-in does not know, which [`State::violations`] then lists.
@@ -161,83 +234,101 @@ pub fn handle<H>(number: usize) -> *mut H {
 }
 
 impl State {
-    pub fn new_handle(&mut self) -> usize {
-        self.last_handle += 0x10;
-        0x10_0000 + self.last_handle
+    /// A number that is never given twice.
+    pub fn new_serial(&mut self) -> usize {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    /// Lists a violation once. It is printed too, for a test that then hangs or fails otherwise.
+    pub fn report(&mut self, violation: String) {
+        if !self.violations.contains(&violation) {
+            eprintln!("violation: {violation}");
+            self.violations.push(violation);
+        }
     }
 
     pub fn live_objects(&self) -> usize {
-        // Default streams are kept under their context's handle plus their own.
-        let streams = self.streams.keys().filter(|handle| *handle % 0x10 == 0).count();
-        let contexts: usize = self.contexts.values().map(|(_, references)| references).sum();
-        contexts
-            + streams
-            + self.modules.keys().filter(|module| !self.helpers.contains(module)).count()
+        self.contexts.values().map(|context| context.references.max(1)).sum::<usize>()
+            + (self.streams.len() - self.default_streams.len())
+            + self.modules.values().filter(|module| !module.is_helper).count()
             + self.events.len()
             + self.memory.len()
             + self.graphs.len()
             + self.objects.len()
     }
 
-    pub fn require_no_fault(&self) -> Outcome {
-        self.fault.map_or(Ok(()), Err)
+    /// The thread's context, which must be alive.
+    pub fn current(&self) -> Outcome<usize> {
+        let context = current_context()?;
+        require(self.contexts.contains_key(&context), STALE).map(|()| context)
     }
 
-    pub fn destroy_context(&mut self, context: usize) {
-        self.contexts.remove(&context);
-        self.context_ids.remove(&context);
-        self.modules.retain(|module, owner| *owner != context || !self.helpers.contains(module));
-        self.functions.retain(|_, function| self.modules.contains_key(&function.module));
+    /// Fails with the context's fault, if it has one.
+    pub fn health(&self, context: usize) -> Outcome {
+        self.contexts.get(&context).and_then(|context| context.fault).map_or(Ok(()), Err)
+    }
+
+    pub fn add_stream(&mut self, context: usize, flags: u32) -> usize {
+        let (key, queue) = (self.addresses.take(Kind::Stream), self.new_serial());
+        self.streams.insert(key, Stream { context, flags, queue, ..Stream::default() });
+        key
+    }
+
+    /// Where `streams` has this stream. A default stream is made on first use.
+    pub fn stream_key(&mut self, raw: CUstream) -> Outcome<usize> {
+        if raw > CU_STREAM_PER_THREAD {
+            return find(&mut self.streams, raw).map(|_| raw.addr());
+        }
+        let owner = (self.current()?, (raw == CU_STREAM_PER_THREAD).then(this_thread));
+        if !self.default_streams.contains_key(&owner) {
+            let key = self.add_stream(owner.0, 0);
+            self.default_streams.insert(owner, key);
+        }
+        Ok(self.default_streams[&owner])
     }
 
     pub fn stream(&mut self, raw: CUstream) -> Outcome<&mut Stream> {
-        if raw > CU_STREAM_PER_THREAD {
-            return find(&mut self.streams, raw);
+        let key = self.stream_key(raw)?;
+        self.streams.get_mut(&key).ok_or(STALE)
+    }
+
+    /// Reports a kernel that is not done and has an argument that points into the allocation.
+    pub fn require_unused(&mut self, start: u64) {
+        let len = self.memory.get(&start).map_or(0, |allocation| allocation.bytes.len() as u64);
+        let arguments = self.pending.kernels().flat_map(|launch| &launch.arguments);
+        let is_used = arguments
+            .filter_map(|bytes| Some(u64::from_ne_bytes(bytes[..].try_into().ok()?)))
+            .any(|address| (start..start + len).contains(&address));
+        if is_used {
+            self.report("memory was freed under a kernel that uses it".to_owned());
         }
-        let context = crate::calls::current_context()?;
-        Ok(self
-            .streams
-            .entry(context + raw.addr().max(1))
-            .or_insert(Stream { context, ..Stream::default() }))
     }
 
-    /// A call that cannot be captured loses the capture.
-    pub fn forbid_capture(&mut self, raw: CUstream) -> Outcome {
-        let Some(graph) = self.stream(raw)?.capture else { return Ok(()) };
-        self.graphs.entry(graph).or_default().is_invalidated = true;
-        Err(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+    pub fn add_node(&mut self, graph: usize, work: Work) -> Outcome<usize> {
+        let node = self.addresses.take(Kind::Node);
+        self.graphs.get_mut(&graph).ok_or(STALE)?.nodes.insert(node, work);
+        self.node_owners.insert(node, graph);
+        Ok(node)
     }
 
-    /// Runs `work`, or adds it to the stream's capture and gives its node.
-    pub fn enqueue(&mut self, raw: CUstream, work: Work) -> Outcome<Option<usize>> {
-        let (node, stream) = (self.new_handle(), self.stream(raw)?);
-        let Some(graph) = stream.capture else {
-            self.run(work);
-            return Ok(None);
-        };
-        let frontier =
-            std::mem::replace(&mut stream.frontier, vec![(node, CUgraphEdgeData::default())]);
-        let graph = self.graphs.get_mut(&graph).ok_or(STALE)?;
-        graph.nodes.insert(node, work);
-        graph.edges.extend(frontier.into_iter().map(|(from, edge)| (from, node, edge)));
-        Ok(Some(node))
-    }
-
-    pub fn run(&mut self, work: Work) {
-        match work {
-            Work::Kernel(launch) if self.functions.contains_key(&launch.function) => {
-                self.launches.push(launch)
+    pub fn destroy_graph(&mut self, graph: usize) -> Outcome {
+        let Graph { nodes, objects, .. } = self.graphs.remove(&graph).ok_or(STALE)?;
+        self.addresses.free(Kind::Graph, graph);
+        for node in nodes.into_keys() {
+            if self.node_owners.get(&node) == Some(&graph) {
+                self.node_owners.remove(&node);
+                self.addresses.free(Kind::Node, node);
             }
-            Work::Kernel(_) => {
-                self.violations.push("a kernel of an unloaded module ran".to_owned())
-            }
-            Work::Host(function, data) => self.due.push(Box::new(move |status| {
-                if status == CUresult::CUDA_SUCCESS {
-                    // SAFETY: the contract of `cuLaunchHostFunc`.
-                    unsafe { function(std::ptr::with_exposed_provenance_mut(data)) }
-                }
-            })),
         }
+        objects.into_iter().try_for_each(|object| self.release(object))
+    }
+
+    pub fn retain(&mut self, objects: &[usize]) -> Outcome {
+        for object in objects {
+            self.objects.get_mut(object).ok_or(STALE)?.references += 1;
+        }
+        Ok(())
     }
 
     pub fn release(&mut self, object: usize) -> Outcome {
@@ -245,10 +336,10 @@ impl State {
         held.references -= 1;
         if let UserObject { references: 0, destroy, data } = *held {
             self.objects.remove(&object);
-            // SAFETY: the contract of `cuUserObjectCreate`. It comes after the work already due.
-            self.due.push(Box::new(move |_| unsafe {
+            // SAFETY: the contract of `cuUserObjectCreate`.
+            self.call_back(NO_CONTEXT, None, move |_| unsafe {
                 destroy(std::ptr::with_exposed_provenance_mut(data))
-            }));
+            });
         }
         Ok(())
     }

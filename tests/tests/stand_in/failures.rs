@@ -91,6 +91,7 @@ fn capturing_a_closure(context: &Context) -> Result<()> {
         drop(graph);
         // SAFETY: the graph has no kernel.
         (0..3).try_for_each(|_| unsafe { instance.launch(&stream) })?;
+        stream.synchronize()?;
         assert_eq!(counter.calls(), 3 * nodes);
         Ok(1)
     })

@@ -51,6 +51,7 @@ fn the_oldest_driver_captures_and_says_what_it_lacks_for_typed_edges() {
         );
         // SAFETY: the kernels use no memory.
         unsafe { graph.instantiate()?.launch(&stream)? };
+        stream.synchronize()?;
         assert_eq!((stand_in::take_launches().len(), counter.calls()), (3, 1));
         Ok(())
     });

@@ -1,11 +1,13 @@
-//! Devices, contexts and memory.
+//! Devices and contexts.
 
+use super::memory::free_synchronized;
+use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::model;
-use crate::state::{Outcome, STALE, State, find, handle, require};
+use crate::state::{Context, Outcome, Recorded, STALE, State, find, handle, require};
 use cuda_launch_sys::*;
 use std::cell::RefCell;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 thread_local! {
     static STACK: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
@@ -15,13 +17,47 @@ pub fn current_context() -> Outcome<usize> {
     STACK.with_borrow(|stack| stack.last().copied()).ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)
 }
 
+/// As in the real driver, a primary context that is made again has the same address.
 fn primary(device: CUdevice) -> usize {
     0x100 * (device as usize + 1)
 }
 
-fn bytes_at(state: &mut State, address: u64, len: usize) -> Outcome<&mut [u8]> {
-    let (start, bytes) = state.memory.range_mut(..=address).next_back().ok_or(STALE)?;
-    bytes.get_mut((address - start) as usize..).and_then(|bytes| bytes.get_mut(..len)).ok_or(STALE)
+fn retain(state: &mut State, context: usize, device: CUdevice, flags: u32) {
+    let new = Context { device, references: 0, id: state.new_serial() as u64, flags, fault: None };
+    state.contexts.entry(context).or_insert(new).references += 1;
+}
+
+/// Gives back a reference. The last one destroys the context, once its work is done.
+fn release(state: &mut State, context: usize) -> Outcome {
+    let references = &mut state.contexts.get_mut(&context).ok_or(STALE)?.references;
+    *references = references.checked_sub(1).ok_or(STALE)?;
+    if *references == 0 {
+        state.finish_after(context, state.end_of_context(context), move |state| {
+            if state.contexts.get(&context).is_some_and(|context| context.references == 0) {
+                destroy(state, context);
+            }
+            Ok(())
+        });
+    }
+    Ok(())
+}
+
+/// What the program made in the context stays, and counts as a leak. A fault excuses that.
+fn destroy(state: &mut State, context: usize) {
+    let has_faulted = state.health(context).is_err();
+    state.contexts.remove(&context);
+    state
+        .default_streams
+        .retain(|(owner, _), key| *owner != context || state.streams.remove(key).is_none());
+    state
+        .modules
+        .retain(|_, module| module.context != context || !(module.is_helper || has_faulted));
+    state.functions.retain(|_, function| state.modules.contains_key(&function.module));
+    if has_faulted {
+        state.streams.retain(|_, stream| stream.context != context);
+        state.events.retain(|_, event| event.context != context);
+        state.memory.retain(|_, allocation| allocation.context != context);
+    }
 }
 
 entry_points! {
@@ -46,41 +82,29 @@ entry_points! {
         *value = model::device_attribute(&state.machine, id);
     }
     fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice) {
-        state.contexts.entry(primary(device)).or_insert((device, 0)).1 += 1;
+        retain(state, primary(device), device, 0);
         *context = handle(primary(device));
     }
     fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) {
-        let (_, references) = state.contexts.get_mut(&primary(device)).ok_or(STALE)?;
-        *references -= 1;
-        if *references == 0 {
-            state.destroy_context(primary(device));
-        }
+        release(state, primary(device))?;
     }
     fn cuCtxCreate_v2(context: *mut CUcontext, flags: u32, device: CUdevice) {
-        let new = state.new_handle();
-        state.contexts.insert(new, (device, 1));
+        let new = state.addresses.take(Kind::Context);
+        retain(state, new, device, flags);
         STACK.with_borrow_mut(|stack| stack.push(new));
         *context = handle(new);
     }
     fn cuCtxDestroy_v2(context: CUcontext) {
-        find(&mut state.contexts, context)?;
-        state.destroy_context(context.addr());
+        release(state, context.addr())?;
+        state.addresses.free(Kind::Context, context.addr());
         STACK.with_borrow_mut(|stack| stack.pop_if(|top| *top == context.addr()));
     }
     fn cuCtxGetId(context: CUcontext, id: *mut u64) {
-        let context = if context.is_null() { current_context()? } else { context.addr() };
-        state.contexts.get(&context).ok_or(STALE)?;
-        let new = state.new_handle() as u64;
-        *id = *state.context_ids.entry(context).or_insert(new);
+        let context = if context.is_null() { handle(state.current()?) } else { context };
+        *id = find(&mut state.contexts, context)?.id;
     }
     fn cuCtxGetFlags(flags: *mut u32) {
-        current_context()?;
-        *flags = 0;
-    }
-    fn cuCtxRecordEvent(context: CUcontext, event: CUevent) {
-        find(&mut state.contexts, context)?;
-        find(&mut state.events, event)?.captured = None;
-        state.require_no_fault()?;
+        *flags = state.contexts[&state.current()?].flags;
     }
     fn cuCtxGetCurrent(context: *mut CUcontext) {
         *context = handle(current_context().unwrap_or(0));
@@ -93,55 +117,35 @@ entry_points! {
         *context = handle(STACK.with_borrow_mut(Vec::pop).ok_or(STALE)?);
     }
     fn cuCtxGetDevice(device: *mut CUdevice) {
-        *device = state.contexts.get(&current_context()?).ok_or(STALE)?.0;
+        *device = state.contexts[&state.current()?].device;
     }
     fn cuCtxGetStreamPriorityRange(least: *mut i32, greatest: *mut i32) {
-        current_context()?;
+        state.current()?;
         [*greatest, *least] = model::PRIORITIES;
     }
     fn cuCtxSetLimit(limit: CUlimit, value: usize) {
-        current_context()?;
-        state.limits.insert(limit.0, value);
+        state.stall_context(state.current()?, move |state| {
+            state.limits.insert(limit.0, value);
+            Ok(())
+        });
     }
     fn cuCtxGetLimit(value: *mut usize, limit: CUlimit) {
-        current_context()?;
-        state.require_no_fault()?;
+        state.current()?;
         *value = state.limits.get(&limit.0).copied().unwrap_or(0);
     }
     fn cuCtxResetPersistingL2Cache() {
-        current_context()?;
+        state.current()?;
     }
     fn cuCtxSynchronize() {
-        current_context()?;
-        state.is_paused = false;
-        state.require_no_fault()?;
+        let context = state.current()?;
+        state.forbid_captures_in(context, "cuCtxSynchronize")?;
+        let streams = state.streams.values_mut().filter(|stream| stream.context == context);
+        let freeing = Vec::from_iter(streams.flat_map(|stream| std::mem::take(&mut stream.freeing)));
+        state.finish_after(context, state.end_of_context(context), move |state| free_synchronized(state, context, freeing));
     }
-    fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) {
-        *mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
-    }
-    fn cuMemAlloc_v2(address: *mut CUdeviceptr, len: usize) {
-        current_context()?;
-        require(len <= 1 << 30, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
-        *address = (state.new_handle() as u64) << 26;
-        state.memory.insert(*address, vec![0xcd; len]);
-    }
-    fn cuMemFree_v2(address: CUdeviceptr) {
-        state.memory.remove(&address).ok_or(STALE)?;
-    }
-    fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        state.memory.remove(&address).ok_or(STALE)?;
-    }
-    fn cuMemsetD8Async(address: CUdeviceptr, value: u8, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, address, len)?.fill(value);
-    }
-    fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, to, len)?.as_mut_ptr().copy_from(from.cast(), len);
-    }
-    fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, from, len)?.as_ptr().copy_to(to.cast(), len);
+    fn cuCtxRecordEvent(context: CUcontext, event: CUevent) {
+        find(&mut state.contexts, context)?;
+        state.forbid_captures_in(context.addr(), "cuCtxRecordEvent")?;
+        find(&mut state.events, event)?.recorded = Recorded::After(state.end_of_context(context.addr()));
     }
 }

@@ -2,42 +2,38 @@
 
 use super::kernel::arguments;
 use super::{current_context, give, load, store};
+use crate::addresses::Kind;
 use crate::entry::entry_points;
+use crate::queue::Task;
 use crate::state::{Graph, Launch, Outcome, STALE, State, UserObject, Work, find, handle, require};
 use cuda_launch_sys::*;
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
 
-pub fn destroy(state: &mut State, graph: usize) -> Outcome {
-    state
-        .graphs
-        .remove(&graph)
-        .ok_or(STALE)?
-        .objects
-        .into_iter()
-        .try_for_each(|object| state.release(object))
-}
-
 /// Adds `graph`, which takes a reference to each of its objects.
 fn add<H>(state: &mut State, graph: Graph) -> Outcome<*mut H> {
-    for object in &graph.objects {
-        state.objects.get_mut(object).ok_or(STALE)?.references += 1;
-    }
-    let new = state.new_handle();
+    state.retain(&graph.objects)?;
+    let new = state.addresses.take(Kind::Graph);
     state.graphs.insert(new, graph);
     Ok(handle(new))
 }
 
-/// A graph's handle is lower than its instances', so it is the first to have the node.
 fn owner(state: &mut State, node: CUgraphNode) -> Outcome<&mut Graph> {
-    state.graphs.values_mut().find(|graph| graph.nodes.contains_key(&node.addr())).ok_or(STALE)
+    let graph = find(&mut state.node_owners, node)?;
+    state.graphs.get_mut(graph).ok_or(STALE)
+}
+
+/// A graph with an allocation cannot be cloned, and nothing can be removed from it.
+fn require_no_allocation(graph: &Graph) -> Outcome {
+    let allocates = graph.nodes.values().any(|work| matches!(work, Work::Allocate(_)));
+    require(!allocates, CUresult::CUDA_ERROR_NOT_SUPPORTED)
 }
 
 fn kernel(graph: &mut Graph, node: CUgraphNode) -> Outcome<&mut Launch> {
     match find(&mut graph.nodes, node)? {
         Work::Kernel(launch) => Ok(launch),
-        Work::Host(..) => Err(INVALID),
+        _ => Err(INVALID),
     }
 }
 
@@ -93,20 +89,27 @@ unsafe fn list_edges(
 entry_points! {
     state;
     fn cuGraphCreate(graph: *mut CUgraph, flags: u32) {
-        *graph = add(state, Graph::default())?;
+        let family = state.new_serial();
+        *graph = add(state, Graph { family, ..Graph::default() })?;
     }
     fn cuGraphDestroy(graph: CUgraph) {
-        destroy(state, graph.addr())?;
+        state.destroy_graph(graph.addr())?;
     }
     fn cuGraphClone(clone: *mut CUgraph, original: CUgraph) {
         let mut copy = find(&mut state.graphs, original)?.clone();
-        copy.twins = copy.nodes.keys().map(|node| (*node, state.new_handle())).collect();
+        require_no_allocation(&copy)?;
+        copy.twins = copy.nodes.keys().map(|node| (*node, state.addresses.take(Kind::Node))).collect();
         copy.nodes = copy.nodes.into_iter().map(|(node, work)| (copy.twins[&node], work)).collect();
         copy.edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (copy.twins[from], copy.twins[to]));
+        let nodes = Vec::from_iter(copy.nodes.keys().copied());
         *clone = add(state, copy)?;
+        state.node_owners.extend(nodes.into_iter().map(|node| (node, (*clone).addr())));
     }
     fn cuGraphNodeFindInClone(twin: *mut CUgraphNode, node: CUgraphNode, clone: CUgraph) {
         *twin = handle(*find(&mut find(&mut state.graphs, clone)?.twins, node)?);
+    }
+    fn cuGraphDebugDotPrint(graph: CUgraph, path: *const c_char, flags: u32) {
+        find(&mut state.graphs, graph)?;
     }
     fn cuGraphGetNodes(graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) {
         let all = &find(&mut state.graphs, graph)?.nodes;
@@ -126,21 +129,33 @@ entry_points! {
         (0..count).try_for_each(|index| join(find(&mut state.graphs, graph)?, *from.add(index), *to.add(index), *data.add(index)))?;
     }
     fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode, count: usize, parameters: *const CUDA_KERNEL_NODE_PARAMS) {
-        let (launch, new) = (launch_of(state, &*parameters)?, state.new_handle());
-        let graph = find(&mut state.graphs, graph)?;
-        graph.nodes.insert(new, Work::Kernel(launch));
-        *node = handle(new);
-        (0..count).try_for_each(|index| join(graph, *dependencies.add(index), *node, CUgraphEdgeData::default()))?;
+        let (launch, dependencies) = (launch_of(state, &*parameters)?, Vec::from_iter((0..count).map(|index| *dependencies.add(index))));
+        // A refusal adds nothing.
+        for (index, from) in dependencies.iter().enumerate() {
+            find(&mut find(&mut state.graphs, graph)?.nodes, *from)?;
+            require(!dependencies[..index].contains(from), INVALID)?;
+        }
+        *node = handle(state.add_node(graph.addr(), Work::Kernel(launch))?);
+        dependencies.into_iter().try_for_each(|from| join(find(&mut state.graphs, graph)?, from, *node, CUgraphEdgeData::default()))?;
     }
     fn cuGraphDestroyNode(node: CUgraphNode) {
         let graph = owner(state, node)?;
+        require_no_allocation(graph)?;
         graph.nodes.remove(&node.addr());
         graph.edges.retain(|(from, to, _)| ![*from, *to].contains(&node.addr()));
+        state.node_owners.remove(&node.addr());
+        state.addresses.free(Kind::Node, node.addr());
     }
     fn cuGraphNodeGetType(node: CUgraphNode, kind: *mut CUgraphNodeType) {
-        *kind = kernel(owner(state, node)?, node).map_or(CUgraphNodeType::CU_GRAPH_NODE_TYPE_HOST, |_| CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL);
+        *kind = match find(&mut owner(state, node)?.nodes, node)? {
+            Work::Kernel(_) => CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL,
+            Work::Host(..) => CUgraphNodeType::CU_GRAPH_NODE_TYPE_HOST,
+            Work::Allocate(_) => CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+            Work::Free => CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_FREE,
+        };
     }
     fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *const CUlaunchAttributeValue) {
+        require(!state.refused_on_nodes.contains(&id), INVALID)?;
         store(&mut kernel(owner(state, node)?, node)?.attributes, id, value);
     }
     fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *mut CUlaunchAttributeValue) {
@@ -158,7 +173,7 @@ entry_points! {
         *instance = add(state, copy)?;
     }
     fn cuGraphExecDestroy(instance: CUgraphExec) {
-        destroy(state, instance.addr())?;
+        state.destroy_graph(instance.addr())?;
     }
     fn cuGraphExecKernelNodeSetParams_v2(instance: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS) {
         // The real driver crashes here on a thread with no context.
@@ -172,17 +187,19 @@ entry_points! {
         find(&mut state.graphs, instance)?;
     }
     fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        let Graph { nodes, flags, .. } = find(&mut state.graphs, instance)?.clone();
+        let stream = state.forbid_capture(stream)?;
+        let Graph { nodes, objects, flags, .. } = find(&mut state.graphs, instance)?.clone();
+        state.retain(&objects)?;
         for mut work in nodes.into_values() {
             if let (Work::Kernel(launch), 0) = (&mut work, flags & u64::from(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0)) {
                 launch.attributes.remove(&CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY.0);
             }
-            state.run(work);
+            state.push(stream, Task::Run(work));
         }
+        state.push(stream, Task::Release(objects));
     }
     fn cuUserObjectCreate(object: *mut CUuserObject, data: *mut c_void, destroy: CUhostFn, references: u32, flags: u32) {
-        *object = handle(state.new_handle());
+        *object = handle(state.addresses.take(Kind::UserObject));
         state.objects.insert((*object).addr(), UserObject { references, destroy: destroy.ok_or(STALE)?, data: data.expose_provenance() });
     }
     fn cuUserObjectRelease(object: CUuserObject, count: u32) {

@@ -1,10 +1,13 @@
 //! Modules, functions, occupancy and launches.
 
-use super::{current_context, store};
+use super::store;
+use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::model::{self, OPT_IN_MEMORY, PORTABLE_MEMORY};
 use crate::ptx::{self, Kernel};
-use crate::state::{Function, Launch, Outcome, STALE, State, Work, find, handle, require};
+use crate::state::{
+    Function, Launch, Module, Outcome, Recorded, STALE, State, Work, find, handle, require,
+};
 use cuda_launch_sys::{CUfunction_attribute as Own, CUlaunchAttributeID as Id, *};
 use std::ffi::{CStr, c_char, c_void};
 
@@ -52,7 +55,7 @@ pub unsafe fn arguments(
 /// # Safety
 ///
 /// `config` has as many attributes as it says.
-unsafe fn launch_of(config: &CUlaunchConfig, function: CUfunction) -> Launch {
+pub unsafe fn launch_of(config: &CUlaunchConfig, function: CUfunction) -> Launch {
     let mut launch = Launch {
         function: function.addr(),
         stream: config.hStream.addr(),
@@ -76,9 +79,9 @@ unsafe fn launch_of(config: &CUlaunchConfig, function: CUfunction) -> Launch {
 
 /// Runs or captures a launch, and gives its node.
 fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Option<usize>> {
-    let (context, capture) = state.stream(raw).map(|stream| (stream.context, stream.capture))?;
+    let (stream, capture) = state.use_stream(raw)?;
     require(
-        context == state.functions[&launch.function].context,
+        state.streams[&stream].context == state.functions[&launch.function].context,
         CUresult::CUDA_ERROR_INVALID_HANDLE,
     )?;
     require(
@@ -103,16 +106,30 @@ fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Optio
     let events = model::recorded_events(&launch);
     let node = state.enqueue(raw, Work::Kernel(launch))?;
     for (event, edge) in events {
-        state.events.get_mut(&event).ok_or(STALE)?.captured =
-            capture.zip(node.map(|node| vec![(node, edge)]));
+        state.events.get_mut(&event).ok_or(STALE)?.recorded = match capture.zip(node) {
+            Some((graph, node)) => Recorded::InCapture(graph, vec![(node, edge)]),
+            None => Recorded::After(state.end_of_stream(stream)),
+        };
     }
     Ok(node)
+}
+
+fn unload(state: &mut State, module: usize) -> Outcome {
+    state.modules.remove(&module).ok_or(STALE)?;
+    state.addresses.free(Kind::Module, module);
+    state.functions.retain(|address, function| {
+        if function.module == module {
+            state.addresses.free(Kind::Function, *address);
+        }
+        function.module != module
+    });
+    Ok(())
 }
 
 entry_points! {
     state;
     fn cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: u32, options: *mut CUjit_option, values: *mut *mut c_void) {
-        let (context, new) = (current_context()?, state.new_handle());
+        let (context, new) = (state.current()?, state.addresses.take(Kind::Module));
         let text = CStr::from_ptr(image.cast()).to_string_lossy();
         let Some(kernels) = ptx::kernels(&text) else {
             let log = (0..count as usize).find(|index| *options.add(*index) == CUjit_option::CU_JIT_ERROR_LOG_BUFFER).ok_or(INVALID)?;
@@ -121,16 +138,16 @@ entry_points! {
             return Err(CUresult::CUDA_ERROR_INVALID_PTX);
         };
         for kernel in kernels {
-            let function = state.new_handle();
+            let function = state.addresses.take(Kind::Function);
             state.functions.insert(function, function_of(new, context, kernel));
         }
-        state.modules.insert(new, context);
-        state.helpers.extend(text.contains("cuda_launch_helper").then_some(new));
+        state.modules.insert(new, Module { context, is_helper: text.contains("cuda_launch_helper") });
         *module = handle(new);
+        state.stall_context(context, |_| Ok(()));
     }
     fn cuModuleUnload(module: CUmodule) {
-        state.modules.remove(&module.addr()).ok_or(STALE)?;
-        state.functions.retain(|_, function| function.module != module.addr());
+        let (context, module) = (find(&mut state.modules, module)?.context, module.addr());
+        state.finish_after(context, state.end_of_context(context), move |state| unload(state, module).and(state.health(context)));
     }
     fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char) {
         let found = state.functions.iter().find(|(_, function)| function.module == module.addr() && *function.kernel.name == *CStr::from_ptr(name));

@@ -1,19 +1,31 @@
 //! The entry points, by subject.
 
+mod capture;
 mod context;
+mod event;
 mod graph;
 mod kernel;
+mod memory;
 mod stream;
 
 pub use context::current_context;
+pub use kernel::launch_of;
 
 use crate::state::Attributes;
 use cuda_launch_sys::{CUlaunchAttributeID, CUlaunchAttributeValue};
 
 pub fn address_of(symbol: &[u8]) -> Option<*const std::ffi::c_void> {
-    [context::address_of, graph::address_of, kernel::address_of, stream::address_of]
-        .iter()
-        .find_map(|table| table(symbol))
+    [
+        capture::address_of,
+        context::address_of,
+        event::address_of,
+        graph::address_of,
+        kernel::address_of,
+        memory::address_of,
+        stream::address_of,
+    ]
+    .iter()
+    .find_map(|table| table(symbol))
 }
 
 /// Stores `value` unless `place` is null.
