@@ -8,6 +8,7 @@ mod generate;
 mod kernels;
 mod portability;
 mod program;
+mod released;
 mod shell;
 mod test;
 mod upgrade;
@@ -46,6 +47,8 @@ enum Task {
     },
     /// Compile the published crates with the oldest supported Rust, for every platform
     Portability,
+    /// Check that programs written against the release still compile
+    ReleasedApi,
     /// Time a clean release build of a program on cuda-launch, and of the same on cudarc
     BuildTime,
 }
@@ -77,6 +80,7 @@ fn run(task: Task) -> Result<()> {
         Task::Upgrade(arguments) => upgrade::run(&project, arguments),
         Task::Test => test::run(&project),
         Task::Portability => portability::run(&project),
+        Task::ReleasedApi => released::run(&project),
         Task::BuildTime => build_time::run(&project),
         Task::Audit => audit::run(&project),
     }

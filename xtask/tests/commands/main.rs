@@ -153,3 +153,10 @@ fn audit_shows_progress_and_fails_on_a_wrong_claim() {
     checkout.edit(ATTRIBUTES_FILE, "\"12.4\"", "\"12.2\"");
     assert_mentions(xtask(&checkout, "audit", 0), "first versions are right");
 }
+
+#[test]
+fn released_api_says_when_the_checkout_lacks_the_released_commit() {
+    let checkout = Checkout::small();
+    finish(command_in(&checkout, "git").args(["init", "--quiet"]), Some(0));
+    assert_mentions(xtask(&checkout, "released-api", 1), "lacks the released commit");
+}
