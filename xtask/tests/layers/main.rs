@@ -1,0 +1,6 @@
+//! Holds a crate's modules to their layers. It reads the source as tokens, so the crate need not compile.
+
+mod fixtures;
+mod modules;
+mod resolve;
+mod rules;
