@@ -1,7 +1,7 @@
 //! A workload like one step of decoding: layers of a normalisation and a matrix-vector product.
 
 use crate::chain::to_the_end;
-use crate::{Report, Target};
+use crate::report::{Report, Target};
 use cuda_launch::*;
 use cuda_launch_tests::kernels;
 use cuda_launch_tests::race::race;

@@ -1,75 +1,70 @@
 //! The library against hand-filled driver calls and against cudarc, on a real GPU.
 //! docs/performance.md describes the method. The last line printed is JSON.
+//!
+//! The arguments name the groups to run. With none, all of them run.
 
+mod batch;
+mod capture;
 mod chain;
 mod decode;
+mod foreign_graph;
+mod large_graph;
 mod launches;
+mod long_turns;
+mod peer;
+mod pool;
 mod raw;
+mod report;
+mod shapes;
+mod stalls;
+mod update;
+mod waits;
+mod work;
 
 use cuda_launch::{Context, Result};
-use cuda_launch_tests::race::Standings;
+use report::Report;
+use std::process::ExitCode;
+use std::time::Instant;
 
-/// One figure of the report.
-struct Figure {
-    key: &'static str,
-    value: f64,
-    target: Target,
-}
+type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-    None,
-}
+const GROUPS: [Group; 12] = [
+    ("launches", launches::run),
+    ("update", update::run),
+    ("chain", chain::run),
+    ("decode", decode::run),
+    ("shapes", shapes::run),
+    ("capture", capture::on_one_thread),
+    ("capture-threads", capture::on_many_threads),
+    ("stalls", stalls::run),
+    ("foreign-graph", foreign_graph::run),
+    ("waits", waits::run),
+    ("large-graph", large_graph::run),
+    ("pool", pool::run),
+];
 
-#[derive(Default)]
-struct Report(Vec<Figure>);
-
-impl Report {
-    /// Adds the time of one contender over another's.
-    fn ratio(
-        &mut self,
-        key: &'static str,
-        standings: &Standings,
-        [over, under]: [&str; 2],
-        target: Target,
-    ) {
-        self.0.push(Figure {
-            key,
-            value: standings.median(over) / standings.median(under),
-            target,
-        });
+fn main() -> Result<ExitCode> {
+    let (chosen, names) = (Vec::from_iter(std::env::args().skip(1)), GROUPS.map(|(name, _)| name));
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no group `{unknown}`\nusage: bench [{}]...", names.join(" | "));
+        return Ok(ExitCode::from(2));
     }
 
-    /// Prints `standings`, and adds ours over raw.
-    fn against_raw(&mut self, key: &'static str, standings: &Standings, at_most: f64) {
-        println!("{key}, ns\n{standings}");
-        self.ratio(key, standings, ["ours", "raw"], Target::AtMost(at_most));
-    }
-}
-
-fn main() -> Result<()> {
     let context = Context::primary(0)?;
     println!("{}, CUDA {}\n", context.device().name()?, context.driver_version());
-    let mut report = Report::default();
-    launches::run(&context, &mut report)?;
-    chain::run(&context, &mut report)?;
-    decode::run(&context, &mut report)?;
-
-    for Figure { key, value, target } in &report.0 {
-        let verdict = |is_met: bool| if is_met { "met" } else { "MISSED" };
-        match target {
-            Target::AtMost(bound) => {
-                println!("{key:30}{value:7.3}  at most {bound}: {}", verdict(value <= bound))
+    raw::make_current(&context)?;
+    let (mut report, mut code) = (Report::default(), ExitCode::SUCCESS);
+    for (name, run) in GROUPS {
+        if chosen.is_empty() || chosen.iter().any(|other| other == name) {
+            let start = Instant::now();
+            // One group's error does not cost the figures of the others.
+            if let Err(error) = run(&context, &mut report) {
+                eprintln!("the group `{name}` FAILED: {error}");
+                code = ExitCode::FAILURE;
             }
-            Target::AtLeast(bound) => {
-                println!("{key:30}{value:7.3}  at least {bound}: {}", verdict(value >= bound))
-            }
-            Target::None => println!("{key:30}{value:7.3}"),
+            println!("the group `{name}` took {:.1} s\n", start.elapsed().as_secs_f64());
         }
     }
-    let fields: Vec<String> =
-        report.0.iter().map(|figure| format!("\"{}\": {:.4}", figure.key, figure.value)).collect();
-    println!("{{{}}}", fields.join(", "));
-    Ok(())
+    report.print();
+    Ok(code)
 }

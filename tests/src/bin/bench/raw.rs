@@ -1,15 +1,22 @@
-//! The contenders that do not go through the library: bare driver calls, and cudarc.
+//! The bare driver calls that the library is compared with. All but a launch need a current context.
 
 use cuda_launch::sys::{
     self, CUlaunchAttribute, CUlaunchAttributeID as Id, CUlaunchAttributeValue,
 };
-use cuda_launch::{Result, Stream};
-use cuda_launch_tests::kernels;
-use cudarc::driver::{CudaContext, CudaFunction, CudaStream};
+use cuda_launch::{AsStream, BorrowedStream, Context, Result};
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::ptr::null_mut;
 
 pub const THREADS: u32 = 256;
+
+/// The flags of the library's `instantiate`.
+pub const NODE_PRIORITIES: u64 =
+    sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0 as u64;
+
+pub fn make_current(context: &Context) -> Result<()> {
+    // SAFETY: the context lives until the benchmark ends.
+    Ok(unsafe { sys::driver()?.cuCtxSetCurrent(context.as_raw()) }?)
+}
 
 #[inline]
 pub fn attribute(id: Id, fill: impl FnOnce(&mut CUlaunchAttributeValue)) -> CUlaunchAttribute {
@@ -26,73 +33,171 @@ pub fn pdl() -> CUlaunchAttribute {
 }
 
 #[inline]
+pub fn cluster(blocks: u32) -> CUlaunchAttribute {
+    attribute(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, |value| {
+        value.clusterDim = sys::CUlaunchAttributeValue_union_clusterDim { x: blocks, y: 1, z: 1 }
+    })
+}
+
+#[inline]
+pub fn carveout(percent: u32) -> CUlaunchAttribute {
+    attribute(Id::CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, |value| {
+        value.sharedMemCarveout = percent
+    })
+}
+
+#[inline]
 pub fn address<T>(value: &T) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
 }
 
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub blocks: u32,
+    pub threads: u32,
+    pub shared_memory: u32,
+}
+
+impl Shape {
+    #[inline]
+    pub fn of(blocks: u32) -> Self {
+        Self { blocks, threads: THREADS, shared_memory: 0 }
+    }
+}
+
 /// # Safety
 ///
-/// `arguments` are the kernel's, and it is sound with this many blocks.
+/// `arguments` are the kernel's, and it is sound in this shape.
 #[inline]
 pub unsafe fn launch(
     function: sys::CUfunction,
     stream: &Stream,
-    blocks: u32,
+    shape: Shape,
     attributes: &mut [CUlaunchAttribute],
     arguments: &mut [*mut c_void],
 ) -> Result<()> {
     let config = sys::CUlaunchConfig {
-        gridDimX: blocks,
+        gridDimX: shape.blocks,
         gridDimY: 1,
         gridDimZ: 1,
-        blockDimX: THREADS,
+        blockDimX: shape.threads,
         blockDimY: 1,
         blockDimZ: 1,
-        sharedMemBytes: 0,
-        hStream: stream.as_raw(),
+        sharedMemBytes: shape.shared_memory,
+        hStream: stream.handle,
         attrs: attributes.as_mut_ptr(),
         numAttrs: attributes.len() as u32,
     };
     // SAFETY: the caller's contract.
-    unsafe {
-        sys::driver()?.cuLaunchKernelEx(
-            &config,
-            function,
-            arguments.as_mut_ptr(),
-            std::ptr::null_mut(),
-        )
-    }
-    .map_err(Into::into)
+    Ok(unsafe {
+        sys::driver()?.cuLaunchKernelEx(&config, function, arguments.as_mut_ptr(), null_mut())
+    }?)
 }
 
-/// cudarc, on the primary context like everything else.
-pub struct Peer {
-    pub stream: Arc<CudaStream>,
-    pub function: CudaFunction,
+/// A stream like the library's, which the library did not make.
+pub struct Stream {
+    handle: sys::CUstream,
+    context: Context,
 }
 
-impl Peer {
-    pub fn new(kernel: &str, is_tracking: bool) -> Result<Self> {
-        let context = CudaContext::new(0)?;
-        if !is_tracking {
-            // SAFETY: the benchmark waits for one stream before it uses the next.
-            unsafe { context.disable_event_tracking() };
-        }
-        Ok(Self {
-            stream: context.new_stream()?,
-            function: context.load_module(kernels::BENCH.into())?.load_function(kernel)?,
-        })
+// SAFETY: any thread may use a stream, and the benchmark gives each to one thread at a time.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    pub fn new(context: &Context) -> Result<Self> {
+        let (mut handle, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0);
+        // SAFETY: the pointer is to a local.
+        unsafe { sys::driver()?.cuStreamCreateWithPriority(&mut handle, flags, 0)? };
+        Ok(Self { handle, context: context.clone() })
     }
 
-    pub fn streams<const N: usize>(&self) -> [Arc<CudaStream>; N] {
-        [(); N].map(|()| self.stream.context().new_stream().unwrap())
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        Ok(unsafe { sys::driver()?.cuStreamSynchronize(self.handle) }?)
     }
 
-    pub fn shape(blocks: u32) -> cudarc::driver::LaunchConfig {
-        cudarc::driver::LaunchConfig {
-            grid_dim: (blocks, 1, 1),
-            block_dim: (THREADS, 1, 1),
-            shared_mem_bytes: 0,
-        }
+    pub fn capture(&self, record: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        let (driver, mut graph) = (sys::driver()?, null_mut());
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the stream is alive.
+        unsafe { driver.cuStreamBeginCapture_v2(self.handle, mode)? };
+        let recorded = record();
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        let ended = unsafe { driver.cuStreamEndCapture(self.handle, &mut graph) };
+        let graph = ended.map(|()| Graph(graph));
+        recorded.and(graph.map_err(Into::into))
+    }
+}
+
+/// For waiting, which is outside the clock.
+impl AsStream for Stream {
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: the stream is of this context, and lives as long as `self`.
+        unsafe { BorrowedStream::from_raw(self.context.as_borrowed(), self.handle) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours, and is not used again.
+        let _ = sys::driver().map(|driver| unsafe { driver.cuStreamDestroy_v2(self.handle) });
+    }
+}
+
+pub struct Graph(sys::CUgraph);
+
+// SAFETY: any one thread at a time may use a graph.
+unsafe impl Send for Graph {}
+
+impl Graph {
+    pub fn nodes(&self) -> Result<Vec<sys::CUgraphNode>> {
+        let (driver, mut count) = (sys::driver()?, 0);
+        // SAFETY: the graph is alive, and a null array asks for the count.
+        unsafe { driver.cuGraphGetNodes(self.0, null_mut(), &mut count)? };
+        let mut nodes = vec![null_mut(); count];
+        // SAFETY: the graph is alive, and the array has that length.
+        unsafe { driver.cuGraphGetNodes(self.0, nodes.as_mut_ptr(), &mut count)? };
+        Ok(nodes)
+    }
+
+    pub fn instantiate(&self, flags: u64) -> Result<Instance> {
+        let mut instance = null_mut();
+        // SAFETY: the graph is alive, and the pointer is to a local.
+        unsafe { sys::driver()?.cuGraphInstantiateWithFlags(&mut instance, self.0, flags)? };
+        Ok(Instance(instance))
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut clone = null_mut();
+        // SAFETY: the graph is alive, and the pointer is to a local.
+        unsafe { sys::driver()?.cuGraphClone(&mut clone, self.0)? };
+        Ok(Self(clone))
+    }
+
+    /// The handle, which the caller has to destroy.
+    pub fn into_handle(self) -> sys::CUgraph {
+        std::mem::ManuallyDrop::new(self).0
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours, and is not used again.
+        let _ = sys::driver().map(|driver| unsafe { driver.cuGraphDestroy(self.0) });
+    }
+}
+
+pub struct Instance(sys::CUgraphExec);
+
+impl Instance {
+    pub fn handle(&self) -> sys::CUgraphExec {
+        self.0
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: the instance is ours, and is not used again.
+        let _ = sys::driver().map(|driver| unsafe { driver.cuGraphExecDestroy(self.0) });
     }
 }
