@@ -3,6 +3,8 @@
 
 #![expect(dead_code, reason = "the functions only have to compile")]
 
+mod numbers;
+
 use cuda_launch::*;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
