@@ -1,14 +1,24 @@
 //! cudarc's handles, wherever this crate takes its own.
 
-use crate::{
-    AsEvent, AsFunction, AsStream, AsUntimedEvent, BorrowedContext, BorrowedEvent, BorrowedStream,
-    Context, DeviceMemory, DevicePointer, Error, Function, Result,
-};
+use crate::context::captures::{Claim, Use};
+use crate::context::handle::Context;
+use crate::driver::handle::RawStream;
+use crate::launch::as_function::AsFunction;
+use crate::resource::access::EnteredStream;
+use crate::resource::function::Function;
+use crate::resource::memory::DeviceMemory;
+use crate::resource::stream::{AsStream, BorrowedStream};
+use crate::value::error::{Error, Result};
+use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
+use crate::value::handle::BorrowedContext;
+use crate::value::pointer::DevicePointer;
+use cuda_launch_sys::{CUresult, CallError};
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr,
     DevicePtrMut, DeviceSlice, DriverError, SyncOnDrop,
 };
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 fn borrowed(context: &CudaContext) -> BorrowedContext<'_> {
@@ -77,11 +87,7 @@ impl AsUntimedEvent for CudaEvent {}
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
-        crate::sys::CallError::Failed {
-            function: "a call of cudarc's",
-            code: crate::sys::CUresult(error.0 as _),
-        }
-        .into()
+        CallError::Failed { function: "a call of cudarc's", code: CUresult(error.0 as _) }.into()
     }
 }
 
@@ -97,35 +103,78 @@ fn address_of<T>(memory: &impl DevicePtr<T>) -> DevicePointer {
     if !own.context().is_managing_stream_synchronization() {
         return on(own);
     }
-    // cudarc would leave its context current.
-    let _entered = borrowed(own.context()).enter();
-    // The wait would lose a capture.
-    let is_capturing = matches!(own.as_stream().is_capturing(), Ok(true));
-    on(is_capturing.then(|| own.context().new_stream().ok()).flatten().as_ref().unwrap_or(own))
+    // Entering keeps cudarc from leaving its context current.
+    let own_stream = own.as_stream();
+    let entered = own_stream.enter().ok();
+    // The wait would lose a capture, so a new stream takes it then.
+    let claim = entered.as_ref().and_then(|entered| claim_for_tracking(entered).ok());
+    on(claim.is_none().then(|| own.context().new_stream().ok()).flatten().as_ref().unwrap_or(own))
+}
+
+fn claim_for_tracking<'a>(stream: &'a EnteredStream) -> Result<Claim<'a, RawStream>> {
+    let remedy = "call `disable_event_tracking` on its context first";
+    stream.claim_uncaptured(Use::Brief, "cudarc's event tracking", remedy)
 }
 
 type Launch<'a> = dyn FnMut(DevicePointer) -> Result<()> + 'a;
 
-/// Has `track` make cudarc's waits and records on `stream`, for memory that lives on `own`.
+/// Orders a launch on `stream` with cudarc's other uses of memory that lives on `own`. `track` makes
+/// the launch, between cudarc's waits and records if it is given a stream for them.
 fn tracked(
     own: Arc<CudaStream>,
     stream: &BorrowedStream,
-    track: impl FnOnce(&CudaStream) -> Result<()>,
+    track: impl FnOnce(Option<&CudaStream>) -> Result<()>,
 ) -> Result<()> {
     let context = own.context();
+    if !context.is_managing_stream_synchronization() {
+        let (own, mut track) = (own.as_stream(), Some(track));
+        let mut launch = || track.take().map_or(Ok(()), |track| track(None));
+        return if context.is_event_tracking() {
+            in_order_of(&own, stream, &mut launch)
+        } else {
+            launch()
+        };
+    }
     borrowed(context).require_same("cudarc slice", stream.borrowed_context(), "stream")?;
-    stream.refuse_under_capture(
-        "cudarc's event tracking",
-        "call `disable_event_tracking` on its context first",
-    )?;
-    let _entered = borrowed(context).enter()?;
-    if own.cu_stream() == stream.raw().cast() {
-        track(&own)?;
+    let entered = stream.enter()?;
+    claim_for_tracking(&entered)?;
+    if own.as_stream() == *stream {
+        track(Some(&own))?;
     } else {
         // SAFETY: the stream is of this context and outlives the wrapper, which does not destroy it.
-        track(&*unsafe { context.wrap_borrowed_stream(stream.as_raw().cast()) })?;
+        track(Some(&*unsafe { context.wrap_borrowed_stream(stream.as_raw().cast()) }))?;
     }
     Ok(context.check_err()?)
+}
+
+/// Puts `launch`, which is on `stream`, between the earlier and the later work of `own`. Until cudarc
+/// has made a stream it records no events, and relies on all work being on its default stream.
+fn in_order_of(
+    own: &BorrowedStream,
+    stream: &BorrowedStream,
+    launch: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
+    thread_local! {
+        /// The keys of the two streams, while an earlier argument of this launch is ordering them.
+        static BEING_ORDERED: Cell<Option<[usize; 2]>> = const { Cell::new(None) };
+    }
+    struct Restore(Option<[usize; 2]>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            BEING_ORDERED.set(self.0);
+        }
+    }
+
+    let keys = [own.key(), stream.key()];
+    let is_same_context = own.borrowed_context() == stream.borrowed_context();
+    let is_ordered = is_same_context && (keys[0] == keys[1] || BEING_ORDERED.get() == Some(keys));
+    if is_ordered || stream.is_capturing()? || own.is_capturing()? {
+        return launch();
+    }
+    let _restore = Restore(BEING_ORDERED.replace(Some(keys).filter(|_| is_same_context)));
+    stream.follow(own)?;
+    launch()?;
+    own.follow(stream)
 }
 
 /// Launches between cudarc's waits, which are made, and its record, which dropping `record` makes.
@@ -161,21 +210,21 @@ macro_rules! device_memory {
 
             #[inline]
             fn tracks_streams(&self) -> bool {
-                DeviceSlice::stream(self).context().is_managing_stream_synchronization()
+                DeviceSlice::stream(self).context().is_event_tracking()
             }
 
             fn read_on(&self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
-                if !self.tracks_streams() {
-                    return launch(self.address());
-                }
-                tracked(DeviceSlice::stream(self).clone(), stream, |on| launch_between(on, self.device_ptr(on), launch))
+                tracked(DeviceSlice::stream(self).clone(), stream, |on| match on {
+                    Some(on) => launch_between(on, self.device_ptr(on), launch),
+                    None => launch(self.address()),
+                })
             }
 
             $(fn $write_on(&mut self, stream: &BorrowedStream<'_>, launch: &mut Launch<'_>) -> Result<()> {
-                if !self.tracks_streams() {
-                    return launch(self.address());
-                }
-                tracked(DeviceSlice::stream(self).clone(), stream, |on| launch_between(on, self.device_ptr_mut(on), launch))
+                tracked(DeviceSlice::stream(self).clone(), stream, |on| match on {
+                    Some(on) => launch_between(on, self.device_ptr_mut(on), launch),
+                    None => launch(self.address()),
+                })
             })?
         }
     };

@@ -32,67 +32,70 @@
 //! The driver is loaded at run time, so building needs no CUDA toolkit. With the feature `cudarc`,
 //! cudarc's functions, streams, events, slices and views work wherever this crate's own do.
 
-mod arguments;
-mod attribute;
-mod buffer;
-mod config;
-mod context;
-#[cfg(feature = "cudarc")]
-mod cudarc;
-mod device;
-mod dim;
-mod error;
-mod event;
-mod function;
-mod graph;
-mod handle;
-mod host;
-mod launch;
-mod lock;
-mod memory;
-mod module;
-mod scheduler;
-mod stream;
+// The layers, from the bottom up. Each imports only from those before it.
+mod value;
 
-// The spec chooses these names and numbers, and one form of code serves every C type.
-#[allow(
-    clippy::approx_constant,
-    clippy::enum_variant_names,
-    clippy::needless_lifetimes,
-    clippy::needless_question_mark,
-    clippy::should_implement_trait,
-    clippy::unnecessary_cast,
-    clippy::useless_conversion,
-    clippy::wrong_self_convention
-)]
+mod driver;
+
+mod context;
+
+mod resource;
+
+mod check;
+
+mod graph;
+
+mod launch;
+
+mod scheduler;
+
+// The spec chooses these names, and not every spec needs every import.
+#[allow(unused_imports, clippy::needless_lifetimes)]
 mod generated {
     mod accessors;
-    pub mod attributes;
-    pub mod codecs;
-    pub mod config;
-    pub mod values;
 }
+
+#[cfg(feature = "cudarc")]
+mod cudarc;
 
 pub use cuda_launch_sys as sys;
 pub use sys::Version;
 
-pub use arguments::{ArgList, ByValue, KernelArg, KernelArgs};
-pub use attribute::{AttributeInfo, NativeAttributes, Scope};
-pub use buffer::{DeviceBuffer, DeviceSlice, Plain};
-pub use config::LaunchConfig;
-pub use context::{BorrowedContext, Context};
-pub use device::Device;
-pub use dim::{Blocks, Clusters, Dim3};
-pub use error::{Error, Refusal, Result};
-pub use event::{AsEvent, AsUntimedEvent, BorrowedEvent, Event, TimingEvent};
-pub use function::{AsFunction, CachePreference, Function, PersistentGrid};
-pub use generated::attributes::{ATTRIBUTES, Attribute, FUNCTION_ATTRIBUTES, FunctionAttribute};
-pub use generated::values::*;
-pub use graph::{
-    Capture, Edge, EdgeKind, Graph, GraphExec, Instantiation, KernelNode, Node, NodeKind,
+pub use check::persistent::PersistentGrid;
+pub use context::handle::Context;
+pub use driver::device::Device;
+pub use graph::capture::Capture;
+pub use graph::handle::Graph;
+pub use graph::instance::{GraphExec, Instantiation};
+pub use graph::kernel_node::KernelNode;
+pub use launch::adapt::{Adapted, Dropped};
+pub use launch::as_function::AsFunction;
+pub use resource::argument_list::ArgList;
+pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
+pub use resource::buffer::{DeviceBuffer, DeviceSlice, Plain};
+pub use resource::event::{Event, TimingEvent};
+pub use resource::function::Function;
+pub use resource::function_attributes::CachePreference;
+pub use resource::memory::DeviceMemory;
+pub use resource::module::Module;
+pub use resource::stream::{AsStream, BorrowedStream, Stream};
+pub use scheduler::pipeline::{Pipeline, schedule};
+pub use scheduler::pool::{Scheduler, StreamPool};
+pub use scheduler::submission::Submission;
+pub use value::attribute::AttributeInfo;
+pub use value::config::LaunchConfig;
+pub use value::dim::{Blocks, Clusters, Dim3};
+pub use value::edge::{Edge, EdgeKind};
+pub use value::error::{Error, Result};
+pub use value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
+pub use value::generated::attributes::{
+    ATTRIBUTES, Attribute, FUNCTION_ATTRIBUTES, FunctionAttribute,
 };
-pub use launch::{Adapted, Dropped, Launched};
-pub use memory::{DeviceMemory, DevicePointer};
-pub use module::Module;
-pub use scheduler::{Pipeline, Scheduler, StreamPool, Submission, schedule};
-pub use stream::{AsStream, BorrowedStream, Stream};
+pub use value::generated::values::*;
+pub use value::handle::BorrowedContext;
+pub use value::launched::Launched;
+pub use value::native::NativeAttributes;
+pub use value::node::{Node, NodeKind};
+pub use value::pointer::DevicePointer;
+pub use value::refusal::Refusal;
+pub use value::scope::Scope;

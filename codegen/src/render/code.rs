@@ -32,10 +32,9 @@ pub fn value_type(attribute: &Attribute) -> String {
 /// The type of a parameter `name` that takes this leaf, and the expression that converts it.
 pub fn leaf_parameter(leaf: &Leaf, name: &str) -> (String, String) {
     match &leaf.kind {
-        Kind::Event => (
-            "&'a (impl AsUntimedEvent + ?Sized)".to_owned(),
-            format!("crate::AsEvent::as_event({name})"),
-        ),
+        Kind::Event => {
+            ("&'a (impl AsUntimedEvent + ?Sized)".to_owned(), format!("AsEvent::as_event({name})"))
+        }
         Kind::Dimensions { .. } | Kind::Int(Int { named: Some(_), .. }) => {
             (format!("impl Into<{}>", leaf_type(leaf)), format!("{name}.into()"))
         }

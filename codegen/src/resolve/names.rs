@@ -69,10 +69,16 @@ impl Reserved {
 
     fn scan_item(&mut self, item: &syn::Item) {
         match item {
-            syn::Item::Struct(syn::ItemStruct { ident, .. })
-            | syn::Item::Enum(syn::ItemEnum { ident, .. })
-            | syn::Item::Trait(syn::ItemTrait { ident, .. })
-            | syn::Item::Type(syn::ItemType { ident, .. }) => self.add(TYPES, ident),
+            // A private type cannot collide unless a template names it. Reserving it would let a
+            // change inside the library refuse a spec that was accepted before.
+            syn::Item::Struct(syn::ItemStruct { ident, vis, .. })
+            | syn::Item::Enum(syn::ItemEnum { ident, vis, .. })
+            | syn::Item::Trait(syn::ItemTrait { ident, vis, .. })
+            | syn::Item::Type(syn::ItemType { ident, vis, .. })
+                if matches!(vis, syn::Visibility::Public(_)) =>
+            {
+                self.add(TYPES, ident)
+            }
             syn::Item::Impl(block) => {
                 let syn::Type::Path(ty) = &*block.self_ty else { return };
                 let owner = ty

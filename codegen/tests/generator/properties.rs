@@ -46,7 +46,7 @@ fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
     copy.cargo("doc -p cuda-launch --no-deps");
     // A code block that escaped from the documentation would be a test.
     let doctests = copy.cargo("test -p cuda-launch --doc generated");
-    assert!(!doctests.contains("src/generated"), "{doctests}");
+    assert!(!doctests.contains("generated/"), "{doctests}");
     copy.cargo("test -p cuda-launch-tests --test gpu --no-run");
 }
 

@@ -58,9 +58,9 @@ fn each_language_gets_its_own_escapes() {
     let markdown = r#"a\|b "c" \\ \*/ {{ d }} `e_f` 東京"#;
     let expected = [
         ("docs/attributes.md", format!("| `Flavour::Sweet` | {markdown} |")),
-        ("cuda-launch/src/generated/values.rs", format!("/// {markdown}")),
+        ("cuda-launch/src/value/generated/values.rs", format!("/// {markdown}")),
         (
-            "cuda-launch/src/generated/codecs.rs",
+            "cuda-launch/src/value/generated/codecs.rs",
             r#""a|b \"c\" \\ */ {{ d }} `e_f` 東京""#.to_owned(),
         ),
     ];

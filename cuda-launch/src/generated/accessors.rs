@@ -2,10 +2,15 @@
 
 //! Typed set and get on streams, graph nodes and functions.
 
-use super::attributes::{Attribute, FunctionAttribute};
-use super::codecs::*;
-use crate::attribute::vocabulary::*;
-use crate::{BorrowedStream, Function, KernelNode};
+use crate::graph::kernel_node::KernelNode;
+use crate::resource::function::Function;
+use crate::resource::stream::BorrowedStream;
+use crate::value::generated::attributes::{Attribute, FunctionAttribute};
+use crate::value::generated::codecs::*;
+use crate::value::generated::values::*;
+use crate::value::vocabulary::*;
+
+crate::resource::arguments::scalar_arguments!(DeviceNode);
 
 impl BorrowedStream<'_> {
     /// A range of global memory that the L2 cache should keep, or let go early.

@@ -1,148 +1,164 @@
 //! Adding kernels to a graph without a capture.
+//!
+//! The driver removes no node from a graph that has an allocation node. So whatever could be
+//! refused is checked, or tried on a scratch graph, before the node is added.
 
-use super::{EdgeKind, Graph, Kernel, Locked, Recording};
-use crate::arguments::{Values, kernel_params};
-use crate::handle::output;
-use crate::{
-    AsFunction, Attribute, KernelArgs, LaunchConfig, Node, NodeKind, Result, Scope, host, sys,
-};
+use super::handle::Graph;
+use super::node_table::{FunctionIndex, Kernel};
+use super::source::Locked;
+use crate::driver::function::Values;
+use crate::driver::graph::node_parameters;
+use crate::driver::handle::{Claimed, RawNode};
+use crate::resource::function::Function;
+use crate::value::address_map::AddressMap;
+use crate::value::config::LaunchConfig;
+use crate::value::edge::EdgeKind;
+use crate::value::error::{Error, Result};
+use crate::value::generated::attributes::Attribute;
+use crate::value::native::NativeAttributes;
+use crate::value::node::{Node, NodeKind};
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::scope::Scope;
+use cuda_launch_sys::CUgraphNode;
 
 impl Graph {
-    /// Adds a kernel that runs after `dependencies`, checked as a launch is. A failure adds nothing.
-    ///
-    /// No attribute is lost. Same-stream PDL makes the edges from kernels programmatic, and a
-    /// programmatic or launch completion event becomes an edge to each node given to
-    /// [`add_wait`](Self::add_wait). One that the driver will not put on a node is an error.
+    /// Does the work of `add_kernel`.
     ///
     /// # Safety
     ///
-    /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
-    /// A function that does not know its context, such as cudarc's, is of the graph's.
-    #[doc(alias = "cuGraphAddKernelNode")]
-    pub unsafe fn add_kernel(
+    /// `values` are the arguments of `function`, which is of the graph's context.
+    pub(crate) unsafe fn add_function(
         &self,
-        function: &(impl AsFunction + ?Sized),
-        config: &LaunchConfig<'_>,
-        mut arguments: impl KernelArgs,
+        function: &Function,
+        config: &LaunchConfig,
+        values: &mut Values,
         dependencies: &[Node],
     ) -> Result<Node> {
-        let context = self.0.context.as_borrowed();
-        let kernel = Kernel {
+        self.0.lock(|locked| {
+            let unchanging = function.lock(locked.driver);
+            unchanging.check_fresh(config, &mut NativeAttributes::new())?;
+            unchanging.raise_limit_despite_mode(config)?;
+            drop(unchanging);
             // SAFETY: the caller's contract.
-            function: unsafe { function.as_function(context)? }.into_owned(),
-            config: config.detached(),
-        };
-        let function = &kernel.function;
-        function.named(|| {
-            function.context().as_borrowed().require_same("function", context, "graph")?;
-            function.check_arguments(arguments.sizes())?;
-            function.check(config)?;
-            function.raise_limit_despite_mode(config)?;
-            // SAFETY: the caller's contract.
-            arguments.with_values(|values, _| unsafe {
-                self.0.lock()?.add_kernel(&kernel, config, values, dependencies)
-            })
+            unsafe { locked.add_kernel(function, config, values, dependencies) }
         })
     }
 }
 
-impl Kernel {
-    /// The result points at `values`.
-    #[inline]
-    pub(super) fn parameters(&self, values: &mut Values) -> sys::CUDA_KERNEL_NODE_PARAMS {
-        let LaunchConfig { grid, block, dynamic_shared_memory, .. } = self.config;
-        sys::CUDA_KERNEL_NODE_PARAMS {
-            func: self.function.as_raw(),
-            gridDimX: grid.x,
-            gridDimY: grid.y,
-            gridDimZ: grid.z,
-            blockDimX: block.x,
-            blockDimY: block.y,
-            blockDimZ: block.z,
-            sharedMemBytes: dynamic_shared_memory,
-            kernelParams: kernel_params(values),
-            ..Default::default()
-        }
-    }
+/// The nodes that a new kernel depends on, by the kind of its edge.
+struct Dependencies<'g> {
+    full: Vec<CUgraphNode>,
+    programmatic: Vec<Claimed<'g, RawNode>>,
 }
 
-impl Locked<'_> {
+impl<'g> Locked<'g> {
     /// # Safety
     ///
     /// `values` are the kernel's arguments.
     unsafe fn add_kernel(
         &mut self,
-        kernel: &Kernel,
+        function: &Function,
         config: &LaunchConfig,
         values: &mut Values,
         dependencies: &[Node],
     ) -> Result<Node> {
-        dependencies.iter().try_for_each(|node| self.require_own(*node))?;
-        let launch = kernel.parameters(values);
-        // SAFETY: the graph is ours alone, the caller vouches for the arguments, and the pointer is to a local.
-        let node = unsafe {
-            // Clones and instances outlive our own record of the kernel.
-            host::attach(&self.driver, self.raw(), kernel.function.clone())?;
-            Node::from_raw(output(|node| {
-                self.driver.cuGraphAddKernelNode_v2(node, self.raw(), std::ptr::null(), 0, &launch)
-            })?)
+        let Dependencies { full, programmatic } = self.sort_dependencies(config, dependencies)?;
+        let (driver, graph) = (self.driver, self.graph);
+        let attributes = node_attributes(function, config)?;
+        let set_attributes = |node: Claimed<RawNode>| {
+            attributes.iter().try_for_each(|attribute| driver.set_node_attribute(node, *attribute))
         };
-        self.known.kernels.insert(node, kernel.clone());
-        self.connect(node, kernel, config, dependencies).inspect_err(|_| {
-            self.known.kernels.remove(node);
-            // SAFETY: the node is this graph's, and nobody has been told of it.
-            let _ = unsafe { self.driver.cuGraphDestroyNode(node.as_raw()) };
-        })?;
+        let launch = node_parameters(function.live(), config, values);
+        if !attributes.is_empty() {
+            let scratch = driver.temporary_graph()?;
+            // SAFETY: the caller vouches for the arguments.
+            set_attributes(unsafe { driver.add_kernel_node(scratch.claimed(), &[], &launch)? })?;
+        }
+
+        let kernel = Kernel { function: self.hold(function)?, config: config.detached() };
+        // SAFETY: the caller vouches for the arguments, and the dependencies are the graph's own.
+        let node = unsafe { driver.add_kernel_node(graph, &full, &launch)? };
+        let add_edge = |from| driver.add_edge(graph, [from, node], EdgeKind::Programmatic);
+        if let Err(error) =
+            programmatic.into_iter().try_for_each(add_edge).and_then(|()| set_attributes(node))
+        {
+            // SAFETY: nobody has been told of the node.
+            let is_removed = unsafe { driver.remove_node(node) }.is_ok();
+            return Err(if is_removed { error } else { with_node_left(error) });
+        }
+        let node = self.table_mut().push(Node::from_raw(node.get()), Some(kernel));
+        for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
+            self.table_mut().add_recording(event, kind);
+        }
         Ok(node)
     }
 
-    /// Gives a new node its edges and attributes.
-    fn connect(
+    fn sort_dependencies(
         &mut self,
-        node: Node,
-        kernel: &Kernel,
         config: &LaunchConfig,
-        dependencies: &[Node],
-    ) -> Result<()> {
-        let is_pdl = config.get_programmatic_stream_serialization() == Some(true);
-        for &from in dependencies {
-            let kind = if is_pdl && self.kind(from)? == NodeKind::Kernel {
-                EdgeKind::Programmatic
+        nodes: &[Node],
+    ) -> Result<Dependencies<'g>> {
+        // PDL only allows an overlap, so a full edge is right where the driver has no other.
+        let is_pdl = config.get_programmatic_stream_serialization() == Some(true)
+            && self.driver.has_edge_kinds();
+        let mut sorted = Dependencies { full: Vec::new(), programmatic: Vec::new() };
+        let mut seen = AddressMap::default();
+        for &node in nodes {
+            let own = self.own_node(node)?;
+            rules::require(seen.insert(node.address, 0_usize).is_none(), || Refusal::Invalid {
+                setting: "dependencies",
+                problem: "names a node twice; give each once",
+            })?;
+            if is_pdl && self.driver.node_kind(own)? == NodeKind::Kernel {
+                sorted.programmatic.push(own);
             } else {
-                EdgeKind::Full
-            };
-            self.add_edge(from, node, kind)?;
-        }
-        // A large cluster needs its opt-in first. A device-updatable node cannot be removed
-        // again, so that attribute goes last.
-        let mut turns = [Vec::new(), Vec::new(), Vec::new()];
-        for attribute in config.attributes() {
-            let turn = match attribute {
-                Attribute::PortableClusterSizeMode(_) => 0,
-                other if other.info().allows(Scope::Launch) => 1,
-                _ => 2,
-            };
-            turns[turn].push(attribute);
-        }
-        let mut events = Vec::new();
-        for attribute in turns.concat() {
-            match attribute {
-                Attribute::ProgrammaticStreamSerialization(_) => {}
-                Attribute::ProgrammaticEvent(value) if value.trigger_at_block_start => {
-                    events.push((value.event, EdgeKind::ProgrammaticAtBlockStart))
-                }
-                Attribute::ProgrammaticEvent(value) => {
-                    events.push((value.event, EdgeKind::Programmatic))
-                }
-                Attribute::LaunchCompletionEvent(value) => {
-                    events.push((value.event, EdgeKind::LaunchCompletion))
-                }
-                other => self.write_attribute(node, &kernel.function, other)?,
+                sorted.full.push(own.get());
             }
         }
-        for (event, kind) in events {
-            self.known.recordings.push(Recording { event: event.as_raw().addr(), node, kind });
+        Ok(sorted)
+    }
+
+    /// Has the graph keep `function` loaded, for its clones and instances too.
+    fn hold(&mut self, function: &Function) -> Result<FunctionIndex> {
+        if let Some(index) = self.table.find_function(function.identity()) {
+            return Ok(index);
         }
-        Ok(())
+        self.driver.attach(
+            self.graph,
+            Box::new(function.clone()),
+            &self.context.state().releaser,
+        )?;
+        Ok(self.table_mut().add_function(function.identity(), function.clone()))
+    }
+}
+
+/// The attributes of `config` that do not become edges, checked, in the order in which to set them.
+fn node_attributes<'a>(
+    function: &Function,
+    config: &LaunchConfig<'a>,
+) -> Result<Vec<Attribute<'a>>> {
+    // A large cluster needs its opt-in first. A device-updatable node cannot be removed again, so
+    // that attribute goes last.
+    let mut turns = [Vec::new(), Vec::new(), Vec::new()];
+    for attribute in config.attributes() {
+        let turn = match attribute {
+            Attribute::ProgrammaticStreamSerialization(_) => continue,
+            _ if attribute.recorded_event().is_some() => continue,
+            Attribute::PortableClusterSizeMode(_) => 0,
+            _ if attribute.info().allows(Scope::Launch) => 1,
+            _ => 2,
+        };
+        attribute.info().require(Scope::Node)?;
+        turns[turn].push(attribute.check(&function.target())?);
+    }
+    Ok(turns.concat())
+}
+
+fn with_node_left(error: Error) -> Error {
+    let hint = "the driver would not remove the unfinished node, so build the graph again";
+    match error.code() {
+        Some(code) => error.with_hint(code, hint),
+        None => error,
     }
 }

@@ -1,21 +1,27 @@
 //! Scoped stream capture.
 
-use super::capturing::{self, Capturing};
-use crate::handle::output;
-use crate::lock::exclusive;
-use crate::sys::{CU_STREAM_LEGACY, CUstreamCaptureMode};
-use crate::{AsStream, BorrowedStream, Context, Graph, Refusal, Result, Stream};
-use std::cell::{Cell, RefCell};
+use super::handle::Graph;
+use super::node_table::NodeTable;
+use super::source::Source;
+use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Use};
+use crate::context::handle::Context;
+use crate::driver::capture::capture_lost;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, RawStream};
+use crate::resource::access::{Access, not_capturable};
+use crate::resource::stream::{AsStream, BorrowedStream, Stream};
+use crate::value::error::Result;
+use crate::value::serial::Serial;
+use std::cell::RefCell;
+use std::sync::Arc;
 
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
 /// the graph and does not run.
-#[derive(Debug)]
 pub struct Capture<'a> {
     context: &'a Context,
     origin: BorrowedStream<'a>,
     forks: RefCell<Vec<BorrowedStream<'a>>>,
-    id: Cell<Option<u64>>,
-    is_open: Cell<bool>,
+    active: Arc<ActiveCapture>,
 }
 
 impl Stream {
@@ -61,29 +67,9 @@ impl Context {
 impl<'a> Capture<'a> {
     fn begin(context: &'a Context, origin: BorrowedStream<'a>) -> Result<Self> {
         origin.borrowed_context().require_same("stream", context.as_borrowed(), "capture")?;
-        origin.refuse_under_capture(
-            "beginning a capture",
-            "use another stream, or add to the one in progress",
-        )?;
-        // The stricter modes would let any drop of a buffer or module lose the graph.
-        // SAFETY: the stream is alive.
-        unsafe {
-            origin.enter()?.cuStreamBeginCapture_v2(
-                origin.as_raw(),
-                CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
-            )?
-        };
-        let capture = Self {
-            context,
-            origin,
-            forks: RefCell::default(),
-            id: Cell::new(None),
-            is_open: Cell::new(true),
-        };
-        let id = Capturing::of(&capture.origin)?.id;
-        capturing::register(id, context);
-        capture.id.set(Some(id));
-        Ok(capture)
+        let active = ActiveCapture::of_this_thread();
+        begin_on(&origin, &active)?;
+        Ok(Self { context, origin, forks: RefCell::default(), active })
     }
 
     /// The stream that the capture began on.
@@ -95,12 +81,9 @@ impl<'a> Capture<'a> {
     /// back when the capture ends.
     pub fn fork(&self, stream: &'a (impl AsStream + ?Sized)) -> Result<()> {
         let stream = stream.as_stream();
-        if stream.raw() <= CU_STREAM_LEGACY || (stream.is_capturing()? && !self.has(&stream)?) {
-            let (operation, remedy) = (
-                "forking to this stream",
-                "use one that is neither the legacy stream nor in another capture",
-            );
-            return Err(Refusal::NotCapturable { operation, remedy }.into());
+        if stream.key() == LEGACY_STREAM || (stream.is_capturing()? && !self.has(&stream)?) {
+            let remedy = "use one that is neither the legacy stream nor in another capture";
+            return Err(not_capturable("forking to this stream", remedy));
         }
         stream.follow(&self.origin)?;
         self.forks.borrow_mut().push(stream);
@@ -110,47 +93,109 @@ impl<'a> Capture<'a> {
     /// Makes the first stream's later work wait for what `stream` has so far.
     pub fn join(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
         let stream = stream.as_stream();
-        if stream.raw() <= CU_STREAM_LEGACY || !stream.is_capturing()? || !self.has(&stream)? {
-            let (operation, remedy) = ("joining a stream from outside it", "`fork` to it first");
-            return Err(Refusal::NotCapturable { operation, remedy }.into());
+        if stream.key() == LEGACY_STREAM || !self.has(&stream)? {
+            return Err(not_capturable("joining a stream from outside it", "`fork` to it first"));
         }
         self.origin.follow(&stream)
     }
 
-    /// Whether `stream`, which is capturing, is in this capture.
     fn has(&self, stream: &BorrowedStream) -> Result<bool> {
-        Ok(Some(Capturing::of(stream)?.id) == self.id.get())
+        let mut is_member = false;
+        stream.enter()?.access(&mut |access| {
+            is_member =
+                matches!(access, Access::Captured(it) if Arc::ptr_eq(it.capture, &self.active));
+            Ok(())
+        })?;
+        Ok(is_member)
     }
 
     /// Has the graph own `value`; see [`Graph::keep_alive`].
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<()> {
-        Capturing::of(&self.origin)?.attach(value).map(drop)
+        self.attach(Box::new(value))
+    }
+
+    fn attach(&self, value: Box<dyn Send>) -> Result<()> {
+        let (entered, mut slot) = (self.origin.enter()?, Some(value));
+        entered.access(&mut |access| {
+            let Access::Captured(capture) = access else { return Err(capture_lost().into()) };
+            let attach =
+                |value| entered.driver.attach(capture.graph(), value, &entered.state.releaser);
+            slot.take().map_or(Ok(()), attach)
+        })
     }
 
     fn end(&self) -> Result<Graph> {
-        self.is_open.set(false);
-        // Another library may have ended this capture and begun one, in which our nodes are not.
-        let is_ours = matches!(self.has(&self.origin), Ok(true));
-        let joined =
-            self.forks.take().iter().map(|fork| self.origin.follow(fork)).fold(Ok(()), Result::and);
-        let ended = self.origin.enter().and_then(|driver| {
-            let _exclusive = exclusive();
-            // SAFETY: the stream is alive, and the pointer is to a local.
-            output(|graph| unsafe { driver.cuStreamEndCapture(self.origin.as_raw(), graph) })
+        let forks = self.forks.take();
+        let joined = forks.iter().map(|fork| self.origin.follow(fork)).fold(Ok(()), Result::and);
+        let driver = self.context.enter();
+        let mut locked = self.active.lock().ok_or(capture_lost())?;
+        // SAFETY: every call on a member holds this lock.
+        let stream = unsafe { Claimed::new(self.origin.live(), &locked) };
+        let ended = driver.and_then(|driver| {
+            // Another library may have ended this capture and begun one, in which our nodes are not.
+            let info = driver.capture_info(stream);
+            let is_ours = matches!(info, Ok(Some(info)) if self.active.has_id(info.id));
+            Ok((driver.end_capture(stream)?, is_ours))
         });
-        let kernels =
-            self.id.take().and_then(capturing::unregister).filter(|_| is_ours).unwrap_or_default();
-        // SAFETY: the driver has just handed the graph over.
-        let graph = unsafe { Graph::with_kernels(self.context, ended?, kernels)? };
+        let contents = std::mem::take(&mut *locked);
+        self.active.finish();
+        drop(locked);
+
+        let (raw, is_ours) = ended?;
+        let table = match contents.nodes.and_then(|nodes| nodes.downcast::<NodeTable>().ok()) {
+            Some(mut table) if is_ours => {
+                table.closures = contents.closures;
+                *table
+            }
+            _ => NodeTable::new(Serial::UNKNOWN),
+        };
+        let graph = Graph(Source::new(self.context, raw, table, None));
         joined.map(|()| graph)
     }
 }
 
+fn begin_on(stream: &BorrowedStream, active: &Arc<ActiveCapture>) -> Result<()> {
+    let (operation, remedy) =
+        ("beginning a capture", "use another stream, or add to the one in progress");
+    let entered = stream.enter()?;
+    entered.claim_uncaptured(Use::Brief, operation, remedy)?;
+    let mut locked = active.lock().ok_or(capture_lost())?;
+    locked.nodes = Some(Box::new(NodeTable::new(Serial::next())));
+    let start = |stream: Claimed<RawStream>| {
+        active.set_id(begin_in_driver(&entered.driver, stream)?);
+        Ok(())
+    };
+    entered
+        .join_capture(active, &locked, &start)
+        .and_then(|joined| joined.ok_or_else(|| not_capturable(operation, remedy)))
+        .inspect_err(|_| active.finish())
+}
+
+/// Returns the capture's id.
+fn begin_in_driver(driver: &Entered, stream: Claimed<RawStream>) -> Result<u64> {
+    driver.begin_capture(stream)?;
+    let id = driver.capture_info(stream).and_then(|info| Ok(info.ok_or(capture_lost())?.id));
+    if id.is_err()
+        && let Ok(graph) = driver.end_capture(stream)
+    {
+        // SAFETY: no other thread knows of the graph.
+        unsafe { driver.destroy(graph) };
+    }
+    id
+}
+
 impl Drop for Capture<'_> {
     fn drop(&mut self) {
-        if self.is_open.get() {
+        if !self.active.is_over() {
             // The error or panic that brought us here is the one to report.
             let _ = self.end();
         }
+    }
+}
+
+impl std::fmt::Debug for Capture<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Capture");
+        fields.field("origin", &self.origin).field("forks", &self.forks).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,11 @@
 //! Fitting one config to whichever driver, GPU and kernel it meets.
 
-use crate::generated::config::Attributes;
-use crate::{AttributeInfo, Error, Function, LaunchConfig, Refusal, Result};
+use crate::resource::function::Function;
+use crate::value::attribute::AttributeInfo;
+use crate::value::config::LaunchConfig;
+use crate::value::error::{Error, Result};
+use crate::value::generated::config::Attributes;
+use crate::value::refusal::Refusal;
 
 /// What [`Function::adapt`] made of a config.
 #[derive(Clone, Debug)]
@@ -41,7 +45,7 @@ impl Function {
             dropped: Vec::new(),
         };
         for attribute in config.attributes() {
-            self.named(|| attribute.validate())?;
+            self.with_name(|| attribute.validate())?;
             match attribute.check(&self.target()) {
                 Err(Error::Refused { reason, .. }) if attribute.info().droppable => {
                     adapted.dropped.push(Dropped { attribute: attribute.info(), reason })

@@ -1,8 +1,12 @@
 //! A chain of steps, and queuing it.
 
-use super::pool::Lease;
-use super::{Scheduler, Submission};
-use crate::{AsStream, BorrowedStream, Graph, Result, Stream};
+use super::pool::{Lease, Scheduler};
+use super::submission::Submission;
+use crate::context::panics::{Destination, PanicReport};
+use crate::graph::handle::Graph;
+use crate::resource::stream::{AsStream, BorrowedStream, Stream};
+use crate::value::error::Result;
+use std::sync::Arc;
 
 /// Starts a pipeline on `scheduler`.
 ///
@@ -64,18 +68,27 @@ impl<'a> Pipeline<'a> {
 
     /// Queues the steps and returns at once.
     pub fn submit(self) -> Submission {
-        let mut streams = Streams::default();
+        let (panics, context) = (Arc::new(PanicReport::default()), self.first.context().clone());
+        let mut streams = Streams { leases: Vec::new(), panics: Some(panics.clone()) };
+        // It exists first, so that it passes on a closure's panic even if a step panics too.
+        let mut submission = Submission::new(context, panics);
         let queued = self.queue(&mut streams, None);
-        Submission::new(streams.0, queued)
+        submission.set_work(streams.leases, queued);
+        submission
     }
 
     /// Queues the steps between the earlier and the later work of `stream`. If that is capturing,
     /// they join its graph.
     pub fn enqueue_on(self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
-        let (stream, mut streams) = (stream.as_stream(), Streams::default());
-        let queued = self.queue(&mut streams, Some(&stream));
+        self.enqueue_between(&stream.as_stream())
+    }
+
+    fn enqueue_between(self, stream: &BorrowedStream) -> Result<()> {
+        let panics = stream.state()?.panics.destination_of(stream.key());
+        let mut streams = Streams { leases: Vec::new(), panics };
+        let queued = self.queue(&mut streams, Some(stream));
         // Also after an error: a capture cannot end while a stream is out.
-        let joined = streams.0.last().map_or(Ok(()), |last| stream.follow(&last.stream));
+        let joined = streams.leases.last().map_or(Ok(()), |last| stream.follow(&last.stream));
         queued.and(joined)
     }
 
@@ -86,12 +99,12 @@ impl<'a> Pipeline<'a> {
     }
 
     fn queue(self, streams: &mut Streams, after: Option<&BorrowedStream>) -> Result<()> {
-        let first = self.first.lease()?;
+        let first = self.first.lease(&streams.panics)?;
         if let Some(stream) = after {
             first.stream.follow(stream)?;
         }
         let mut current = first.stream.clone();
-        streams.0.push(first);
+        streams.leases.push(first);
         for stage in self.stages {
             match stage {
                 Stage::Step(step) => step(&current)?,
@@ -102,31 +115,30 @@ impl<'a> Pipeline<'a> {
     }
 }
 
-/// One stream for each scheduler met so far, with the current one last.
-#[derive(Default)]
-struct Streams(Vec<Lease>);
+struct Streams {
+    /// One for each scheduler met so far, with the current one last.
+    leases: Vec<Lease>,
+    /// Where the panics of their host functions go.
+    panics: Destination,
+}
 
 impl Streams {
-    fn move_to(
-        &mut self,
-        scheduler: &Scheduler,
-        current: &Stream,
-    ) -> Result<std::sync::Arc<Stream>> {
-        let lease = match self.0.iter().position(|lease| lease.scheduler == *scheduler) {
+    fn move_to(&mut self, scheduler: &Scheduler, current: &Stream) -> Result<Arc<Stream>> {
+        let lease = match self.leases.iter().position(|lease| lease.scheduler == *scheduler) {
             Some(index) => {
-                if *self.0[index].stream != *current {
-                    self.0[index].stream.follow(current)?;
+                if *self.leases[index].stream != *current {
+                    self.leases[index].stream.follow(current)?;
                 }
-                self.0.remove(index)
+                self.leases.remove(index)
             }
             None => {
-                let lease = scheduler.lease()?;
+                let lease = scheduler.lease(&self.panics)?;
                 lease.stream.follow(current)?;
                 lease
             }
         };
         let stream = lease.stream.clone();
-        self.0.push(lease);
+        self.leases.push(lease);
         Ok(stream)
     }
 }

@@ -1,9 +1,13 @@
 //! Pools of streams, and the schedulers that draw on them.
 
-use crate::lock::lock;
-use crate::sys::CUstreamCaptureMode;
-use crate::{Context, Priority, Result, Stream};
-use std::sync::{Arc, Mutex};
+use crate::context::handle::Context;
+use crate::context::panics::Destination;
+use crate::driver::lock::Lock;
+use crate::resource::stream::Stream;
+use crate::value::error::Result;
+use crate::value::generated::values::Priority;
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// A GPU has at most this many hardware queues, so more streams would add no overlap.
 const MOST_BUSY: usize = 32;
@@ -16,11 +20,25 @@ const MOST_BUSY: usize = 32;
 #[derive(Clone, Debug)]
 pub struct StreamPool(Arc<Shared>);
 
-#[derive(Debug)]
 struct Shared {
     context: Context,
-    /// Each with its priority level.
-    idle: Mutex<Vec<(i32, Arc<Stream>)>>,
+    levels: Lock<Vec<Level>>,
+}
+
+/// The streams of one priority that no pipeline has.
+#[derive(Default)]
+struct Level {
+    level: i32,
+    /// Those whose work has been waited for.
+    finished: Vec<Arc<Stream>>,
+    /// The others, oldest first. They may be running, or in a capture that has not ended.
+    unwaited: VecDeque<Arc<Stream>>,
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shared").field("context", &self.context).finish_non_exhaustive()
+    }
 }
 
 /// Where a pipeline's steps run: a pool, at one priority.
@@ -35,7 +53,7 @@ pub struct Scheduler {
 impl StreamPool {
     /// An empty pool.
     pub fn new(context: &Context) -> Self {
-        Self(Arc::new(Shared { context: context.clone(), idle: Mutex::default() }))
+        Self(Arc::new(Shared { context: context.clone(), levels: Lock::default() }))
     }
 
     /// The scheduler for this pool's streams at `priority`.
@@ -55,32 +73,53 @@ impl Scheduler {
         Priority::Level(self.level)
     }
 
-    pub(super) fn lease(&self) -> Result<Lease> {
-        let mut idle = lock(&self.pool.0.idle);
-        // A stream stays in a capture after its pipeline is done with it, until the capture ends.
-        let usable: Vec<usize> = (0..idle.len())
-            .filter(|&index| {
-                idle[index].0 == self.level && matches!(idle[index].1.is_capturing(), Ok(false))
-            })
-            .collect();
-        let finished = usable.iter().find(|&&index| is_finished(&idle[index].1));
-        let stream = match finished.or(usable.first().filter(|_| usable.len() >= MOST_BUSY)) {
-            Some(&index) => idle.remove(index).1,
-            None => Arc::new(self.context().stream_with_priority(self.level)?),
+    /// Takes a stream out of the pool. The panics of its host functions go to `panics`.
+    pub(super) fn lease(&self, panics: &Destination) -> Result<Lease> {
+        let reused = match self.with_level(|level| level.finished.pop()) {
+            Some(stream) => Some(stream),
+            None => self.take_unwaited()?,
         };
-        Ok(Lease { scheduler: self.clone(), stream })
+        let stream = match reused {
+            Some(stream) => stream,
+            None => Arc::new(self.context().stream_at_level(self.level)?),
+        };
+        stream.mark_idle(false);
+        self.context().state().panics.set_destination(stream.key(), panics.clone());
+        Ok(Lease { scheduler: self.clone(), stream, is_finished: false })
     }
-}
 
-/// Asks in the relaxed mode, since in the others a query loses any capture in progress.
-fn is_finished(stream: &Stream) -> bool {
-    let (driver, mut mode) =
-        (stream.context().driver(), CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
-    // SAFETY: the pointer is to a local.
-    let mut exchange = || unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) }.is_ok();
-    exchange() && {
-        let is_complete = matches!(stream.is_complete(), Ok(true));
-        exchange() && is_complete
+    /// Looks at the oldest [`MOST_BUSY`] streams. It takes the first that has finished, or the oldest
+    /// if they are all running.
+    fn take_unwaited(&self) -> Result<Option<Arc<Stream>>> {
+        let _relaxed = self.context().state().api.relax_capture_mode()?;
+        let (mut running, mut capturing, mut taken) = (VecDeque::new(), Vec::new(), None);
+        while taken.is_none()
+            && running.len() + capturing.len() < MOST_BUSY
+            && let Some(stream) = self.with_level(|level| level.unwaited.pop_front())
+        {
+            match stream.is_complete() {
+                Ok(true) => taken = Some(stream),
+                Err(error) if error.refusal().is_some() => capturing.push(stream),
+                _ => running.push_back(stream),
+            }
+        }
+        if running.len() == MOST_BUSY {
+            taken = running.pop_front();
+        }
+        self.with_level(|level| {
+            running.into_iter().rev().for_each(|stream| level.unwaited.push_front(stream));
+            level.unwaited.extend(capturing);
+        });
+        Ok(taken)
+    }
+
+    fn with_level<T>(&self, change: impl FnOnce(&mut Level) -> T) -> T {
+        let mut levels = self.pool.0.levels.lock();
+        let index = levels.iter().position(|it| it.level == self.level).unwrap_or_else(|| {
+            levels.push(Level { level: self.level, ..Level::default() });
+            levels.len() - 1
+        });
+        change(&mut levels[index])
     }
 }
 
@@ -97,10 +136,18 @@ impl Eq for Scheduler {}
 pub(super) struct Lease {
     pub(super) scheduler: Scheduler,
     pub(super) stream: Arc<Stream>,
+    /// Whether all its work has been waited for.
+    pub(super) is_finished: bool,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        lock(&self.scheduler.pool.0.idle).push((self.scheduler.level, self.stream.clone()));
+        self.scheduler.context().state().panics.set_destination(self.stream.key(), None);
+        self.stream.mark_idle(self.is_finished);
+        let stream = self.stream.clone();
+        self.scheduler.with_level(|level| match self.is_finished {
+            true => level.finished.push(stream),
+            false => level.unwaited.push_back(stream),
+        });
     }
 }

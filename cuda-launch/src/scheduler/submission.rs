@@ -1,89 +1,67 @@
 //! Waiting for a queued pipeline, by blocking or as a future.
 
 use super::pool::Lease;
-use crate::Result;
-use crate::host::{self, WAKER};
-use crate::lock::lock;
-use crate::sys::{CUresult, CallError};
+use super::watch::{Watch, are_complete};
+use crate::context::handle::Context;
+use crate::context::panics::PanicReport;
+use crate::driver::entry::require_outside_callback;
+use crate::value::error::Result;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 /// A pipeline's queued work. [`wait`](Self::wait) for it, or `.await` it on any executor.
-/// Dropping it does not stop the work.
-#[derive(Debug)]
+///
+/// Dropping it does not stop the work. A panic of one of its host functions then goes to the next
+/// `synchronize` in the context.
 #[must_use = "a step's error or a kernel's fault is reported only by waiting"]
 pub struct Submission {
+    watch: Option<Arc<Watch>>,
     /// In the order in which the work left them.
     leases: Vec<Lease>,
     queued: Result<()>,
-    progress: Option<Arc<Mutex<Progress>>>,
-}
-
-#[derive(Debug)]
-struct Progress {
-    streams_left: usize,
-    failure: Option<crate::Error>,
-    waker: Option<Waker>,
+    panics: Arc<PanicReport>,
+    /// That of the first scheduler.
+    context: Context,
 }
 
 impl Submission {
-    pub(super) fn new(leases: Vec<Lease>, queued: Result<()>) -> Self {
-        Self { leases, queued, progress: None }
+    pub(super) fn new(context: Context, panics: Arc<PanicReport>) -> Self {
+        Self { watch: None, leases: Vec::new(), queued: Ok(()), panics, context }
+    }
+
+    pub(super) fn set_work(&mut self, leases: Vec<Lease>, queued: Result<()>) {
+        (self.leases, self.queued) = (leases, queued);
     }
 
     /// Blocks until the work that was queued is done, also if a step failed after some was.
     ///
-    /// The error is that step's, or else a kernel's fault or a host function's panic.
-    pub fn wait(self) -> Result<()> {
+    /// The error is that step's, or else a kernel's fault or the panic of a host function that this
+    /// pipeline queued.
+    pub fn wait(mut self) -> Result<()> {
         // In order, since a stream that waits for a device that has faulted may never finish.
-        let finished = self.leases.iter().try_for_each(|lease| lease.stream.finish());
-        self.outcome(finished)
+        let waited = self.leases.iter().try_for_each(|lease| lease.stream.wait_until_complete());
+        self.finish(waited)
     }
 
-    fn outcome(&self, finished: Result<()>) -> Result<()> {
-        self.queued.clone().and(finished)?;
-        self.leases.iter().try_for_each(|lease| host::take_panic(lease.stream.borrowed_context()))
+    /// Gives the streams back, and returns the pipeline's result.
+    fn finish(&mut self, waited: Result<()>) -> Result<()> {
+        self.watch = None;
+        self.leases.drain(..).for_each(|mut lease| lease.is_finished = waited.is_ok());
+        self.queued.clone().and(waited)?;
+        self.panics.take()
     }
 
-    /// Has every stream report when it is done, which it also does after a fault.
-    fn watch(&self) -> Arc<Mutex<Progress>> {
-        let progress = Arc::new(Mutex::new(Progress {
-            streams_left: self.leases.len(),
-            failure: None,
-            waker: None,
-        }));
-        let watch_one = |lease: &Lease| {
-            let progress = progress.clone();
-            host::after_stream(&lease.stream, move |status| report(&progress, status))
-        };
-        if let Err(error) = WAKER.start().and_then(|()| self.leases.iter().try_for_each(watch_one))
-        {
-            lock(&progress).failure = Some(error);
+    /// Whether the work is done. If it is not, `waker` is woken when it is.
+    fn is_complete_or_watched(&mut self, waker: &Waker) -> Result<bool> {
+        require_outside_callback()?;
+        let _relaxed = self.context.state().api.relax_capture_mode()?;
+        let streams = self.leases.iter().map(|lease| &lease.stream);
+        if are_complete(streams.clone())? {
+            return Ok(true);
         }
-        progress
-    }
-}
-
-fn report(progress: &Mutex<Progress>, code: CUresult) {
-    let mut progress = lock(progress);
-    progress.streams_left -= 1;
-    if code != CUresult::CUDA_SUCCESS {
-        progress
-            .failure
-            .get_or_insert(CallError::Failed { function: "the pipeline's work", code }.into());
-    }
-    if progress.is_over()
-        && let Some(waker) = progress.waker.take()
-    {
-        // An executor may poll from within `wake`, and the task may then call CUDA.
-        WAKER.run(Box::new(move || waker.wake()));
-    }
-}
-
-impl Progress {
-    fn is_over(&self) -> bool {
-        self.streams_left == 0 || self.failure.is_some()
+        let watch = self.watch.get_or_insert_with(|| Watch::new(streams.cloned().collect()));
+        watch.wake_when_over(&self.context, waker.clone()).map(|()| false)
     }
 }
 
@@ -91,18 +69,22 @@ impl Future for Submission {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Result<()>> {
-        let shared = self.progress.clone().unwrap_or_else(|| self.watch());
-        self.progress = Some(shared.clone());
-        let mut progress = lock(&shared);
-        if !progress.is_over() {
-            progress.waker = Some(task.waker().clone());
-            return Poll::Pending;
+        match self.is_complete_or_watched(task.waker()) {
+            Ok(false) => Poll::Pending,
+            over => Poll::Ready(self.finish(over.map(drop))),
         }
-        let failure = progress.failure.clone();
-        // Letting go of the streams may wait for a callback, which takes this lock.
-        drop(progress);
-        let outcome = self.outcome(failure.map_or(Ok(()), Err));
-        self.leases.clear();
-        Poll::Ready(outcome)
+    }
+}
+
+impl Drop for Submission {
+    fn drop(&mut self) {
+        self.context.state().panics.close(&self.panics);
+    }
+}
+
+impl std::fmt::Debug for Submission {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Submission");
+        fields.field("leases", &self.leases).field("queued", &self.queued).finish_non_exhaustive()
     }
 }

@@ -1,0 +1,94 @@
+//! Checks that ask the driver for what the cached facts lack or may have wrong.
+
+use super::launch_rules::NotPassed;
+use super::residency::{carveout_that_matters, shape_key};
+use crate::driver::entry::Entered;
+use crate::resource::facts::Setting;
+use crate::resource::function::Function;
+use crate::resource::function_attributes::LockedFunction;
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::native::NativeAttributes;
+
+/// No larger cluster runs without an opt-in.
+const PORTABLE_CLUSTER_SIZE: u64 = 8;
+
+impl Function {
+    /// Makes every check that a launch of `config` would, except those of its stream and
+    /// arguments. Like a launch, it raises the function's limit on shared memory if need be.
+    pub fn check(&self, config: &LaunchConfig<'_>) -> Result<()> {
+        self.with_name(|| {
+            self.lock(&self.context().enter()?).check_fresh(config, &mut NativeAttributes::new())
+        })
+    }
+
+    /// Checks against the cached facts, and against fresh ones before it refuses.
+    pub(crate) fn check_cached_then_fresh(
+        &self,
+        driver: &Entered,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+    ) -> Result<()> {
+        if self.passes_cached(config, native) {
+            return Ok(());
+        }
+        self.lock(driver).check_fresh(config, native)
+    }
+
+    /// Whether the cached facts pass `config`, and those that it depends on are still the driver's.
+    /// That is as sure as a fresh check, and takes one driver call for most configs.
+    pub(crate) fn passes_current_facts(
+        &self,
+        driver: &Entered,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+    ) -> bool {
+        let are_current =
+            |settings: &[Setting]| settings.iter().all(|setting| self.is_current(driver, *setting));
+        let cluster = config.get_cluster_dimension().or(self.facts().required_cluster());
+        // Residency also depends on the cache preference, which cannot be read.
+        config.get_cooperative() != Some(true)
+            && self.passes_cached(config, native)
+            // A required cluster has all three axes, so its width shows that one has been set.
+            && are_current(&[Setting::ClusterWidth])
+            && (!self.facts().needs_cluster()
+                || are_current(&[Setting::ClusterHeight, Setting::ClusterDepth]))
+            && (config.dynamic_shared_memory == 0
+                || are_current(&[Setting::MaxDynamicSharedMemory, Setting::SharedMemoryMode]))
+            && (cluster.is_none_or(|cluster| cluster.count() <= PORTABLE_CLUSTER_SIZE)
+                || are_current(&[Setting::NonPortableClusters]))
+    }
+
+    #[inline(never)]
+    fn passes_cached(&self, config: &LaunchConfig, native: &mut NativeAttributes) -> bool {
+        native.clear();
+        self.check_cached(config, native).is_ok()
+    }
+}
+
+impl LockedFunction<'_> {
+    /// Checks against facts read just now, and replaces `native` with the config's attributes.
+    #[cold]
+    pub(crate) fn check_fresh(
+        &self,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+    ) -> Result<()> {
+        self.refresh()?;
+        let grouping = loop {
+            native.clear();
+            match self.function.check_all_but_residency(config, native) {
+                Ok(grouping) => break grouping,
+                Err(NotPassed::Failed(error)) => return Err(error),
+                Err(NotPassed::NeedsDriver) => {
+                    self.raise_shared_memory_limit(config.dynamic_shared_memory)?
+                }
+            }
+        };
+        let Some(grouping) = grouping else { return Ok(()) };
+        let blocks =
+            self.measure_residency(config, grouping.cluster, carveout_that_matters(config))?;
+        self.function.facts().residency.insert(shape_key(config, grouping.cluster), blocks);
+        grouping.require_resident(config.grid, blocks)
+    }
+}

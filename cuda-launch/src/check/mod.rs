@@ -1,0 +1,7 @@
+//! From a config, a kernel's facts and a device's limits to a pass or a refusal; and occupancy.
+
+mod fresh;
+pub(crate) mod launch_rules;
+mod occupancy;
+pub(crate) mod persistent;
+mod residency;

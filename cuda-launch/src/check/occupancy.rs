@@ -1,0 +1,85 @@
+//! How many blocks and clusters of a kernel fit on the device at once.
+
+use super::launch_rules::NotPassed;
+use crate::resource::function::Function;
+use crate::resource::function_attributes::LockedFunction;
+use crate::value::config::LaunchConfig;
+use crate::value::dim::{Blocks, Clusters};
+use crate::value::error::Result;
+use crate::value::generated::codecs::cu_launch_attribute_cluster_dimension as cluster_dimension;
+use crate::value::refusal::Refusal;
+
+impl Function {
+    /// How many blocks of `config` fit on one SM, given its block, shared memory and carveout.
+    ///
+    /// With clusters, fewer may be resident than this times the SMs: size a grid with
+    /// [`persistent_grid`](Self::persistent_grid).
+    #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
+    pub fn max_blocks_per_sm(&self, config: &LaunchConfig<'_>) -> Result<Blocks> {
+        self.query(config, |locked| locked.blocks_per_sm(config)).map(Blocks)
+    }
+
+    /// The largest block that reaches the kernel's best occupancy, with this much dynamic shared
+    /// memory for each block.
+    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
+    pub fn suggested_block_size(&self, dynamic_shared_memory: u32) -> Result<u32> {
+        let config = LaunchConfig::new(1, 1).dynamic_shared_memory(dynamic_shared_memory);
+        self.query(&config, |locked| {
+            locked.driver.best_block_size(self.live(), dynamic_shared_memory)
+        })
+    }
+
+    /// How many clusters of `config`, or of the kernel's own, fit on the device at once.
+    #[doc(alias = "cuOccupancyMaxActiveClusters")]
+    pub fn max_active_clusters(&self, config: &LaunchConfig<'_>) -> Result<Clusters> {
+        self.query(config, |locked| {
+            let cluster = self
+                .cluster_of(config)?
+                .ok_or(Refusal::ClusterMissing { needed_by: "`max_active_clusters`" })?;
+            let blocks = locked.measure_residency(
+                config,
+                Some(cluster),
+                config.get_shared_memory_carveout(),
+            )?;
+            Ok(Clusters(blocks / cluster.count() as u32))
+        })
+    }
+
+    /// The most blocks that a cluster can have with `config`'s block and shared memory. It is the
+    /// portable size unless the function or the config opts in to more.
+    #[doc(alias = "cuOccupancyMaxPotentialClusterSize")]
+    pub fn max_cluster_size(&self, config: &LaunchConfig<'_>) -> Result<Blocks> {
+        self.query(config, |locked| {
+            self.target().supports(cluster_dimension::INFO, true)?;
+            locked.largest_cluster(config).map(Blocks)
+        })
+    }
+
+    /// Runs `ask` on fresh facts, once `config` is valid apart from its grid.
+    pub(super) fn query<T>(
+        &self,
+        config: &LaunchConfig,
+        ask: impl FnOnce(&LockedFunction) -> Result<T>,
+    ) -> Result<T> {
+        self.with_name(|| {
+            let driver = self.context().enter()?;
+            let locked = self.lock(&driver);
+            self.check_apart_from_the_grid(&locked, config)?;
+            ask(&locked)
+        })
+    }
+
+    fn check_apart_from_the_grid(
+        &self,
+        locked: &LockedFunction,
+        config: &LaunchConfig,
+    ) -> Result<()> {
+        locked.refresh()?;
+        self.check_block(config)?;
+        config.attributes().try_for_each(|attribute| attribute.check(&self.target()).map(drop))?;
+        match self.check_shared_memory(config) {
+            Err(NotPassed::Failed(error)) => Err(error),
+            _ => locked.raise_limit_despite_mode(config),
+        }
+    }
+}

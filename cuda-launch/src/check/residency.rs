@@ -1,0 +1,206 @@
+//! Asking the driver how many blocks and clusters of a kernel fit on the device at once.
+//!
+//! Its queries go by a function's own carveout and ignore a launch's. Giving the function that
+//! carveout for a moment would change other threads' launches, so a helper kernel gets it instead.
+
+use crate::driver::handle::{Live, RawFunction};
+use crate::resource::facts::Setting;
+use crate::resource::function_attributes::LockedFunction;
+use crate::resource::residency_cache::ShapeKey;
+use crate::value::config::LaunchConfig;
+use crate::value::dim::Dim3;
+use crate::value::error::Result;
+use crate::value::generated::values::{Carveout, ClusterSchedulingPolicy, PortableClusterSizeMode};
+use crate::value::refusal::Refusal;
+use cuda_launch_sys::{CUdevice_attribute as Limit, CUfunction_attribute as Id};
+use std::sync::atomic::Ordering::Relaxed;
+
+const WARP: u32 = 32;
+/// An SM's registers are split among this many schedulers, and given to warps in units of this many.
+const SCHEDULERS_PER_SM: u32 = 4;
+const REGISTER_UNIT: u32 = 256;
+
+/// These methods expect fresh facts.
+impl LockedFunction<'_> {
+    /// How many blocks of `config` are resident at once, in a launch with this cluster and carveout.
+    /// A cluster that cannot run is refused.
+    pub(super) fn measure_residency(
+        &self,
+        config: &LaunchConfig,
+        cluster: Option<Dim3>,
+        carveout: Option<u32>,
+    ) -> Result<u32> {
+        self.raise_limit_despite_mode(config)?;
+        if let Some(cluster) = cluster {
+            self.require_cluster_runs(config, cluster)?;
+        }
+        let sms = self.function.context().limits().sm_count()?;
+        let measure = |kernel: Live<RawFunction>, shape: &LaunchConfig| match cluster {
+            None => Ok(self.query_blocks_per_sm(kernel, shape)? * sms),
+            Some(cluster) => {
+                Ok(self.active_clusters(kernel, shape, cluster)? * cluster.count() as u32)
+            }
+        };
+        let mut blocks = measure(self.function.live(), config)?;
+        // The driver admits a cooperative grid by the function's carveout and then runs it with
+        // the launch's, so a grid must fit under both.
+        if let Some(percent) = carveout {
+            blocks = blocks.min(self.query_helper(config, percent, &measure)?);
+        }
+        Ok(blocks)
+    }
+
+    /// How many blocks of `config` fit on one SM, under its carveout if it has one.
+    pub(super) fn blocks_per_sm(&self, config: &LaunchConfig) -> Result<u32> {
+        let mut own = self.query_blocks_per_sm(self.function.live(), config)?;
+        let Some(percent) = config.get_shared_memory_carveout() else { return Ok(own) };
+        let facts = self.function.facts();
+        // The function's own preference may have held that answer down, and the launch's replaces it.
+        if facts.setting(Setting::Carveout) != Carveout::Default.to_raw()
+            || facts.has_cache_preference.load(Relaxed)
+        {
+            own = own.max(self.blocks_by_registers(config)?);
+        }
+        let query = |kernel: Live<RawFunction>, shape: &LaunchConfig| {
+            self.query_blocks_per_sm(kernel, shape)
+        };
+        Ok(own.min(self.query_helper(config, percent, &query)?))
+    }
+
+    fn blocks_by_registers(&self, config: &LaunchConfig) -> Result<u32> {
+        let limits = self.function.context().limits();
+        let per_sm = limits.get(Limit::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?;
+        let per_thread =
+            self.driver.function_attribute(self.function.live(), Id::CU_FUNC_ATTRIBUTE_NUM_REGS)?;
+        let per_warp = (per_thread.max(1) as u32 * WARP).next_multiple_of(REGISTER_UNIT);
+        let warps = per_sm / SCHEDULERS_PER_SM / per_warp * SCHEDULERS_PER_SM;
+        Ok(warps / (config.block.count() as u32).div_ceil(WARP))
+    }
+
+    /// Asks `query` about the helper kernel, with this function's block and shared memory.
+    fn query_helper(
+        &self,
+        config: &LaunchConfig,
+        carveout: u32,
+        query: &dyn Fn(Live<RawFunction>, &LaunchConfig) -> Result<u32>,
+    ) -> Result<u32> {
+        let (facts, state) = (self.function.facts(), self.function.context().state());
+        let mut shape =
+            config.dynamic_shared_memory(config.dynamic_shared_memory + facts.static_shared_memory);
+        let own_policy =
+            ClusterSchedulingPolicy::from_number(facts.setting(Setting::ClusterScheduling))?;
+        if own_policy != ClusterSchedulingPolicy::Default
+            && matches!(
+                config.get_cluster_scheduling_policy_preference(),
+                None | Some(ClusterSchedulingPolicy::Default)
+            )
+        {
+            shape = shape.cluster_scheduling_policy_preference(own_policy);
+        }
+        state
+            .helper_modules
+            .with_kernel(self.driver, &state.limits, carveout, &|kernel| query(kernel, &shape))
+    }
+
+    fn require_cluster_runs(&self, config: &LaunchConfig, cluster: Dim3) -> Result<()> {
+        // `MaxActiveClusters` accepts a size of 17, and `MaxPotentialClusterSize` ignores
+        // `__launch_bounds__`, so ask both.
+        if cluster.count() <= self.potential_cluster_size(config)?.into()
+            && self.active_clusters(self.function.live(), config, cluster)? > 0
+        {
+            return Ok(());
+        }
+        let opted_in = match config.get_portable_cluster_size_mode() {
+            None | Some(PortableClusterSizeMode::Default) => {
+                self.function.facts().setting(Setting::NonPortableClusters) != 0
+            }
+            Some(mode) => mode != PortableClusterSizeMode::RequirePortable,
+        };
+        let (blocks, limit) = (cluster.count(), self.largest_cluster(config)?);
+        Err(Refusal::ClusterTooLarge { blocks, limit, opted_in }.into())
+    }
+
+    pub(super) fn largest_cluster(&self, config: &LaunchConfig) -> Result<u32> {
+        let potential = self.potential_cluster_size(config)?;
+        if self.function.facts().required_cluster().is_some() {
+            return Ok(potential);
+        }
+        // Only the query for active clusters knows of a limit in `__launch_bounds__`.
+        for size in (1..=potential).rev() {
+            if self.active_clusters(self.function.live(), config, size.into())? > 0 {
+                return Ok(size);
+            }
+        }
+        Ok(0)
+    }
+
+    /// Queries and new nodes go by the function's limit even where a shared memory mode replaces it.
+    pub(crate) fn raise_limit_despite_mode(&self, config: &LaunchConfig) -> Result<()> {
+        let opt_in = self.function.context().limits().opt_in_shared_memory()?;
+        let most = opt_in.saturating_sub(self.function.facts().static_shared_memory);
+        self.raise_shared_memory_limit(config.dynamic_shared_memory.min(most))
+    }
+
+    fn query_blocks_per_sm(&self, kernel: Live<RawFunction>, config: &LaunchConfig) -> Result<u32> {
+        // An oversized block fills its SM, like the largest that this query knows.
+        let most = self
+            .driver
+            .function_attribute(kernel, Id::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
+        let bytes = config.dynamic_shared_memory.min(most as u32);
+        self.driver.blocks_per_sm(kernel, config.block.count() as u32, bytes)
+    }
+
+    fn active_clusters(
+        &self,
+        kernel: Live<RawFunction>,
+        config: &LaunchConfig,
+        cluster: Dim3,
+    ) -> Result<u32> {
+        self.driver.active_clusters(
+            kernel,
+            &occupancy_shape(config).grid(cluster).cluster_dimension(cluster),
+        )
+    }
+
+    fn potential_cluster_size(&self, config: &LaunchConfig) -> Result<u32> {
+        let grid = self.function.facts().required_cluster().unwrap_or(Dim3::from(1));
+        self.driver
+            .potential_cluster_size(self.function.live(), &occupancy_shape(config).grid(grid))
+    }
+}
+
+/// The part of `config` that the driver's queries go by. It must agree with [`shape_key`].
+fn occupancy_shape(config: &LaunchConfig) -> LaunchConfig<'static> {
+    let mut shape =
+        LaunchConfig::new(1, config.block).dynamic_shared_memory(config.dynamic_shared_memory);
+    shape = config
+        .get_cluster_scheduling_policy_preference()
+        .map_or(shape, |policy| shape.cluster_scheduling_policy_preference(policy));
+    shape = config
+        .get_portable_cluster_size_mode()
+        .map_or(shape, |mode| shape.portable_cluster_size_mode(mode));
+    config.get_shared_memory_mode().map_or(shape, |mode| shape.shared_memory_mode(mode))
+}
+
+#[inline(always)]
+pub(super) fn shape_key(config: &LaunchConfig, cluster: Option<Dim3>) -> ShapeKey {
+    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+    let cluster = cluster.unwrap_or(Dim3::new(0, 0, 0));
+    let choices = u32::from_le_bytes([
+        carveout_that_matters(config).map_or(u8::MAX, |percent| percent as u8),
+        config.get_cluster_scheduling_policy_preference().map_or(u8::MAX, |policy| policy as u8),
+        config.get_portable_cluster_size_mode().map_or(u8::MAX, |mode| mode as u8),
+        config.get_shared_memory_mode().map_or(u8::MAX, |mode| mode as u8),
+    ]);
+    [
+        pair(config.block.count() as u32, config.dynamic_shared_memory),
+        pair(cluster.x, cluster.y),
+        pair(cluster.z, choices),
+    ]
+}
+
+/// A launch's carveout can lead to a refusal only if the launch is cooperative.
+#[inline(always)]
+pub(super) fn carveout_that_matters(config: &LaunchConfig) -> Option<u32> {
+    config.get_shared_memory_carveout().filter(|_| config.get_cooperative() == Some(true))
+}

@@ -1,0 +1,218 @@
+//! A context as users hold it.
+
+use super::captures::Use;
+use super::state::ContextState;
+use crate::driver::device::Device;
+use crate::driver::entry::Entered;
+use crate::driver::handle::Live;
+use crate::value::error::Result;
+use crate::value::handle::BorrowedContext;
+use crate::value::limits::Limits;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::target::Target;
+use cuda_launch_sys::{self as sys, CUdevice_attribute, CUlimit, Version};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// A context on one GPU. Clones share it, and everything made in it keeps it alive.
+///
+/// Any thread can use it. No call of this crate changes which context is current on a thread.
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+struct Shared {
+    raw: BorrowedContext<'static>,
+    state: Arc<ContextState>,
+    /// What keeps the context alive. It is `None` only while this is dropped.
+    owner: Option<Box<dyn Send + Sync>>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (state, owner) = (self.state.clone(), self.owner.take());
+        self.state.release(Box::new(move || {
+            let mut users = state.users.lock();
+            *users -= 1;
+            if *users == 0
+                && let Ok(driver) = state.api.enter(state.raw)
+            {
+                state.drop_closures_if_lost(&driver);
+                state.foreign_captures.forget_all(&driver);
+                state.own_streams.forget_destroyed();
+            }
+            drop(users);
+            drop(owner);
+        }));
+    }
+}
+
+impl Context {
+    /// The primary context of the GPU at `ordinal`, which the CUDA runtime and cudarc use too.
+    #[doc(alias = "cuDevicePrimaryCtxRetain")]
+    pub fn primary(ordinal: usize) -> Result<Self> {
+        let (raw, reference) = Device::get(ordinal)?.retain_primary()?;
+        // SAFETY: the context lives as long as the reference.
+        unsafe { Self::from_raw_with_owner(raw, reference) }
+    }
+
+    /// Uses a context that someone else made, and never destroys it.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a context that outlives the result, its clones and everything made from them.
+    pub unsafe fn from_raw(raw: sys::CUcontext) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::from_raw_with_owner(raw, ()) }
+    }
+
+    /// Like [`from_raw`](Self::from_raw), and holds `owner` for as long as the context is in use.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a context that lives as long as `owner` does.
+    pub unsafe fn from_raw_with_owner(
+        raw: sys::CUcontext,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self> {
+        rules::not_null("context", raw)?;
+        // SAFETY: the caller's contract; the handle is lent out only for the lifetime of `self`.
+        let raw = unsafe { BorrowedContext::from_raw(raw) };
+        let state = ContextState::of(raw)?;
+        *state.users.lock() += 1;
+        Ok(Self(Arc::new(Shared { raw, state, owner: Some(Box::new(owner)) })))
+    }
+
+    /// The driver's handle.
+    #[inline]
+    pub fn as_raw(&self) -> sys::CUcontext {
+        self.0.raw.as_raw()
+    }
+
+    /// The context, for the constructors of borrowed streams and events.
+    #[inline]
+    pub fn as_borrowed(&self) -> BorrowedContext<'_> {
+        self.0.raw
+    }
+
+    /// Its GPU.
+    pub fn device(&self) -> Device {
+        Device(self.limits().device)
+    }
+
+    /// The newest CUDA version that the driver implements.
+    pub fn driver_version(&self) -> Version {
+        self.limits().driver_version
+    }
+
+    /// The device's stream priorities, from the most urgent to the least.
+    pub fn priority_range(&self) -> RangeInclusive<i32> {
+        let [highest, lowest] = self.limits().priorities;
+        highest..=lowest
+    }
+
+    /// Waits for all work in the context, and reports a fault or a host function's panic.
+    ///
+    /// It is refused while a capture is in progress in the context, on any thread.
+    pub fn synchronize(&self) -> Result<()> {
+        let driver = self.enter()?;
+        self.wait_for_all_work(&driver)
+            .inspect_err(|_| self.state().drop_closures_if_lost(&driver))?;
+        self.state().panics.of_context.take()
+    }
+
+    fn wait_for_all_work(&self, driver: &Entered) -> Result<()> {
+        // SAFETY: `self` keeps the context alive.
+        let context = unsafe { Live::new(self.as_raw()) };
+        let claim = |usage| {
+            self.state().claim(driver, context, usage).map_err(|_| Refusal::NotCapturable {
+                operation: "synchronizing the context",
+                remedy: "synchronize a stream that is not capturing",
+            })
+        };
+        if !driver.can_record_context() {
+            return driver.synchronize_context(claim(Use::Blocking)?.handle());
+        }
+        // The wait is on an event, so that other threads can begin captures meanwhile.
+        let event = driver.temporary_event(driver.flags_for_host_waits()?)?;
+        driver.record_context(claim(Use::Brief)?.handle(), event.claimed())?;
+        driver.synchronize_event(event.claimed())
+    }
+
+    /// Sets aside `bytes` of L2 for the persisting accesses of access policy windows. The driver
+    /// may round it up.
+    pub fn set_persisting_l2_size(&self, bytes: usize) -> Result<()> {
+        rules::in_range(
+            "persisting L2 size",
+            bytes as i128,
+            0,
+            self.max_persisting_l2_size()? as i128,
+        )?;
+        self.enter()?.set_context_limit(CUlimit::CU_LIMIT_PERSISTING_L2_CACHE_SIZE, bytes)
+    }
+
+    /// The bytes of L2 that are set aside.
+    pub fn get_persisting_l2_size(&self) -> Result<usize> {
+        self.enter()?.context_limit(CUlimit::CU_LIMIT_PERSISTING_L2_CACHE_SIZE)
+    }
+
+    /// The most bytes of L2 that can be set aside.
+    pub fn max_persisting_l2_size(&self) -> Result<usize> {
+        Ok(self
+            .limits()
+            .get(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE)?
+            as usize)
+    }
+
+    /// Turns every persisting line of L2 back into a normal one.
+    pub fn reset_persisting_l2(&self) -> Result<()> {
+        self.enter()?.reset_persisting_l2()
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> &Arc<ContextState> {
+        &self.0.state
+    }
+
+    #[inline]
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.state.limits
+    }
+
+    #[inline(always)]
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target::new(self.as_borrowed(), self.limits())
+    }
+
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> Result<Entered> {
+        self.0.state.api.enter(self.0.raw)
+    }
+
+    /// Destroys a driver object of this context, now or as soon as that is allowed.
+    pub(crate) fn release(&self, destroy: impl FnOnce(&Context, &Entered) + Send + 'static) {
+        let context = self.clone();
+        self.state().release(Box::new(move || {
+            if let Ok(driver) = context.enter() {
+                destroy(&context, &driver);
+            }
+        }));
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.raw == other.0.raw
+    }
+}
+
+impl Eq for Context {}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context")
+            .field("raw", &self.0.raw)
+            .field("device", &self.device().as_raw())
+            .finish()
+    }
+}

@@ -1,0 +1,187 @@
+//! The streams that this crate made, so that memory can be freed once their work is done.
+
+use super::captures::{CaptureTable, Member, Use};
+use crate::driver::entry::{Api, Entered};
+use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
+use crate::driver::lock::{Guard, Lock, Rank};
+use crate::value::address_map::AddressMap;
+use crate::value::error::Result;
+use crate::value::handle::BorrowedContext;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// It may be dropped only where CUDA calls are allowed, and while a `Context` is alive.
+pub(crate) struct OwnStream {
+    /// Whether a launch has to ask the driver if the stream is capturing, which costs 1% of a
+    /// launch. A capture begins or spreads only through the stream's handle, so the answer is no
+    /// until the stream has been captured or its handle has been given out.
+    pub(crate) may_capture: AtomicBool,
+    /// Whether its handle has been given out. Another library may then capture it at any moment,
+    /// so no other thread of ours touches it.
+    pub(crate) is_exposed: AtomicBool,
+    /// Whether it lies in a pool with its work done.
+    pub(crate) is_idle: AtomicBool,
+    /// `None` once it is destroyed.
+    handle: Lock<Option<Owned<RawStream>>>,
+    /// Recorded on the stream to wait for its work, and before it is captured or destroyed.
+    progress: Owned<RawEvent>,
+    context: BorrowedContext<'static>,
+    api: Api,
+}
+
+impl OwnStream {
+    /// Keeps [`OwnStreams::wait_for_all`] off the stream.
+    pub(crate) fn lock(&self) -> Guard<'_, Option<Owned<RawStream>>> {
+        self.handle.lock()
+    }
+
+    /// `stream` is this one, and is locked. It does nothing if the stream is capturing or exposed,
+    /// and says whether it recorded.
+    pub(crate) fn record_progress(
+        &self,
+        driver: &Entered,
+        stream: Claimed<RawStream>,
+    ) -> Result<bool> {
+        if self.is_exposed.load(Relaxed)
+            || (self.may_capture.load(Relaxed) && driver.is_capturing(stream.live())?)
+        {
+            return Ok(false);
+        }
+        driver.record(stream, self.progress()).map(|()| true)
+    }
+
+    fn progress(&self) -> Claimed<'_, RawEvent> {
+        // SAFETY: the event is never recorded in a capture.
+        unsafe { Claimed::new(self.progress.live(), self) }
+    }
+
+    /// Makes the event cover all the work queued so far, and says whether it does.
+    fn update_progress(
+        &self,
+        driver: &Entered,
+        captures: &CaptureTable,
+        handle: &Option<Owned<RawStream>>,
+    ) -> bool {
+        let Some(stream) = handle else { return true };
+        match captures.claim(stream.live(), Use::Brief) {
+            Ok(claim) => matches!(self.record_progress(driver, claim.handle()), Ok(true)),
+            Err(_) => !self.is_exposed.load(Relaxed),
+        }
+    }
+
+    fn is_finished(&self, driver: &Entered) -> bool {
+        !matches!(driver.is_event_complete(self.progress()), Ok(false))
+    }
+}
+
+impl Drop for OwnStream {
+    fn drop(&mut self) {
+        if let Ok(driver) = self.api.enter(self.context) {
+            // SAFETY: no other thread has the event.
+            unsafe { driver.destroy(self.progress.take()) };
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct OwnStreams(Lock<Lists>);
+
+#[derive(Default)]
+struct Lists {
+    live: AddressMap<Arc<OwnStream>>,
+    /// Destroyed streams whose work may still be running, oldest first.
+    destroyed: VecDeque<Arc<OwnStream>>,
+}
+
+impl OwnStreams {
+    /// # Safety
+    ///
+    /// `context` is the current one, and outlives the result and these lists' hold on it.
+    pub(crate) unsafe fn create(
+        &self,
+        driver: &Entered,
+        context: BorrowedContext<'static>,
+        priority: i32,
+    ) -> Result<(Arc<OwnStream>, *mut RawStream)> {
+        let progress = driver.temporary_event(driver.flags_for_host_waits()?)?;
+        let handle = driver.create_stream(priority)?;
+        let raw = handle.get();
+        let stream = Arc::new(OwnStream {
+            may_capture: AtomicBool::new(false),
+            is_exposed: AtomicBool::new(false),
+            is_idle: AtomicBool::new(false),
+            handle: Lock::new(Rank::OwnStream, Some(handle)),
+            progress: progress.keep(),
+            context,
+            api: **driver,
+        });
+        self.0.lock().live.insert(Arc::as_ptr(&stream).addr(), stream.clone());
+        Ok((stream, raw))
+    }
+
+    /// Destroys `stream`, which has the handle `raw` and which nothing borrows any more. Returns
+    /// whether [`wait_for_all`](Self::wait_for_all) still covers its work.
+    pub(crate) fn destroy(
+        &self,
+        driver: &Entered,
+        captures: &CaptureTable,
+        stream: &Arc<OwnStream>,
+        raw: *mut RawStream,
+    ) -> bool {
+        let _relaxed = driver.relax_capture_mode();
+        let capture = captures.capture_of(RawStream::key(raw));
+        let is_covered = {
+            let _capture = capture.as_ref().and_then(|capture| capture.lock());
+            let mut handle = stream.lock();
+            let is_covered = stream.update_progress(driver, captures, &handle);
+            captures.forget(RawStream::key(raw));
+            if let Some(handle) = handle.take() {
+                // SAFETY: nothing borrows the stream, and its capture, if any, is locked.
+                unsafe { driver.destroy(handle) };
+            }
+            is_covered
+        };
+        let is_running = !stream.is_finished(driver);
+        let mut lists = self.0.lock();
+        lists.live.remove(&Arc::as_ptr(stream).addr());
+        lists.destroyed.extend(is_running.then(|| stream.clone()));
+        drop(lists);
+        self.forget_finished(driver);
+        is_covered
+    }
+
+    fn forget_finished(&self, driver: &Entered) {
+        let oldest = || self.0.lock().destroyed.front().cloned();
+        while let Some(stream) = oldest().filter(|stream| stream.is_finished(driver)) {
+            let mut lists = self.0.lock();
+            if lists.destroyed.front().is_some_and(|front| Arc::ptr_eq(front, &stream)) {
+                lists.destroyed.pop_front();
+            }
+        }
+    }
+
+    /// Lets go of the destroyed streams, once there is no buffer left that could wait for them.
+    pub(super) fn forget_destroyed(&self) {
+        let _destroyed = std::mem::take(&mut self.0.lock().destroyed);
+    }
+
+    /// Waits for the work queued so far on these streams, holding up no other thread. Returns
+    /// whether that was possible for all of them.
+    pub(super) fn wait_for_all(&self, driver: &Entered, captures: &CaptureTable) -> bool {
+        let streams: Vec<Arc<OwnStream>> = {
+            let lists = self.0.lock();
+            let all = lists.live.values().chain(&lists.destroyed);
+            all.filter(|stream| !stream.is_idle.load(Relaxed)).cloned().collect()
+        };
+        let mut is_covered = true;
+        for stream in &streams {
+            is_covered &= stream.update_progress(driver, captures, &stream.lock());
+        }
+        for stream in &streams {
+            is_covered &= driver.synchronize_event(stream.progress()).is_ok();
+        }
+        self.forget_finished(driver);
+        is_covered
+    }
+}

@@ -1,0 +1,76 @@
+//! Freeing memory and unloading modules once no work uses them, without holding up other threads.
+//!
+//! `cuMemFree` waits for the device, and every other thread's calls wait with it. So the wait is made
+//! apart, in the first of these ways that covers all the work that could use the memory:
+//!
+//! 1. On an event of each of this crate's streams, if only their work can know the address.
+//! 2. By unloading a spare module, which waits for the whole context and holds up nobody.
+//! 3. With no spare left, in `cuMemFree` itself, once this crate's streams have caught up. New spares
+//!    are loaded then.
+
+use super::handle::Context;
+use super::state::UnfreedMemory;
+use crate::driver::handle::{Owned, RawModule};
+use crate::driver::memory::Allocation;
+use crate::driver::{callback, worker};
+use std::time::{Duration, Instant};
+
+/// A wait for this crate's streams that takes no longer than this found them idle.
+const IDLE_WAIT: Duration = Duration::from_millis(1);
+/// How often to wait for them to be idle before `cuMemFree` is called regardless.
+const IDLE_ATTEMPTS: usize = 8;
+
+fn may_wait_here() -> bool {
+    callback::may_release_here() && !worker::is_worker_thread()
+}
+
+impl Context {
+    /// Frees `memory` after the work queued so far. `is_exposed` says whether its address was given out.
+    pub(crate) fn free(&self, memory: Allocation, is_exposed: bool) {
+        if may_wait_here() {
+            return self.wait_and_free(UnfreedMemory { allocations: vec![memory], is_exposed });
+        }
+        let mut unfreed = self.state().unfreed.lock();
+        unfreed.allocations.push(memory);
+        unfreed.is_exposed |= is_exposed;
+        drop(unfreed);
+        // Each job keeps its own `Context` alive, and the first takes all that has gathered.
+        let context = self.clone();
+        self.state().reclaimer.run_once(Box::new(move || {
+            let unfreed = std::mem::take(&mut *context.state().unfreed.lock());
+            if !unfreed.allocations.is_empty() {
+                context.wait_and_free(unfreed);
+            }
+        }));
+    }
+
+    fn wait_and_free(&self, UnfreedMemory { allocations, is_exposed }: UnfreedMemory) {
+        let (state, Ok(driver)) = (self.state(), self.enter()) else { return };
+        let _relaxed = driver.relax_capture_mode();
+        let wait_for_own_streams = || state.own_streams.wait_for_all(&driver, &state.captures);
+        let is_tracked = || !is_exposed && !state.has_untracked_work();
+        // A stream that is destroyed during the wait can leave work untracked, so that is asked twice.
+        if (is_tracked() && wait_for_own_streams() && is_tracked())
+            || state.helper_modules.wait_for_all_work(&driver)
+        {
+            // SAFETY: all the work that could use the memory is done.
+            return unsafe { driver.free_unused(allocations) };
+        }
+        for _ in 0..IDLE_ATTEMPTS {
+            let start = Instant::now();
+            wait_for_own_streams();
+            if start.elapsed() < IDLE_WAIT {
+                break;
+            }
+        }
+        allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory));
+        state.helper_modules.load_spares(&driver);
+    }
+
+    /// Unloads `module` after the work queued so far.
+    pub(crate) fn unload(&self, module: Owned<RawModule>) {
+        let context = self.clone();
+        let unload = move || _ = context.enter().and_then(|driver| driver.unload_module(module));
+        if may_wait_here() { unload() } else { self.state().reclaimer.run_once(Box::new(unload)) }
+    }
+}

@@ -1,0 +1,170 @@
+//! Everything that this crate knows of one context, and finding it from a handle.
+
+use super::captures::{ActiveCapture, CaptureTable, Claim, Member, Use};
+use super::foreign_captures::ForeignCaptures;
+use super::helper_modules::HelperModules;
+use super::own_streams::OwnStreams;
+use super::panics::Panics;
+use crate::driver::callback;
+use crate::driver::entry::{Api, Entered, require_outside_callback};
+use crate::driver::handle::Live;
+use crate::driver::lock::{Lock, Rank, SharedLock};
+use crate::driver::memory::Allocation;
+use crate::driver::worker::Worker;
+use crate::value::address_map::AddressMap;
+use crate::value::error::Result;
+use crate::value::handle::BorrowedContext;
+use crate::value::limits::Limits;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock};
+
+/// The state of the latest context at each address. It is written only when a context is first
+/// seen, and nothing else is done under it.
+static STATES: RwLock<Vec<Arc<ContextState>>> = RwLock::new(Vec::new());
+
+/// It does not keep the context alive, and may outlive it. So it makes no driver call when dropped.
+pub(crate) struct ContextState {
+    pub(crate) api: Api,
+    /// Alive only while `users` is above zero, or a borrowed handle names it.
+    pub(super) raw: BorrowedContext<'static>,
+    /// The driver's id, which tells this context from a later one at its address.
+    id: u64,
+    /// A small number that no other state has.
+    pub(super) index: usize,
+    pub(crate) limits: Limits,
+    /// How many `Context`s there are, not counting clones.
+    pub(super) users: Lock<usize>,
+
+    pub(crate) captures: Arc<CaptureTable>,
+    pub(crate) foreign_captures: ForeignCaptures,
+    /// The family of every graph that another library made, since their relatives are unknown.
+    pub(crate) foreign_graphs: Arc<Lock<()>>,
+    /// Written to change a function, and read by a captured launch from its check to its end.
+    pub(crate) function_changes: SharedLock,
+    pub(crate) helper_modules: HelperModules,
+    pub(crate) own_streams: OwnStreams,
+    has_untracked_work: AtomicBool,
+    pub(super) unfreed: Lock<UnfreedMemory>,
+    pub(super) closures: Lock<QueuedClosures>,
+    pub(crate) panics: Arc<Panics>,
+
+    /// Drops what callbacks and graphs leave behind.
+    pub(crate) releaser: Worker,
+    /// Frees memory and unloads modules, which waits for the device.
+    pub(super) reclaimer: Worker,
+    /// Polls for finished pipelines and for faults.
+    pub(crate) watcher: Worker,
+}
+
+/// Buffers that were dropped on a thread that may not wait.
+#[derive(Default)]
+pub(super) struct UnfreedMemory {
+    pub(super) allocations: Vec<Allocation>,
+    /// Whether the address of any was given out.
+    pub(super) is_exposed: bool,
+}
+
+pub(crate) type QueuedClosure = Box<dyn FnOnce() + Send>;
+
+/// The host functions that are queued on streams and have not been called.
+#[derive(Default)]
+pub(super) struct QueuedClosures {
+    pub(super) by_token: AddressMap<QueuedClosure>,
+    pub(super) count_so_far: usize,
+    pub(super) is_watched: bool,
+}
+
+impl ContextState {
+    pub(crate) fn of(context: BorrowedContext) -> Result<Arc<Self>> {
+        require_outside_callback()?;
+        let api = Api::load()?;
+        let id = api.context_id(context)?;
+        let is_it = |state: &Self| state.id == id && state.raw == context;
+        if let Some(state) = Self::find(&is_it) {
+            return Ok(state);
+        }
+        let new = Arc::new(Self::new(&api.enter(context)?, context, id)?);
+        let mut states = STATES.write().unwrap_or_else(PoisonError::into_inner);
+        let replaced = match states.iter_mut().find(|state| state.raw == context) {
+            Some(state) if is_it(state) => return Ok(state.clone()),
+            Some(stale) => Some(std::mem::replace(stale, new.clone())),
+            None => {
+                states.push(new.clone());
+                None
+            }
+        };
+        // It may own closures, whose destructors must not run under the lock.
+        drop(states);
+        drop(replaced);
+        Ok(new)
+    }
+
+    pub(crate) fn find(is_it: &dyn Fn(&Self) -> bool) -> Option<Arc<Self>> {
+        let states = STATES.read().unwrap_or_else(PoisonError::into_inner);
+        states.iter().find(|state| is_it(state)).cloned()
+    }
+
+    pub(crate) fn all() -> Vec<Arc<Self>> {
+        STATES.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn new(driver: &Entered, context: BorrowedContext, id: u64) -> Result<Self> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        Ok(Self {
+            api: **driver,
+            // SAFETY: the field's own comment says when it may be used.
+            raw: unsafe { BorrowedContext::from_raw(context.as_raw()) },
+            id,
+            index: COUNT.fetch_add(1, Relaxed),
+            limits: driver.read_limits()?,
+            users: Lock::new(Rank::ContextUsers, 0),
+            captures: Arc::default(),
+            foreign_captures: ForeignCaptures::new(),
+            foreign_graphs: Arc::new(Lock::new(Rank::GraphFamily, ())),
+            function_changes: SharedLock::new(Rank::FunctionChanges),
+            helper_modules: HelperModules::new(),
+            own_streams: OwnStreams::default(),
+            has_untracked_work: AtomicBool::new(false),
+            unfreed: Lock::default(),
+            closures: Lock::default(),
+            panics: Arc::default(),
+            releaser: Worker::new("cuda-launch-release"),
+            reclaimer: Worker::new("cuda-launch-reclaim"),
+            watcher: Worker::new("cuda-launch-watch"),
+        })
+    }
+
+    /// Claims an object of this context, or gives the capture in progress that it is a member of.
+    pub(crate) fn claim<'a, T: Member>(
+        &'a self,
+        driver: &Entered,
+        handle: Live<'a, T>,
+        usage: Use,
+    ) -> Result<Claim<'a, T>, Arc<ActiveCapture>> {
+        self.captures.claim(handle, usage).or_else(|capture| {
+            if !capture.is_foreign() {
+                return Err(capture);
+            }
+            self.foreign_captures.forget_ended(driver);
+            self.captures.claim(handle, usage)
+        })
+    }
+
+    /// Notes that this crate's launches may run on streams that are not among `own_streams`.
+    #[inline]
+    pub(crate) fn note_untracked_work(&self) {
+        if !self.has_untracked_work() {
+            self.has_untracked_work.store(true, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_untracked_work(&self) -> bool {
+        self.has_untracked_work.load(Relaxed)
+    }
+
+    /// Runs a destructor's `work` now, or on the releasing thread if it may not run here.
+    pub(crate) fn release(&self, work: Box<dyn FnOnce() + Send>) {
+        if callback::may_release_here() { work() } else { self.releaser.run_once(work) }
+    }
+}

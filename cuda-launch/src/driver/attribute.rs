@@ -1,0 +1,75 @@
+//! Setting and getting launch attributes on streams and kernel nodes.
+
+use super::entry::Entered;
+use super::handle::{Claimed, RawNode, RawStream};
+use crate::value::attribute::AttributeInfo;
+use crate::value::error::{Error, Result};
+use crate::value::generated::attributes::Attribute;
+use crate::value::native;
+use crate::value::scope::Scope;
+use cuda_launch_sys::{CUlaunchAttribute, CUresult, CallError};
+
+impl Entered {
+    pub(crate) fn set_stream_attribute(
+        &self,
+        stream: Claimed<RawStream>,
+        attribute: Attribute,
+    ) -> Result<()> {
+        let native = attribute.encode();
+        // SAFETY: the stream is alive, and the value is of the id's type.
+        unsafe { self.raw().cuStreamSetAttribute(stream.get(), native.id, &native.value) }
+            .map_err(explain)
+    }
+
+    pub(crate) fn stream_attribute(
+        &self,
+        stream: Claimed<RawStream>,
+        info: &AttributeInfo,
+    ) -> Result<CUlaunchAttribute> {
+        let mut native = self.blank_attribute(info, Scope::Stream)?;
+        // SAFETY: the stream is alive, and the value has room for any attribute.
+        unsafe { self.raw().cuStreamGetAttribute(stream.get(), native.id, &mut native.value) }
+            .map_err(explain)?;
+        Ok(native)
+    }
+
+    pub(crate) fn set_node_attribute(
+        &self,
+        node: Claimed<RawNode>,
+        attribute: Attribute,
+    ) -> Result<()> {
+        let mut native = attribute.encode();
+        // SAFETY: the node is alive, and the value is of the id's type and writable, for an output.
+        unsafe {
+            self.raw().cuGraphKernelNodeSetAttribute(node.get(), native.id, &raw mut native.value)
+        }
+        .map_err(explain)
+    }
+
+    pub(crate) fn node_attribute(
+        &self,
+        node: Claimed<RawNode>,
+        info: &AttributeInfo,
+    ) -> Result<CUlaunchAttribute> {
+        let mut native = self.blank_attribute(info, Scope::Node)?;
+        // SAFETY: the node is alive, and the value has room for any attribute.
+        unsafe {
+            self.raw().cuGraphKernelNodeGetAttribute(node.get(), native.id, &mut native.value)
+        }
+        .map_err(explain)?;
+        Ok(native)
+    }
+
+    /// A zeroed attribute for the driver to fill in, if it can be asked for in `scope`.
+    fn blank_attribute(&self, info: &AttributeInfo, scope: Scope) -> Result<CUlaunchAttribute> {
+        info.require(scope)?;
+        info.require_driver(self.version())?;
+        Ok(native::zeroed(info))
+    }
+}
+
+/// Adds a hint to the failure of a set or get that passed every check.
+fn explain(cause: CallError) -> Error {
+    let hint = "this driver or GPU does not take the attribute here, though the header allows it; set it on a launch";
+    Error::from(cause).with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint)
+}

@@ -1,0 +1,171 @@
+//! Calls that begin, end and describe stream captures.
+
+use super::entry::{Api, Entered, output};
+use super::handle::{Claimed, Live, Owned, RawGraph, RawStream};
+use crate::value::edge::EdgeKind;
+use crate::value::error::Result;
+use crate::value::handle::Handle;
+use crate::value::node::Node;
+use crate::value::rules;
+use cuda_launch_sys::{
+    CUgraphEdgeData, CUgraphNode, CUresult, CUstreamCaptureMode as Mode,
+    CUstreamCaptureStatus as Status, CallError,
+};
+use std::marker::PhantomData;
+use std::ptr::{null, null_mut};
+
+/// A capture in progress.
+#[derive(Clone, Copy)]
+pub(crate) struct CaptureInfo {
+    /// No other capture of this process ever has it.
+    pub(crate) id: u64,
+    /// It lives until the capture ends.
+    pub(crate) graph: Handle<RawGraph>,
+}
+
+/// The nodes that a capturing stream's next work will depend on. The driver owns the arrays.
+struct Dependencies {
+    nodes: *const CUgraphNode,
+    /// Null if every edge is full, or the driver cannot tell.
+    edges: *const CUgraphEdgeData,
+    count: usize,
+}
+
+impl Api {
+    /// It is safe beside the beginning or end of a capture, so it needs no claim.
+    #[inline]
+    pub(crate) fn is_capturing(self, stream: Live<RawStream>) -> Result<bool, CallError> {
+        let mut status = Status::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        unsafe { self.raw().cuStreamIsCapturing(stream.get(), &mut status)? };
+        Ok(status != Status::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// Whether graphs have edges of other kinds than [`EdgeKind::Full`] that can be read and added.
+    pub(crate) fn has_edge_kinds(self) -> bool {
+        self.raw().functions().cuGraphAddDependencies_v2.is_some()
+    }
+
+    /// Puts this thread in the relaxed capture mode until the result is dropped. In the other
+    /// modes, a query or a release on this thread would lose a capture on any other.
+    pub(crate) fn relax_capture_mode(self) -> Result<RelaxedMode> {
+        let mut mode = Mode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local.
+        unsafe { self.raw().cuThreadExchangeStreamCaptureMode(&mut mode)? };
+        Ok(RelaxedMode { api: self, before: mode, thread: PhantomData })
+    }
+}
+
+pub(crate) struct RelaxedMode {
+    api: Api,
+    before: Mode,
+    thread: PhantomData<*const ()>,
+}
+
+impl Drop for RelaxedMode {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is to a field.
+        let _ = unsafe { self.api.raw().cuThreadExchangeStreamCaptureMode(&mut self.before) };
+    }
+}
+
+impl Entered {
+    /// Begins in the relaxed mode. In the others, any drop of a buffer or module loses the graph.
+    pub(crate) fn begin_capture(&self, stream: Claimed<RawStream>) -> Result<()> {
+        let mode = Mode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the stream is alive.
+        Ok(unsafe { self.raw().cuStreamBeginCapture_v2(stream.get(), mode) }?)
+    }
+
+    pub(crate) fn end_capture(&self, stream: Claimed<RawStream>) -> Result<Owned<RawGraph>> {
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        let graph = output(|graph| unsafe { self.raw().cuStreamEndCapture(stream.get(), graph) })?;
+        rules::not_null("graph", graph)?;
+        // SAFETY: the driver has just handed the graph over.
+        Ok(unsafe { Owned::new(graph) })
+    }
+
+    /// The capture that `stream` is in. One that has been invalidated is an error.
+    #[inline]
+    pub(crate) fn capture_info(&self, stream: Claimed<RawStream>) -> Result<Option<CaptureInfo>> {
+        let (mut status, mut id, mut graph) =
+            (Status::CU_STREAM_CAPTURE_STATUS_NONE, 0, null_mut());
+        // SAFETY: the stream is alive, and the pointers are to locals or null, which is allowed.
+        unsafe {
+            self.raw().cuStreamGetCaptureInfo_v2(
+                stream.get(),
+                &mut status,
+                &mut id,
+                &mut graph,
+                null_mut(),
+                null_mut(),
+            )?
+        };
+        match status {
+            Status::CU_STREAM_CAPTURE_STATUS_NONE => Ok(None),
+            Status::CU_STREAM_CAPTURE_STATUS_ACTIVE => {
+                Ok(Some(CaptureInfo { id, graph: Handle(graph) }))
+            }
+            _ => Err(capture_lost().into()),
+        }
+    }
+
+    /// The one node that `stream`'s next work will depend on, as it is just after a launch.
+    #[inline]
+    pub(crate) fn last_captured_node(&self, stream: Claimed<RawStream>) -> Option<Node> {
+        let Dependencies { nodes, count: 1, .. } = self.dependencies(stream).ok()? else {
+            return None;
+        };
+        // SAFETY: the array has one element, and holds until the stream is next used.
+        Some(Node::from_raw(unsafe { *nodes }))
+    }
+
+    /// Whether `stream`'s next work will get a programmatic edge. A driver without
+    /// [edge kinds](Api::has_edge_kinds) says no.
+    pub(crate) fn waits_programmatically(&self, stream: Claimed<RawStream>) -> Result<bool> {
+        let Dependencies { edges, count, .. } = self.dependencies(stream)?;
+        // SAFETY: the array has `count` elements, and holds until the stream is next used.
+        let kind = |index| EdgeKind::from_raw(unsafe { *edges.add(index) });
+        Ok(!edges.is_null() && (0..count).any(|index| kind(index).is_programmatic()))
+    }
+
+    #[inline]
+    fn dependencies(&self, stream: Claimed<RawStream>) -> Result<Dependencies, CallError> {
+        let (driver, raw, mut status) =
+            (self.raw(), stream.get(), Status::CU_STREAM_CAPTURE_STATUS_NONE);
+        let (mut nodes, mut edges, mut count) = (null(), null(), 0);
+        let (id, graph) = (null_mut(), null_mut());
+        // SAFETY: the stream is alive, and the pointers are to locals or null, which is allowed.
+        unsafe {
+            if driver.functions().cuStreamGetCaptureInfo_v3.is_some() {
+                driver.cuStreamGetCaptureInfo_v3(
+                    raw,
+                    &mut status,
+                    id,
+                    graph,
+                    &mut nodes,
+                    &mut edges,
+                    &mut count,
+                )?
+            } else {
+                driver.cuStreamGetCaptureInfo_v2(
+                    raw,
+                    &mut status,
+                    id,
+                    graph,
+                    &mut nodes,
+                    &mut count,
+                )?
+            }
+        }
+        Ok(Dependencies { nodes, edges, count })
+    }
+}
+
+/// The error for adding to a capture that has been invalidated or ended.
+pub(crate) fn capture_lost() -> CallError {
+    CallError::Failed {
+        function: "stream capture",
+        code: CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+    }
+}

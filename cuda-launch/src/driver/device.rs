@@ -1,0 +1,91 @@
+//! A GPU.
+
+use super::entry::{Api, output, text_before_nul};
+use crate::value::error::Result;
+use crate::value::rules;
+use cuda_launch_sys::{self as sys, CUdevice_attribute, Version};
+
+/// A GPU. Asking it something creates no context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Device(pub(crate) sys::CUdevice);
+
+impl Device {
+    /// How many GPUs the process can see.
+    pub fn count() -> Result<usize> {
+        let driver = Api::load()?.raw();
+        // SAFETY: the pointer is to a local.
+        let count = output(|count| unsafe { driver.cuDeviceGetCount(count) })?;
+        Ok(count.try_into().unwrap_or(0))
+    }
+
+    /// The GPU at `ordinal`, from 0.
+    pub fn get(ordinal: usize) -> Result<Self> {
+        let driver = Api::load()?.raw();
+        let last = Self::count()?.checked_sub(1).ok_or(sys::LoadError::NoDevice)?;
+        rules::in_range("device ordinal", ordinal as i128, 0, last as i128)?;
+        // SAFETY: the pointer is to a local.
+        output(|device| unsafe { driver.cuDeviceGet(device, ordinal as i32) }).map(Self)
+    }
+
+    /// Its product name.
+    pub fn name(self) -> Result<String> {
+        let mut name = [0u8; 256];
+        // SAFETY: the driver writes at most the length given.
+        unsafe {
+            Api::load()?.raw().cuDeviceGetName(
+                name.as_mut_ptr().cast(),
+                name.len() as i32,
+                self.0,
+            )?
+        };
+        Ok(text_before_nul(&name))
+    }
+
+    /// Its compute capability.
+    pub fn compute_capability(self) -> Result<Version> {
+        Ok(Version::new(
+            self.count_of(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            self.count_of(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        ))
+    }
+
+    /// How many SMs it has.
+    pub fn sm_count(self) -> Result<u32> {
+        self.count_of(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    }
+
+    /// Any of the driver's facts about it.
+    #[doc(alias = "cuDeviceGetAttribute")]
+    pub fn attribute(self, attribute: CUdevice_attribute) -> Result<i32> {
+        let driver = Api::load()?.raw();
+        // SAFETY: the pointer is to a local, and the driver refuses an unknown attribute.
+        output(|value| unsafe { driver.cuDeviceGetAttribute(value, attribute, self.0) })
+    }
+
+    /// The driver's handle.
+    pub fn as_raw(self) -> sys::CUdevice {
+        self.0
+    }
+
+    pub(super) fn count_of(self, attribute: CUdevice_attribute) -> Result<u32> {
+        rules::count("device limit", self.attribute(attribute)?)
+    }
+
+    /// The device's primary context, which lives as long as the reference that comes with it.
+    pub(crate) fn retain_primary(self) -> Result<(sys::CUcontext, PrimaryReference)> {
+        let api = Api::load()?;
+        // SAFETY: the pointer is to a local.
+        let raw = output(|raw| unsafe { api.raw().cuDevicePrimaryCtxRetain(raw, self.0) })?;
+        Ok((raw, PrimaryReference(api, self)))
+    }
+}
+
+/// One reference to a device's primary context.
+pub(crate) struct PrimaryReference(Api, Device);
+
+impl Drop for PrimaryReference {
+    fn drop(&mut self) {
+        // SAFETY: this gives back the reference that `retain_primary` took.
+        let _ = unsafe { self.0.raw().cuDevicePrimaryCtxRelease_v2(self.1.0) };
+    }
+}

@@ -1,0 +1,95 @@
+//! Getting at the driver, and making a context current for a while.
+
+use super::{callback, lock};
+use crate::value::error::Result;
+use crate::value::handle::BorrowedContext;
+use cuda_launch_sys::{self as sys, CUresult, CallError, Version};
+use std::marker::PhantomData;
+
+/// The driver, for the calls that need no current context.
+#[derive(Clone, Copy)]
+pub(crate) struct Api(&'static sys::Driver);
+
+impl Api {
+    pub(crate) fn load() -> Result<Self> {
+        Ok(Self(sys::driver()?))
+    }
+
+    #[inline(always)]
+    pub(super) fn raw(self) -> &'static sys::Driver {
+        debug_assert!(!lock::is_leaf_held(), "the driver was called under a leaf lock");
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn version(self) -> Version {
+        self.0.version()
+    }
+
+    /// Makes `context` current on this thread until the result is dropped.
+    ///
+    /// Every operation but a warm launch starts here, before it takes any lock. Handles know their
+    /// context, and yet the driver crashes in some calls, such as a graph update, on a thread that
+    /// has none.
+    #[inline(always)]
+    pub(crate) fn enter(self, context: BorrowedContext) -> Result<Entered> {
+        require_outside_callback()?;
+        // SAFETY: the pointer is to a local.
+        let current = output(|current| unsafe { self.raw().cuCtxGetCurrent(current) })?;
+        let is_pushed = current != context.as_raw();
+        if is_pushed {
+            // SAFETY: the context is alive.
+            unsafe { self.raw().cuCtxPushCurrent_v2(context.as_raw())? };
+        }
+        Ok(Entered { api: self, is_pushed, thread: PhantomData })
+    }
+}
+
+/// The driver's own answer to a call from a callback, given before any lock could be waited for.
+#[inline(always)]
+pub(crate) fn require_outside_callback() -> Result<(), CallError> {
+    if callback::is_in_callback() {
+        let code = CUresult::CUDA_ERROR_NOT_PERMITTED;
+        return Err(CallError::Failed { function: "a CUDA call", code });
+    }
+    Ok(())
+}
+
+/// The driver, with the right context current. Dropping it leaves the thread as it was.
+pub(crate) struct Entered {
+    api: Api,
+    is_pushed: bool,
+    thread: PhantomData<*const ()>,
+}
+
+impl std::ops::Deref for Entered {
+    type Target = Api;
+
+    #[inline]
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_pushed {
+            // SAFETY: this pops what `enter` pushed on this thread, into a local.
+            let _ = unsafe { self.raw().cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+        }
+    }
+}
+
+/// Makes a driver call that returns one value through a pointer.
+#[inline]
+pub(super) fn output<T: Default>(call: impl FnOnce(&mut T) -> Result<(), CallError>) -> Result<T> {
+    let mut value = T::default();
+    call(&mut value)?;
+    Ok(value)
+}
+
+pub(super) fn text_before_nul(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).trim().to_owned()
+}

@@ -1,0 +1,163 @@
+//! Calls on kernels: attributes, occupancy and the launch.
+
+use super::entry::{Api, Entered, output};
+use super::handle::{Live, RawFunction};
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::rules;
+use cuda_launch_sys::{self as sys, CUfunc_cache, CUfunction_attribute as Id, CUresult, CallError};
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+
+/// The address of each argument's value, as the driver takes them.
+pub(crate) type Values = [*mut c_void];
+
+/// `values` as the driver's `kernelParams`, which is null for a kernel that takes none.
+#[inline(always)]
+pub(crate) fn kernel_params(values: &mut Values) -> *mut *mut c_void {
+    if values.is_empty() { null_mut() } else { values.as_mut_ptr() }
+}
+
+impl Api {
+    /// # Safety
+    ///
+    /// As for `Function::launch`. `values` are the arguments, and `shape` is the native form of a
+    /// config that is still borrowed, with attributes that can be written.
+    #[inline(always)]
+    pub(crate) unsafe fn launch_kernel(
+        self,
+        function: Live<RawFunction>,
+        shape: &sys::CUlaunchConfig,
+        values: &mut Values,
+    ) -> Result<(), CallError> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.raw().cuLaunchKernelEx(shape, function.get(), kernel_params(values), null_mut())
+        }
+    }
+}
+
+impl Entered {
+    /// A driver older than CUDA 12.3 cannot tell.
+    pub(crate) fn function_name(&self, function: Live<RawFunction>) -> Option<String> {
+        let mut name = std::ptr::null();
+        // SAFETY: the function is alive; the driver gives a terminated string that its module owns.
+        unsafe {
+            self.raw().cuFuncGetName(&mut name, function.get()).ok()?;
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }
+    }
+
+    /// A driver older than CUDA 12.4 cannot tell.
+    pub(crate) fn parameter_sizes(
+        &self,
+        function: Live<RawFunction>,
+    ) -> Result<Option<Box<[usize]>>> {
+        let mut sizes = Vec::new();
+        loop {
+            let (index, mut size) = (sizes.len(), 0);
+            // SAFETY: the function is alive, and the pointers are to locals.
+            match unsafe { self.raw().cuFuncGetParamInfo(function.get(), index, &mut 0, &mut size) }
+            {
+                Ok(()) => sizes.push(size),
+                Err(CallError::Missing { .. }) => return Ok(None),
+                // The only way to learn the count is to ask for one too many.
+                Err(cause) if cause.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+                    return Ok(Some(sizes.into()));
+                }
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn function_attribute(&self, function: Live<RawFunction>, id: Id) -> Result<i32> {
+        // SAFETY: the function is alive, and the pointer is to a local.
+        output(|value| unsafe { self.raw().cuFuncGetAttribute(value, id, function.get()) })
+    }
+
+    pub(crate) fn set_function_attribute(
+        &self,
+        function: Live<RawFunction>,
+        id: Id,
+        value: i32,
+    ) -> Result<()> {
+        // SAFETY: the function is alive.
+        Ok(unsafe { self.raw().cuFuncSetAttribute(function.get(), id, value) }?)
+    }
+
+    pub(crate) fn set_cache_config(
+        &self,
+        function: Live<RawFunction>,
+        config: CUfunc_cache,
+    ) -> Result<()> {
+        // SAFETY: the function is alive.
+        Ok(unsafe { self.raw().cuFuncSetCacheConfig(function.get(), config) }?)
+    }
+
+    pub(crate) fn blocks_per_sm(
+        &self,
+        function: Live<RawFunction>,
+        threads: u32,
+        dynamic_bytes: u32,
+    ) -> Result<u32> {
+        // SAFETY: the function is alive, and the pointer is to a local.
+        let blocks = output(|blocks| unsafe {
+            self.raw().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                blocks,
+                function.get(),
+                threads as i32,
+                dynamic_bytes as usize,
+            )
+        });
+        rules::count("block count", blocks?)
+    }
+
+    pub(crate) fn best_block_size(
+        &self,
+        function: Live<RawFunction>,
+        dynamic_bytes: u32,
+    ) -> Result<u32> {
+        let (function, bytes) = (function.get(), dynamic_bytes as usize);
+        // SAFETY: the function is alive, and the pointers are to locals.
+        let threads = output(|threads| unsafe {
+            self.raw().cuOccupancyMaxPotentialBlockSize(&mut 0, threads, function, None, bytes, 0)
+        });
+        rules::count("block size", threads?)
+    }
+
+    pub(crate) fn active_clusters(
+        &self,
+        function: Live<RawFunction>,
+        shape: &LaunchConfig,
+    ) -> Result<u32> {
+        // SAFETY: the function is alive, and the pointers are to locals.
+        query_clusters(shape, &|count, native| unsafe {
+            self.raw().cuOccupancyMaxActiveClusters(count, function.get(), native)
+        })
+    }
+
+    pub(crate) fn potential_cluster_size(
+        &self,
+        function: Live<RawFunction>,
+        shape: &LaunchConfig,
+    ) -> Result<u32> {
+        // SAFETY: the function is alive, and the pointers are to locals.
+        query_clusters(shape, &|size, native| unsafe {
+            self.raw().cuOccupancyMaxPotentialClusterSize(size, function.get(), native)
+        })
+    }
+}
+
+/// The driver's answer, or zero if it says that the cluster cannot run.
+fn query_clusters(
+    shape: &LaunchConfig,
+    query: &dyn Fn(&mut i32, &sys::CUlaunchConfig) -> Result<(), CallError>,
+) -> Result<u32> {
+    let mut attributes = shape.native_attributes();
+    let native = shape.native_config(null_mut(), &mut attributes);
+    match output(|answer| query(answer, &native)) {
+        Err(error) if error.code() == Some(CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE) => Ok(0),
+        answer => rules::count("cluster count", answer?),
+    }
+}

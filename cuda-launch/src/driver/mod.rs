@@ -1,0 +1,20 @@
+//! Every call of the CUDA driver, behind functions that take typed handles.
+//!
+//! The driver does not synchronize some calls. Those take a [`Claimed`](handle::Claimed) handle,
+//! which the layers above can get only from the lock or claim that protects the object.
+
+pub(crate) mod attribute;
+pub(crate) mod callback;
+pub(crate) mod capture;
+pub(crate) mod context;
+pub(crate) mod device;
+pub(crate) mod entry;
+pub(crate) mod function;
+pub(crate) mod graph;
+pub(crate) mod handle;
+pub(crate) mod lock;
+pub(crate) mod memory;
+pub(crate) mod module;
+pub(crate) mod stream;
+pub(crate) mod user_object;
+pub(crate) mod worker;

@@ -1,0 +1,90 @@
+//! Loading modules, and finding their kernels.
+
+use super::entry::{Entered, output, text_before_nul};
+use super::handle::{Live, Owned, RawFunction, RawModule};
+use crate::value::error::{Error, Result};
+use cuda_launch_sys::{self as sys, CUjit_option, CUresult};
+use std::ffi::{CString, c_void};
+
+const LOG_BYTES: usize = 16 << 10;
+
+impl Entered {
+    /// Waits for all work in the context, and holds up every other thread's calls meanwhile.
+    ///
+    /// # Safety
+    ///
+    /// The driver reads no further than `image` and a terminator.
+    pub(crate) unsafe fn load_module(&self, image: &[u8]) -> Result<Owned<RawModule>> {
+        // A copy gives the terminator, and the alignment that `include_bytes!` does not.
+        let mut aligned = vec![0u128; image.len() / size_of::<u128>() + 1];
+        // SAFETY: `aligned` is longer than `image`, and any bytes are a valid `u128`.
+        unsafe {
+            aligned.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(image.as_ptr(), image.len())
+        };
+        let mut log = vec![0u8; LOG_BYTES];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values: [*mut c_void; 2] =
+            [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(LOG_BYTES)];
+        let mut raw = std::ptr::null_mut();
+        // SAFETY: the caller vouches for the image; the options and the log are as long as stated.
+        let loaded = unsafe {
+            self.raw().cuModuleLoadDataEx(
+                &mut raw,
+                aligned.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
+        };
+        match loaded {
+            // SAFETY: the driver has just made the module.
+            Ok(()) => Ok(unsafe { Owned::new(raw) }),
+            Err(sys::CallError::Failed { code, .. }) => {
+                Err(Error::ModuleLoad { code, log: text_before_nul(&log) })
+            }
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
+    /// Waits for all work in the context, and then unloads. It is the one such wait that holds up no
+    /// other thread and leaves every capture intact.
+    pub(crate) fn unload_module(&self, module: Owned<RawModule>) -> Result<()> {
+        // SAFETY: the module is ours, and is consumed.
+        Ok(unsafe { self.raw().cuModuleUnload(module.get()) }?)
+    }
+
+    pub(crate) fn find_function<'m>(
+        &self,
+        module: Live<'m, RawModule>,
+        name: &str,
+    ) -> Result<Live<'m, RawFunction>> {
+        let not_found = || Error::FunctionNotFound(name.to_owned());
+        let symbol = CString::new(name).map_err(|_| not_found())?;
+        // SAFETY: the module is loaded, the name is terminated and the pointer is to a local. A
+        // function lives as long as its module.
+        unsafe {
+            match output(|raw| self.raw().cuModuleGetFunction(raw, module.get(), symbol.as_ptr())) {
+                Err(error) if error.code() == Some(CUresult::CUDA_ERROR_NOT_FOUND) => {
+                    Err(not_found())
+                }
+                found => Ok(Live::new(found?)),
+            }
+        }
+    }
+
+    /// A kernel of the library API, as loaded into the current context.
+    ///
+    /// # Safety
+    ///
+    /// `kernel` is alive.
+    pub(crate) unsafe fn function_of_kernel(
+        &self,
+        kernel: sys::CUkernel,
+    ) -> Result<sys::CUfunction> {
+        // SAFETY: the caller's contract, and the pointer is to a local.
+        output(|raw| unsafe { self.raw().cuKernelGetFunction(raw, kernel) })
+    }
+}

@@ -1,0 +1,50 @@
+//! Giving a graph something to own.
+
+use super::entry::Entered;
+use super::handle::{Claimed, RawGraph};
+use super::worker::Worker;
+use crate::value::error::Result;
+use cuda_launch_sys::{CUuserObject_flags, CUuserObjectRetain_flags};
+use std::ffi::c_void;
+
+struct Attachment {
+    value: Box<dyn Send>,
+    releaser: Worker,
+}
+
+/// # Safety
+///
+/// `attachment` is a box from [`Entered::attach`], and is not used again.
+unsafe extern "C" fn release(attachment: *mut c_void) {
+    // SAFETY: the caller's contract.
+    let Attachment { value, releaser } = *unsafe { Box::from_raw(attachment.cast()) };
+    releaser.drop_later(value);
+}
+
+impl Entered {
+    /// Moves `value` into `graph`. `releaser` drops it once the graph, its clones and its instances
+    /// are all gone and have finished running, or if this fails.
+    pub(crate) fn attach(
+        &self,
+        graph: Claimed<RawGraph>,
+        value: Box<dyn Send>,
+        releaser: &Worker,
+    ) -> Result<()> {
+        let attachment = Attachment { value, releaser: releaser.clone() };
+        let attachment = Box::into_raw(Box::new(attachment)).cast();
+        let (driver, mut object) = (self.raw(), std::ptr::null_mut());
+        let no_sync = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC.0;
+        let by_move = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE.0;
+        // SAFETY: until the object exists the box is ours, and from then on the object's, whose one
+        // reference either moves into the graph or is released.
+        unsafe {
+            driver
+                .cuUserObjectCreate(&mut object, attachment, Some(release), 1, no_sync)
+                .inspect_err(|_| release(attachment))?;
+            driver
+                .cuGraphRetainUserObject(graph.get(), object, 1, by_move)
+                .inspect_err(|_| _ = driver.cuUserObjectRelease(object, 1))?;
+        }
+        Ok(())
+    }
+}

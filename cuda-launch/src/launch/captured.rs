@@ -1,0 +1,106 @@
+//! The launch into a capture.
+//!
+//! The driver's refusal would cost the whole graph. So the facts that the launch depends on are
+//! compared with the driver's, and no thread of ours changes a function until the launch is made.
+
+use super::enqueue::explain;
+use crate::context::captures::Member;
+use crate::driver::function::Values;
+use crate::driver::handle::RawEvent;
+use crate::resource::access::{EnteredStream, LockedCapture};
+use crate::resource::arguments::{Many, lend_once};
+use crate::resource::event::live;
+use crate::resource::function::Function;
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::generated::attributes::Attribute;
+use crate::value::native::NativeAttributes;
+use crate::value::node::Node;
+
+impl Function {
+    /// Returns the launch's node, and leaves its attributes in `native`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    pub(super) unsafe fn launch_captured(
+        &self,
+        entered: &EnteredStream,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+        arguments: &mut dyn Many,
+    ) -> Result<Option<Node>> {
+        let (driver, mut node) = (&entered.driver, None);
+        if arguments.is_tracked() {
+            self.check_cached_then_fresh(driver, config, native)?;
+        }
+        // The locks are taken inside the arguments' own code, which may hold locks of its own.
+        // SAFETY: the caller's contract. Each way has checked `config` into `native`.
+        lend_once(arguments, entered.stream, &mut |values| unsafe {
+            entered.lock_capture(|capture| {
+                let shared_lock = entered.state.function_changes.read();
+                let exclusive_lock;
+                if !self.passes_current_facts(driver, config, native) {
+                    drop(shared_lock);
+                    exclusive_lock = self.lock(driver);
+                    exclusive_lock.check_fresh(config, native)?;
+                }
+                node = self.add_to_capture(entered, capture, config, native, values)?;
+                Ok(())
+            })
+        })?;
+        Ok(node)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). `values` are the arguments, and `native` has the attributes.
+    #[inline]
+    unsafe fn add_to_capture(
+        &self,
+        entered: &EnteredStream,
+        mut capture: LockedCapture,
+        config: &LaunchConfig,
+        native: &mut NativeAttributes,
+        values: &mut Values,
+    ) -> Result<Option<Node>> {
+        let driver = &entered.driver;
+        if !self.can_wait() && gets_programmatic_edge(entered, &capture)? {
+            self.require_can_wait()?;
+        }
+        let function = capture.hold(driver, self)?;
+        if config.attributes.has_borrows() {
+            admit_events(entered, &mut capture, config)?;
+        }
+        let shape = config.native_config(capture.stream().get(), native);
+        // SAFETY: the caller's contract.
+        unsafe { driver.launch_kernel(self.live(), &shape, values) }
+            .map_err(|cause| explain(cause, config))?;
+        capture.contents.set_programmatic(entered.stream.key(), false);
+        Ok(capture.note_launch(driver, function, config))
+    }
+}
+
+/// Whether the stream's next kernel follows a programmatic event.
+fn gets_programmatic_edge(entered: &EnteredStream, capture: &LockedCapture) -> Result<bool> {
+    if entered.driver.has_edge_kinds() {
+        entered.driver.waits_programmatically(capture.stream())
+    } else {
+        Ok(capture.contents.is_programmatic(entered.stream.key()))
+    }
+}
+
+/// Makes the events that `config` records members of the capture.
+#[inline(never)]
+fn admit_events(
+    entered: &EnteredStream,
+    capture: &mut LockedCapture,
+    config: &LaunchConfig,
+) -> Result<()> {
+    for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
+        capture.admit_event(&entered.state, live(event))?;
+        capture.contents.set_programmatic(RawEvent::key(event.as_raw()), kind.is_programmatic());
+    }
+    Ok(())
+}

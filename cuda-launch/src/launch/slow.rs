@@ -1,0 +1,69 @@
+//! The launch that is new, refused, captured, on a default stream or with tracked memory.
+
+use crate::resource::arguments::{Many, lend_once};
+use crate::resource::function::Function;
+use crate::resource::stream::BorrowedStream;
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::generated::attributes::Attribute;
+use crate::value::generated::config::Outputs;
+use crate::value::launched::Launched;
+use crate::value::native::NativeAttributes;
+use crate::value::refusal::Refusal;
+use std::borrow::Cow;
+
+impl Function {
+    /// `is_capturing` is the stream's state, if that is known already.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[cold]
+    #[inline(never)]
+    pub(super) unsafe fn launch_slow_path(
+        &self,
+        stream: &BorrowedStream,
+        is_capturing: Option<bool>,
+        config: &LaunchConfig,
+        arguments: &mut dyn Many,
+    ) -> Result<Launched> {
+        self.with_name(|| {
+            let context = self.context();
+            stream.borrowed_context().require_same("stream", context.as_borrowed(), "function")?;
+            self.check_arguments(arguments.sizes())?;
+            let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
+            stream.note_launch(context.state());
+            let mut native = NativeAttributes::new();
+            if is_capturing.map_or_else(|| entered.driver_says_capturing(), Ok)? {
+                // SAFETY: the caller's contract.
+                let node =
+                    unsafe { self.launch_captured(&entered, config, &mut native, arguments)? };
+                return Ok(Launched { node, outputs: outputs(config, &native) });
+            }
+            if let Some(attribute) = config.attributes.capture_only() {
+                attribute.require_driver(context.driver_version())?;
+                return Err(Refusal::NeedsCapture { setting: attribute.name }.into());
+            }
+            self.check_cached_then_fresh(&entered.driver, config, &mut native)?;
+            let shape = config.native_config(stream.live().get(), &mut native);
+            // SAFETY: the caller's contract.
+            lend_once(arguments, stream, &mut |values| unsafe {
+                self.enqueue(config, &shape, values)
+            })?;
+            Ok(Launched { node: None, outputs: outputs(config, &native) })
+        })
+    }
+}
+
+#[inline]
+fn outputs(config: &LaunchConfig, native: &NativeAttributes) -> Outputs {
+    let mut outputs = Outputs::default();
+    if config.attributes.has_outputs() {
+        // SAFETY: every slot is initialised, and its event is the config's, which is still borrowed.
+        native
+            .iter()
+            .filter_map(|native| unsafe { Attribute::decode(native) }.ok())
+            .for_each(|attribute| outputs.take_from(&attribute));
+    }
+    outputs
+}

@@ -1,0 +1,70 @@
+//! The launch that the cached facts pass: inlined into the caller, with no lock and no allocation.
+
+use crate::check::launch_rules::NotPassed;
+use crate::resource::arguments::KernelArgs;
+use crate::resource::function::Function;
+use crate::resource::stream::AsStream;
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::launched::Launched;
+use crate::value::native::NativeAttributes;
+
+impl Function {
+    /// Checks the launch and queues it on `stream`, from any thread.
+    ///
+    /// A launch that a check refuses queues nothing and leaves a capture intact. Outside a capture,
+    /// launching a config again allocates nothing and takes no lock.
+    ///
+    /// # Safety
+    ///
+    /// A kernel can do anything, so the caller vouches that:
+    /// - the arguments are what the kernel takes (their number and sizes are checked from CUDA 12.4 on);
+    /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
+    /// - the memory that it uses and its module live until it has run;
+    /// - during the call, no other thread begins, ends or adds to a capture of the stream, or begins
+    ///   or ends one that records an event of the config.
+    #[doc(alias = "cuLaunchKernelEx")]
+    // Inlined, so that the checks of attributes that the caller does not set are compiled away.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn launch(
+        &self,
+        stream: &(impl AsStream + ?Sized),
+        config: &LaunchConfig<'_>,
+        mut arguments: impl KernelArgs,
+    ) -> Result<Launched> {
+        let (stream, state) = (stream.as_stream(), self.context().state());
+        let is_in_context = stream.borrowed_context() == self.context().as_borrowed();
+        let is_capturing = if !is_in_context || arguments.is_tracked() {
+            None
+        } else if !stream.may_capture() {
+            Some(false)
+        } else if stream.is_default() {
+            // It stands for a stream of the current context, which may be another.
+            None
+        } else {
+            stream.note_launch(state);
+            state.api.is_capturing(stream.live()).ok()
+        };
+        let mut native = NativeAttributes::new();
+        let is_warm = is_capturing == Some(false)
+            && config.attributes.capture_only().is_none()
+            && !config.attributes.has_outputs()
+            && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
+            && passes(self.check_cached(config, &mut native));
+        // SAFETY: the caller's contract.
+        unsafe {
+            if !is_warm {
+                return self.launch_slow_path(&stream, is_capturing, config, &mut arguments);
+            }
+            let shape = config.native_config(stream.live().get(), &mut native);
+            arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
+        }
+        Ok(Launched::default())
+    }
+}
+
+/// `is_ok`, for a check whose errors own nothing. Not dropping them lets them be compiled away.
+#[inline(always)]
+fn passes(check: Result<(), NotPassed>) -> bool {
+    std::mem::ManuallyDrop::new(check).is_ok()
+}

@@ -1,0 +1,236 @@
+//! Getting at a stream by the rules of [`captures`](crate::context::captures): with a claim on it,
+//! or with its capture locked.
+
+use super::stream::BorrowedStream;
+use crate::context::captures::{
+    ActiveCapture, CaptureContents, Claim, JoinError, LEGACY_STREAM, Member, Use, WHOLE_CONTEXT,
+};
+use crate::context::state::ContextState;
+use crate::driver::capture::{CaptureInfo, capture_lost};
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
+use crate::driver::lock::Guard;
+use crate::value::error::{Error, Result};
+use crate::value::refusal::Refusal;
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+thread_local! {
+    /// The capture that this thread last added to, which saves a look in its context's table.
+    static LAST_CAPTURE: Cell<Option<Arc<ActiveCapture>>> = const { Cell::new(None) };
+}
+
+pub(crate) fn not_capturable(operation: &'static str, remedy: &'static str) -> Error {
+    Refusal::NotCapturable { operation, remedy }.into()
+}
+
+/// A stream, with its context current.
+pub(crate) struct EnteredStream<'a> {
+    pub(crate) stream: &'a BorrowedStream<'a>,
+    pub(crate) state: Cow<'a, Arc<ContextState>>,
+    pub(crate) driver: Entered,
+}
+
+pub(crate) enum Access<'a> {
+    Free(Claim<'a, RawStream>),
+    Captured(LockedCapture<'a>),
+}
+
+impl Access<'_> {
+    pub(crate) fn stream(&self) -> Claimed<'_, RawStream> {
+        match self {
+            Self::Free(claim) => claim.handle(),
+            Self::Captured(capture) => capture.stream(),
+        }
+    }
+}
+
+/// A capture that cannot end while this lives, and one of its streams.
+pub(crate) struct LockedCapture<'a> {
+    pub(crate) capture: &'a Arc<ActiveCapture>,
+    pub(crate) contents: Guard<'a, CaptureContents>,
+    stream: Live<'a, RawStream>,
+    info: CaptureInfo,
+}
+
+impl LockedCapture<'_> {
+    #[inline]
+    pub(crate) fn stream(&self) -> Claimed<'_, RawStream> {
+        // SAFETY: every call into the capture holds this lock.
+        unsafe { Claimed::new(self.stream, self) }
+    }
+
+    pub(crate) fn graph(&self) -> Claimed<'_, RawGraph> {
+        // SAFETY: the graph lives until the capture ends, and has no clone or instance yet.
+        unsafe { Claimed::new(Live::new(self.info.graph.get()), self) }
+    }
+
+    /// Makes `event`, which is of `state`'s context, a member of the capture, to be recorded in it.
+    pub(crate) fn admit_event<'e>(
+        &'e self,
+        state: &ContextState,
+        event: Live<'e, RawEvent>,
+    ) -> Result<Claimed<'e, RawEvent>> {
+        let key = RawEvent::key(event.get());
+        loop {
+            match state.captures.join(key, self.capture) {
+                // SAFETY: every call on a member holds this lock.
+                Ok(()) => return Ok(unsafe { Claimed::new(event, self) }),
+                Err(JoinError::InAnotherCapture(other)) if !other.is_of_another_thread() => {
+                    state.captures.leave(key, &other)
+                }
+                Err(_) => {
+                    let operation =
+                        "recording an event that another thread is capturing or waiting for";
+                    return Err(not_capturable(operation, "give each thread its own event"));
+                }
+            }
+        }
+    }
+}
+
+impl BorrowedStream<'_> {
+    pub(crate) fn enter(&self) -> Result<EnteredStream<'_>> {
+        self.enter_with(self.state()?)
+    }
+
+    /// `state` is that of the stream's context.
+    #[inline]
+    pub(crate) fn enter_with<'a>(
+        &'a self,
+        state: Cow<'a, Arc<ContextState>>,
+    ) -> Result<EnteredStream<'a>> {
+        let driver = state.api.enter(self.borrowed_context())?;
+        Ok(EnteredStream { stream: self, state, driver })
+    }
+}
+
+impl EnteredStream<'_> {
+    /// Claims the stream for an `operation` that would lose a capture, and is refused during one.
+    pub(crate) fn claim_uncaptured(
+        &self,
+        usage: Use,
+        operation: &'static str,
+        remedy: &'static str,
+    ) -> Result<Claim<'_, RawStream>> {
+        match self.state.claim(&self.driver, self.stream.live(), usage) {
+            Ok(claim) if !self.driver_says_capturing()? => Ok(claim),
+            _ => Err(not_capturable(operation, remedy)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn driver_says_capturing(&self) -> Result<bool> {
+        Ok(self.stream.may_capture() && self.driver.is_capturing(self.stream.live())?)
+    }
+
+    /// Runs `work` with the stream claimed, or else with its capture locked.
+    pub(crate) fn access(&self, work: &mut dyn FnMut(Access) -> Result<()>) -> Result<()> {
+        loop {
+            let capture = match self.state.claim(&self.driver, self.stream.live(), Use::Brief) {
+                Ok(claim) if !self.driver_says_capturing()? => return work(Access::Free(claim)),
+                // Another library began the capture, or drew the stream into it.
+                Ok(claim) => match self.driver.capture_info(claim.handle())? {
+                    Some(info) => self.capture_with_id(claim.handle(), info.id)?,
+                    None => continue,
+                },
+                Err(_) if self.stream.key() == LEGACY_STREAM => {
+                    let remedy = "it synchronizes with the capturing stream, so use another";
+                    return Err(not_capturable("using the legacy default stream", remedy));
+                }
+                Err(capture) => capture,
+            };
+            let Some(contents) = capture.lock() else { continue };
+            // SAFETY: every call into the capture holds this lock.
+            let stream = unsafe { Claimed::new(self.stream.live(), &contents) };
+            match self.driver.capture_info(stream)? {
+                Some(info) if capture.has_id(info.id) => {
+                    let stream = self.stream.live();
+                    return work(Access::Captured(LockedCapture {
+                        capture: &capture,
+                        contents,
+                        stream,
+                        info,
+                    }));
+                }
+                // Another library ended the capture, or this is a new stream at a member's address.
+                _ => self.state.captures.leave(self.stream.key(), &capture),
+            }
+        }
+    }
+
+    /// Runs `work` with the stream's capture locked. It touches nothing that other captures share.
+    ///
+    /// # Safety
+    ///
+    /// No other thread begins or ends a capture of the stream during the call.
+    #[inline]
+    pub(crate) unsafe fn lock_capture<T>(
+        &self,
+        work: impl FnOnce(LockedCapture) -> Result<T>,
+    ) -> Result<T> {
+        // SAFETY: the caller's contract.
+        let stream = unsafe { Claimed::new(self.stream.live(), self) };
+        let info = self.driver.capture_info(stream)?.ok_or(capture_lost())?;
+        let last = LAST_CAPTURE.try_with(Cell::take).ok().flatten();
+        let capture = match last.filter(|last| last.has_id(info.id) && !last.is_over()) {
+            Some(capture) => capture,
+            None => self.capture_with_id(stream, info.id)?,
+        };
+        let contents = capture.lock().ok_or(capture_lost())?;
+        let result =
+            work(LockedCapture { capture: &capture, contents, stream: stream.live(), info });
+        let _ = LAST_CAPTURE.try_with(|last| last.set(Some(capture)));
+        result
+    }
+
+    fn capture_with_id(&self, stream: Claimed<RawStream>, id: u64) -> Result<Arc<ActiveCapture>> {
+        let state = &self.state;
+        match state.captures.capture_with_id(id) {
+            Some(capture) => Ok(capture),
+            None => {
+                state.note_untracked_work();
+                state.foreign_captures.track(&self.driver, &state.captures, stream, id)
+            }
+        }
+    }
+
+    /// Makes the stream a member of `capture`, and has `start` put it into the driver's capture.
+    /// It is `None` if the stream is in another capture.
+    pub(crate) fn join_capture(
+        &self,
+        capture: &Arc<ActiveCapture>,
+        locked: &Guard<CaptureContents>,
+        start: &dyn Fn(Claimed<RawStream>) -> Result<()>,
+    ) -> Result<Option<()>> {
+        let (table, key) = (&self.state.captures, self.stream.key());
+        let own = self.stream.own().map(|(own, _)| (own, own.lock()));
+        let is_blocking = own.is_none()
+            && key != LEGACY_STREAM
+            && (self.stream.is_default() || self.driver.is_blocking(self.stream.live())?);
+        let in_use = |operation| not_capturable(operation, "try again once that call has returned");
+        table
+            .join(WHOLE_CONTEXT, capture)
+            .and_then(|()| if is_blocking { table.join(LEGACY_STREAM, capture) } else { Ok(()) })
+            .map_err(|_| {
+                in_use("waiting for the context or its legacy stream on another thread")
+            })?;
+        match table.join(key, capture) {
+            Ok(()) => {}
+            Err(JoinError::InAnotherCapture(_)) => return Ok(None),
+            Err(JoinError::InUse) => {
+                return Err(in_use("waiting for the stream on another thread"));
+            }
+        }
+        // SAFETY: every call on a member holds the capture's lock.
+        let stream = unsafe { Claimed::new(self.stream.live(), locked) };
+        let prepared = own.as_ref().map_or(Ok(()), |(own, _)| {
+            own.record_progress(&self.driver, stream)?;
+            own.may_capture.store(true, Relaxed);
+            Ok(())
+        });
+        prepared.and_then(|()| start(stream)).map(Some).inspect_err(|_| table.leave(key, capture))
+    }
+}

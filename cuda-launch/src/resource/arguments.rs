@@ -1,0 +1,238 @@
+//! Kernel arguments.
+
+use super::memory::{DeviceMemory, private::Token};
+use super::stream::BorrowedStream;
+use crate::driver::function::Values;
+use crate::value::error::Result;
+use crate::value::pointer::DevicePointer;
+use crate::value::refusal::Refusal;
+use std::ffi::c_void;
+use std::ops::DerefMut;
+
+/// The rest of a launch, given the address of one argument's value.
+type Next<'a> = dyn FnMut(*mut c_void) -> Result<()> + 'a;
+
+/// The rest of a launch, given all of them.
+pub(super) type Call<'a> = dyn FnMut(&mut Values) -> Result<()> + 'a;
+
+/// The methods behind the public traits, which nobody else can name or implement.
+///
+/// There are two ways to the values: a flat one, and a nested one in which memory that tracks its
+/// streams gets to act before and after the launch.
+pub(crate) mod sealed {
+    use super::{BorrowedStream, Call, DevicePointer, Next, Result, Values, c_void};
+
+    pub trait One: Value {
+        const SIZE: usize;
+        /// Whether its own bytes are what the kernel gets. Such a type is `Copy`.
+        const IS_OWN_VALUE: bool;
+    }
+
+    pub trait Value {
+        #[inline]
+        fn is_tracked(&self) -> bool {
+            false
+        }
+
+        /// The address of the value: in `self`, or else in `slot`.
+        fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void;
+
+        fn lend(&mut self, _: &BorrowedStream, next: &mut Next) -> Result<()> {
+            next(self.locate(&mut DevicePointer(0)))
+        }
+    }
+
+    pub trait Many {
+        fn sizes(&self) -> &[usize];
+
+        fn is_tracked(&self) -> bool;
+
+        /// Calls `call` with the values and their sizes.
+        fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> R) -> R
+        where
+            Self: Sized;
+
+        fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()>;
+    }
+}
+pub(crate) use sealed::Many;
+use sealed::{One, Value};
+
+/// One kernel argument.
+///
+/// | the kernel takes | pass |
+/// |---|---|
+/// | a number or `bool` | the Rust type of the same size |
+/// | a pointer that it reads | `&memory`, for any [`DeviceMemory`] |
+/// | a pointer that it writes | `&mut memory`; or `&memory`, if that tracks no streams |
+/// | any pointer | a [`DevicePointer`] or a raw pointer |
+/// | a struct, vector or half | [`ByValue`] |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel argument",
+    note = "pass device memory by reference, and wrap a struct in `ByValue`"
+)]
+pub trait KernelArg: One {}
+
+/// All arguments of a kernel: a tuple of up to 24 [`KernelArg`]s, or `&mut` an [`ArgList`](crate::ArgList).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of kernel arguments",
+    note = "pass a tuple, such as `(&buffer,)`, or `&mut` an `ArgList`"
+)]
+pub trait KernelArgs: Many {}
+
+/// A value of any size and alignment, copied into the kernel's parameters byte for byte.
+/// Give a struct `#[repr(C)]`.
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct ByValue<T: Copy>(pub T);
+
+/// Makes types that are their own value into arguments.
+macro_rules! scalar_arguments {
+    ($($ty:ty $(where $generic:ident: $bound:path)?),*) => {$(
+        impl$(<$generic: $bound>)? $crate::resource::arguments::sealed::One for $ty {
+            const SIZE: usize = size_of::<Self>();
+            const IS_OWN_VALUE: bool = true;
+        }
+
+        impl$(<$generic: $bound>)? $crate::resource::arguments::sealed::Value for $ty {
+            #[inline]
+            fn locate(&mut self, _: &mut $crate::value::pointer::DevicePointer) -> *mut std::ffi::c_void {
+                std::ptr::from_mut(self).cast()
+            }
+        }
+
+        impl$(<$generic: $bound>)? $crate::resource::arguments::KernelArg for $ty {}
+    )*};
+}
+pub(crate) use scalar_arguments;
+
+scalar_arguments!(
+    bool,
+    u8,
+    u16,
+    u32,
+    u64,
+    u128,
+    usize,
+    i8,
+    i16,
+    i32,
+    i64,
+    i128,
+    isize,
+    f32,
+    f64,
+    DevicePointer
+);
+scalar_arguments!(ByValue<T> where T: Copy, *const T where T: Sized, *mut T where T: Sized);
+
+macro_rules! memory_argument {
+    ($reference:ty, $track:ident) => {
+        impl<M: DeviceMemory + ?Sized> One for $reference {
+            const SIZE: usize = size_of::<DevicePointer>();
+            const IS_OWN_VALUE: bool = false;
+        }
+
+        impl<M: DeviceMemory + ?Sized> Value for $reference {
+            #[inline]
+            fn is_tracked(&self) -> bool {
+                M::tracks_streams(self)
+            }
+
+            #[inline]
+            fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void {
+                *slot = M::address_for_tracked_use(self, Token(()));
+                std::ptr::from_mut(slot).cast()
+            }
+
+            fn lend(&mut self, stream: &BorrowedStream, next: &mut Next) -> Result<()> {
+                if !self.is_tracked() {
+                    return next(self.locate(&mut DevicePointer(0)));
+                }
+                M::$track(self, stream, &mut |mut address| next((&raw mut address).cast()))
+            }
+        }
+
+        impl<M: DeviceMemory + ?Sized> KernelArg for $reference {}
+    };
+}
+memory_argument!(&M, read_on);
+memory_argument!(&mut M, write_on);
+
+macro_rules! tuple {
+    ($($index:tt $ty:ident)*) => {
+        impl<$($ty: KernelArg),*> Many for ($($ty,)*) {
+            #[inline]
+            fn sizes(&self) -> &[usize] {
+                const { &[$($ty::SIZE),*] }
+            }
+
+            #[inline]
+            fn is_tracked(&self) -> bool {
+                false $(|| self.$index.is_tracked())*
+            }
+
+            #[inline(always)]
+            fn with_values<Out>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> Out) -> Out {
+                let mut _slots = ($({ let _ = $index; DevicePointer(0) },)*);
+                call(&mut [$(self.$index.locate(&mut _slots.$index)),*], const { &[$($ty::SIZE),*] })
+            }
+
+            fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()> {
+                let values: &mut Values = &mut [$({ let _ = $index; std::ptr::null_mut() }),*];
+                let arguments: &mut [(usize, &mut dyn Value)] = &mut [$(($index, &mut self.$index)),*];
+                lend_each(arguments, values, stream, call)
+            }
+        }
+
+        impl<$($ty: KernelArg),*> KernelArgs for ($($ty,)*) {}
+    };
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => { tuple!($($done)*); };
+    ([$($done:tt)*] $index:tt $ty:ident $($rest:tt)*) => {
+        tuple!($($done)*);
+        tuples!([$($done)* $index $ty] $($rest)*);
+    };
+}
+tuples!([] 0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L 12 M 13 N 14 O 15 P 16 Q 17 R 18 S 19 T 20 U 21 V 22 W 23 X);
+
+/// Nests each argument's `lend` in the one before, so that all values are there for `call`.
+pub(super) fn lend_each<'v>(
+    arguments: &mut [(usize, impl DerefMut<Target = dyn Value + 'v>)],
+    values: &mut Values,
+    stream: &BorrowedStream,
+    call: &mut Call,
+) -> Result<()> {
+    let Some(((position, argument), rest)) = arguments.split_first_mut() else {
+        return call(values);
+    };
+    argument.lend(stream, &mut |value| {
+        values[*position] = value;
+        lend_each(rest, values, stream, call)
+    })
+}
+
+/// Lends `arguments` to `call` exactly once, and is an error if a [`DeviceMemory`] does otherwise.
+pub(crate) fn lend_once(
+    arguments: &mut dyn Many,
+    stream: &BorrowedStream,
+    call: &mut Call,
+) -> Result<()> {
+    let misuse = || {
+        Refusal::Invalid {
+            setting: "DeviceMemory",
+            problem: "must call `launch` exactly once and return its error",
+        }
+        .into()
+    };
+    let (mut is_called, mut has_succeeded) = (false, false);
+    arguments.lend(stream, &mut |values| {
+        if std::mem::replace(&mut is_called, true) {
+            return Err(misuse());
+        }
+        call(values).inspect(|()| has_succeeded = true)
+    })?;
+    if has_succeeded { Ok(()) } else { Err(misuse()) }
+}

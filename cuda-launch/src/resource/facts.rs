@@ -1,0 +1,174 @@
+//! What a launch needs to know about its function, cached so that it takes no call and no lock.
+//!
+//! Another library can change a function behind our back, so the cache is trusted only to accept.
+//! It is read again before a refusal and after the driver refuses. A captured launch, whose failure
+//! would lose the graph, first compares the facts that it depends on with the driver's.
+
+use super::residency_cache::ResidencyCache;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Live, RawFunction};
+use crate::value::attribute::AttributeInfo;
+use crate::value::dim::Dim3;
+use crate::value::error::Result;
+use crate::value::generated::codecs;
+use crate::value::generated::values::SharedMemoryMode;
+use crate::value::limits::Limits;
+use crate::value::rules;
+use cuda_launch_sys::{self as sys, CUfunction_attribute as Id, Version};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+/// A function attribute that can change and that a check depends on. It indexes [`SETTINGS`].
+#[derive(Clone, Copy)]
+pub(crate) enum Setting {
+    MaxDynamicSharedMemory,
+    SharedMemoryMode,
+    Carveout,
+    ClusterWidth,
+    ClusterHeight,
+    ClusterDepth,
+    ClusterMustBeSet,
+    NonPortableClusters,
+    ClusterScheduling,
+}
+
+const SETTINGS: [&AttributeInfo; 9] = [
+    codecs::cu_func_attribute_max_dynamic_shared_size_bytes::INFO,
+    codecs::cu_func_attribute_shared_memory_mode::INFO,
+    codecs::cu_func_attribute_preferred_shared_memory_carveout::INFO,
+    codecs::cu_func_attribute_required_cluster_width::INFO,
+    codecs::cu_func_attribute_required_cluster_height::INFO,
+    codecs::cu_func_attribute_required_cluster_depth::INFO,
+    codecs::cu_func_attribute_cluster_size_must_be_set::INFO,
+    codecs::cu_func_attribute_non_portable_cluster_size_allowed::INFO,
+    codecs::cu_func_attribute_cluster_scheduling_policy_preference::INFO,
+];
+
+/// Zero if the driver or the GPU lacks the attribute.
+#[inline]
+fn read_setting(
+    driver: &Entered,
+    limits: &Limits,
+    function: Live<RawFunction>,
+    info: &AttributeInfo,
+) -> Result<i32> {
+    if limits.driver_version < info.since || Some(limits.compute_capability) < info.min_compute {
+        return Ok(0);
+    }
+    driver.function_attribute(function, Id(info.id))
+}
+
+pub(crate) struct Facts {
+    pub(crate) parameter_sizes: Option<Box<[usize]>>,
+    pub(crate) compiled_for: Version,
+    pub(crate) max_threads: u32,
+    pub(crate) static_shared_memory: u32,
+    settings: [AtomicI32; SETTINGS.len()],
+    /// Whether the function asks for any cluster at all.
+    needs_cluster: AtomicBool,
+    /// Whether it was given a cache preference, which the driver cannot be asked for.
+    pub(crate) has_cache_preference: AtomicBool,
+    pub(crate) residency: ResidencyCache,
+}
+
+impl Facts {
+    pub(super) fn read(
+        driver: &Entered,
+        limits: &Limits,
+        function: Live<RawFunction>,
+    ) -> Result<Self> {
+        let count =
+            |id| rules::count("function attribute", driver.function_attribute(function, id)?);
+        let ptx_version = count(Id::CU_FUNC_ATTRIBUTE_PTX_VERSION)?;
+        let facts = Self {
+            parameter_sizes: driver.parameter_sizes(function)?,
+            compiled_for: Version::new(ptx_version / 10, ptx_version % 10),
+            max_threads: count(Id::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            static_shared_memory: count(Id::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+            settings: Default::default(),
+            needs_cluster: AtomicBool::new(false),
+            has_cache_preference: AtomicBool::new(false),
+            residency: ResidencyCache::default(),
+        };
+        facts.refresh(driver, limits, function)?;
+        Ok(facts)
+    }
+
+    /// Reads every setting again. No other thread may be changing these facts.
+    pub(super) fn refresh(
+        &self,
+        driver: &Entered,
+        limits: &Limits,
+        function: Live<RawFunction>,
+    ) -> Result<()> {
+        let mut values = [0; SETTINGS.len()];
+        for (value, info) in values.iter_mut().zip(SETTINGS) {
+            *value = read_setting(driver, limits, function, info)?;
+        }
+        for (slot, value) in self.settings.iter().zip(values) {
+            if slot.load(Relaxed) != value {
+                slot.store(value, Relaxed);
+                self.residency.clear();
+            }
+        }
+        let needs_cluster =
+            self.setting(Setting::ClusterMustBeSet) != 0 || self.cluster_axes() != [0; 3];
+        self.needs_cluster.store(needs_cluster, Relaxed);
+        Ok(())
+    }
+
+    /// Whether the driver still has the cached value of `setting`.
+    #[inline]
+    pub(super) fn is_current(
+        &self,
+        driver: &Entered,
+        limits: &Limits,
+        function: Live<RawFunction>,
+        setting: Setting,
+    ) -> bool {
+        let now = read_setting(driver, limits, function, SETTINGS[setting as usize]);
+        now.is_ok_and(|now| now == self.setting(setting))
+    }
+
+    #[inline]
+    pub(crate) fn setting(&self, setting: Setting) -> i32 {
+        self.settings[setting as usize].load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn max_dynamic_shared_memory(&self) -> u32 {
+        self.setting(Setting::MaxDynamicSharedMemory) as u32
+    }
+
+    /// A higher limit changes no residency that is cached.
+    pub(super) fn note_raised_limit(&self, bytes: u32) {
+        self.settings[Setting::MaxDynamicSharedMemory as usize].store(bytes as i32, Relaxed);
+    }
+
+    /// A mode that is too new for us is left to the driver, like the most generous one.
+    #[inline]
+    pub(crate) fn shared_memory_mode(&self) -> SharedMemoryMode {
+        let raw = sys::CUsharedMemoryMode(self.setting(Setting::SharedMemoryMode) as u32);
+        if raw == SharedMemoryMode::Default.to_raw() {
+            return SharedMemoryMode::Default;
+        }
+        let known = SharedMemoryMode::ALL.iter().copied().find(|mode| mode.to_raw() == raw);
+        known.unwrap_or(SharedMemoryMode::AllowOversized)
+    }
+
+    #[inline]
+    pub(crate) fn needs_cluster(&self) -> bool {
+        self.needs_cluster.load(Relaxed)
+    }
+
+    /// The cluster that the function fixes, if all its axes are set.
+    #[inline]
+    pub(crate) fn required_cluster(&self) -> Option<Dim3> {
+        Some(Dim3::from(self.cluster_axes())).filter(|cluster| !cluster.is_empty())
+    }
+
+    #[inline]
+    fn cluster_axes(&self) -> [u32; 3] {
+        [Setting::ClusterWidth, Setting::ClusterHeight, Setting::ClusterDepth]
+            .map(|axis| self.setting(axis) as u32)
+    }
+}

@@ -1,0 +1,176 @@
+//! A kernel.
+
+use super::facts::{Facts, Setting};
+use crate::context::handle::Context;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Live, RawFunction};
+use crate::value::error::{Error, Result};
+use crate::value::handle::Handle;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::target::Target;
+use cuda_launch_sys as sys;
+use std::sync::Arc;
+
+/// A kernel, with the facts that its launches are checked against. Clones share them, and any
+/// number of threads can launch it at once.
+#[doc(alias = "CUfunction")]
+#[derive(Clone)]
+pub struct Function(Arc<Shared>);
+
+struct Shared {
+    raw: Handle<RawFunction>,
+    name: Arc<str>,
+    facts: Facts,
+    /// What keeps the kernel loaded. It is `None` only while this is dropped.
+    owner: Option<Box<dyn Send + Sync>>,
+    context: Context,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let owner = (self.owner.take(), self.context.clone());
+        self.context.state().release(Box::new(move || drop(owner)));
+    }
+}
+
+impl Function {
+    /// Uses a kernel that someone else loaded, and never unloads it.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a function of `context` that outlives the result, its clones and the graphs that
+    /// launch it.
+    pub unsafe fn from_raw(context: &Context, raw: sys::CUfunction) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::new(context, raw, None, Box::new(())) }
+    }
+
+    /// Like [`from_raw`](Self::from_raw), and holds `owner` for as long as the kernel is in use,
+    /// by graphs too.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a function of `context` that lives as long as `owner` does.
+    pub unsafe fn from_raw_with_owner(
+        context: &Context,
+        raw: sys::CUfunction,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::new(context, raw, None, Box::new(owner)) }
+    }
+
+    /// Uses a kernel of the library API, as loaded into `context`.
+    ///
+    /// # Safety
+    ///
+    /// `kernel`'s library outlives the result, its clones and the graphs that launch it.
+    #[doc(alias = "CUkernel")]
+    pub unsafe fn from_kernel(context: &Context, kernel: sys::CUkernel) -> Result<Self> {
+        rules::not_null("kernel", kernel)?;
+        // SAFETY: the caller's contract.
+        unsafe { Self::from_raw(context, context.enter()?.function_of_kernel(kernel)?) }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is null or a function of `context` that lives as long as `owner` does.
+    pub(crate) unsafe fn new(
+        context: &Context,
+        raw: sys::CUfunction,
+        name: Option<&str>,
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Self> {
+        rules::not_null("function", raw)?;
+        // SAFETY: the caller's contract.
+        let (driver, function) = (context.enter()?, unsafe { Live::new(raw) });
+        let name: Arc<str> = match name {
+            Some(name) => name.into(),
+            None => driver
+                .function_name(function)
+                .unwrap_or_else(|| format!("kernel at {raw:p}"))
+                .into(),
+        };
+        let facts = Facts::read(&driver, context.limits(), function)
+            .map_err(|error| error.with_kernel(&name))?;
+        let (raw, owner, context) = (Handle(raw), Some(owner), context.clone());
+        Ok(Self(Arc::new(Shared { raw, name, facts, owner, context })))
+    }
+
+    /// The driver's handle.
+    #[inline]
+    pub fn as_raw(&self) -> sys::CUfunction {
+        self.0.raw.get()
+    }
+
+    /// Its name, or its address if it is borrowed and the driver is older than CUDA 12.3.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The context that it is loaded in.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// The size of each parameter. A driver older than CUDA 12.4 cannot tell, and then arguments
+    /// are not checked.
+    #[inline]
+    pub fn parameter_sizes(&self) -> Option<&[usize]> {
+        self.facts().parameter_sizes.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn live(&self) -> Live<'_, RawFunction> {
+        // SAFETY: the owner keeps the kernel loaded.
+        unsafe { Live::new(self.as_raw()) }
+    }
+
+    /// A number that its clones share, and that no other live `Function` has.
+    #[inline]
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    #[inline]
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.0.facts
+    }
+
+    /// Whether the driver still has the cached value of `setting`.
+    #[inline]
+    pub(crate) fn is_current(&self, driver: &Entered, setting: Setting) -> bool {
+        self.facts().is_current(driver, self.context().limits(), self.live(), setting)
+    }
+
+    #[inline]
+    pub(crate) fn target(&self) -> Target<'_> {
+        self.context().target().with_kernel(self.facts().compiled_for)
+    }
+
+    /// Puts the kernel's name on an error of `work`.
+    #[inline(always)]
+    pub(crate) fn with_name<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().map_err(|error: Error| error.with_kernel(&self.0.name))
+    }
+
+    #[inline(always)]
+    pub(crate) fn require_shared_memory_within(
+        &self,
+        dynamic_bytes: u32,
+        limit: u32,
+    ) -> Result<()> {
+        let static_bytes = self.facts().static_shared_memory;
+        rules::require(dynamic_bytes <= limit.saturating_sub(static_bytes), || {
+            Refusal::SharedMemoryTooLarge { dynamic_bytes, static_bytes, limit }
+        })
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Function").field(&self.name()).finish()
+    }
+}

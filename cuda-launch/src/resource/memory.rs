@@ -1,0 +1,71 @@
+//! Device memory, whoever owns it.
+
+use super::stream::BorrowedStream;
+use crate::value::error::Result;
+use crate::value::generated::values::AccessPolicyWindow;
+use crate::value::pointer::DevicePointer;
+
+/// Only this crate can name or make it, and so call or override a method that takes it.
+pub(crate) mod private {
+    pub struct Token(pub(crate) ());
+}
+
+/// Anything that is a range of device memory. Implement it, and `&memory` and `&mut memory` are
+/// kernel arguments.
+///
+/// A type that tracks which streams use it overrides [`read_on`](Self::read_on) and
+/// [`write_on`](Self::write_on). They are called once a launch has passed its checks.
+///
+/// # Safety
+///
+/// Every method gives the same address, and `byte_len` bytes there are allocated while the value
+/// is borrowed. Safe wrappers of kernels rely on that.
+pub unsafe trait DeviceMemory {
+    /// Where it starts.
+    fn address(&self) -> DevicePointer;
+
+    /// The address, for a use that this crate keeps track of.
+    #[doc(hidden)]
+    #[inline]
+    fn address_for_tracked_use(&self, _: private::Token) -> DevicePointer {
+        self.address()
+    }
+
+    /// How many bytes it has.
+    fn byte_len(&self) -> usize;
+
+    /// Whether a launch has to go through `read_on` and `write_on`. Saying no saves a few
+    /// nanoseconds.
+    #[inline]
+    fn tracks_streams(&self) -> bool {
+        true
+    }
+
+    /// Calls `launch` once with the address, to queue a kernel on `stream` that reads the memory.
+    #[inline]
+    fn read_on(
+        &self,
+        stream: &BorrowedStream<'_>,
+        launch: &mut dyn FnMut(DevicePointer) -> Result<()>,
+    ) -> Result<()> {
+        let _ = stream;
+        launch(self.address())
+    }
+
+    /// The same for a kernel that may also write it.
+    #[inline]
+    fn write_on(
+        &mut self,
+        stream: &BorrowedStream<'_>,
+        launch: &mut dyn FnMut(DevicePointer) -> Result<()>,
+    ) -> Result<()> {
+        self.read_on(stream, launch)
+    }
+}
+
+impl AccessPolicyWindow {
+    /// A window that keeps all of `memory` in L2. It only steers the cache, so it may outlive the memory.
+    pub fn over(memory: &(impl DeviceMemory + ?Sized)) -> Self {
+        Self::new(memory.address_for_tracked_use(private::Token(())), memory.byte_len())
+    }
+}

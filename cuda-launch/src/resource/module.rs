@@ -1,0 +1,118 @@
+//! Loading compiled kernels.
+
+use super::function::Function;
+use crate::context::handle::Context;
+use crate::driver::handle::{Owned, RawModule};
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use cuda_launch_sys as sys;
+use std::sync::Arc;
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+
+/// Kernels loaded into a context. It stays loaded while a clone, a [`Function`] or a graph uses it.
+#[derive(Clone, Debug)]
+pub struct Module(Arc<Loaded>);
+
+#[derive(Debug)]
+struct Loaded {
+    raw: Owned<RawModule>,
+    context: Context,
+}
+
+impl Context {
+    /// Compiles and loads PTX. A failure carries the compiler's log.
+    ///
+    /// The driver waits for the work queued in the context, and holds up other threads meanwhile.
+    #[doc(alias = "cuModuleLoadDataEx")]
+    pub fn load_module(&self, ptx: &str) -> Result<Module> {
+        // The driver guesses the format from the first bytes, and trusts a binary's offsets.
+        let text = ptx.trim_end_matches('\0');
+        let is_text = |byte: u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+        if text.as_bytes().contains(&0)
+            || !text.bytes().take(4).all(|byte| byte.is_ascii() && is_text(byte))
+        {
+            return Err(Refusal::Invalid {
+                setting: "ptx",
+                problem: "is not PTX; load a cubin or fatbin with `load_binary_module`",
+            }
+            .into());
+        }
+        // SAFETY: the driver reads text up to its terminator, which `load` adds.
+        unsafe { self.load(text.as_bytes()) }
+    }
+
+    /// Loads a cubin or a fatbin. A failure carries the log of any PTX that it had to compile.
+    ///
+    /// # Safety
+    ///
+    /// `image` is as a CUDA compiler wrote it. The driver is not told its length and follows the
+    /// offsets inside it; an image that is merely cut short or of another kind is refused here.
+    pub unsafe fn load_binary_module(&self, image: &[u8]) -> Result<Module> {
+        match claimed_length(image) {
+            None => Err(Refusal::Invalid {
+                setting: "image",
+                problem: "is no cubin or fatbin; load PTX with `load_module`",
+            }
+            .into()),
+            Some(length) if length > image.len() as u64 => Err(Refusal::Invalid {
+                setting: "image",
+                problem: "is cut short; read the whole file",
+            }
+            .into()),
+            // SAFETY: the caller's contract.
+            Some(_) => unsafe { self.load(image) },
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The driver reads no further than `image` and a terminator.
+    unsafe fn load(&self, image: &[u8]) -> Result<Module> {
+        let driver = self.enter()?;
+        // SAFETY: the caller's contract.
+        let raw = unsafe { driver.load_module(image)? };
+        self.state().helper_modules.load(&driver, self.limits());
+        Ok(Module(Arc::new(Loaded { raw, context: self.clone() })))
+    }
+}
+
+/// How long a binary's own header says that it is.
+fn claimed_length(image: &[u8]) -> Option<u64> {
+    // A header that is itself cut short claims more than any image has.
+    let field = |at: usize, bytes: usize| {
+        image.get(at..at + bytes).map_or(u64::MAX, |field| {
+            field.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte))
+        })
+    };
+    if image.starts_with(FATBIN_MAGIC) {
+        return Some(field(6, 2).saturating_add(field(8, 8)));
+    }
+    // A 64-bit ELF file ends with its tables of segments and of sections.
+    let table_end = |offset, entry_size| {
+        field(offset, 8)
+            .saturating_add(field(entry_size, 2).saturating_mul(field(entry_size + 2, 2)))
+    };
+    image.starts_with(ELF_MAGIC).then(|| table_end(32, 54).max(table_end(40, 58)))
+}
+
+impl Module {
+    /// The kernel `name`. Keep the result: it caches what the checks need.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let raw = self.0.context.enter()?.find_function(self.0.raw.live(), name)?.get();
+        // SAFETY: a function lives as long as its module, which it is given to hold.
+        unsafe { Function::new(&self.0.context, raw, Some(name), Box::new(self.clone())) }
+    }
+
+    /// The driver's handle.
+    pub fn as_raw(&self) -> sys::CUmodule {
+        self.0.raw.get()
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.context.unload(self.raw.take());
+    }
+}

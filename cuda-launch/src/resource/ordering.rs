@@ -1,0 +1,165 @@
+//! Recording events on streams, and making streams wait for them.
+
+use super::access::{Access, EnteredStream, not_capturable};
+use super::event::{create_event, destroy_event, live};
+use super::stream::{BorrowedStream, expose};
+use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Member, Use};
+use crate::context::state::ContextState;
+use crate::driver::handle::{Claimed, Live, RawEvent};
+use crate::value::error::Result;
+use crate::value::event::{AsEvent, BorrowedEvent};
+use cuda_launch_sys::CUevent_flags;
+use std::sync::Arc;
+
+impl BorrowedStream<'_> {
+    /// Records `event` after the work queued so far.
+    ///
+    /// It is refused if a capture that another thread began has recorded the event, and this stream
+    /// is not in that capture.
+    #[doc(alias = "cuEventRecord")]
+    pub fn record(&self, event: &(impl AsEvent + ?Sized)) -> Result<()> {
+        let event = event.as_event();
+        if let Some(context) = event.context {
+            context.require_same("event", self.borrowed_context(), "stream")?;
+        }
+        self.enter()?.record(live(event))
+    }
+
+    /// Makes later work wait for `event`, which may be of another context or device.
+    ///
+    /// If a capture in progress has recorded the event, this stream joins that capture.
+    #[doc(alias = "cuStreamWaitEvent")]
+    pub fn wait(&self, event: &(impl AsEvent + ?Sized)) -> Result<()> {
+        self.wait_for_event(event.as_event())
+    }
+
+    fn wait_for_event(&self, event: BorrowedEvent) -> Result<()> {
+        let entered = self.enter()?;
+        match event.context.filter(|context| *context != self.borrowed_context()) {
+            Some(context) => entered.wait(&*ContextState::of(context)?, live(event)),
+            None => entered.wait(&entered.state, live(event)),
+        }
+    }
+
+    /// Orders this stream's later work after `other`'s earlier work, on the device.
+    pub(crate) fn follow(&self, other: &BorrowedStream) -> Result<()> {
+        let other = other.enter()?;
+        let event =
+            create_event(&other.state, &other.driver, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        let ordered = other
+            .record(event.live())
+            .and_then(|()| self.enter()?.wait(&other.state, event.live()));
+        // The driver allows this while a stream still waits for the event.
+        destroy_event(&other.state, &other.driver, event);
+        ordered
+    }
+}
+
+impl EnteredStream<'_> {
+    fn record(&self, event: Live<RawEvent>) -> Result<()> {
+        let key = RawEvent::key(event.get());
+        self.access(&mut |access| match access {
+            Access::Free(stream) => loop {
+                match self.state.captures.claim(event, Use::Brief) {
+                    Ok(event) => return self.driver.record(stream.handle(), event.handle()),
+                    Err(capture) if capture.is_of_another_thread() => {
+                        let operation = "recording an event that another thread is capturing";
+                        return Err(not_capturable(operation, "give each thread its own event"));
+                    }
+                    // This thread is the one that ends the capture, so that cannot happen meanwhile.
+                    Err(capture) => self.state.captures.leave(key, &capture),
+                }
+            },
+            Access::Captured(mut capture) => {
+                self.driver.record(capture.stream(), capture.admit_event(&self.state, event)?)?;
+                let is_programmatic = capture.contents.is_programmatic(self.stream.key());
+                capture.contents.set_programmatic(key, is_programmatic);
+                Ok(())
+            }
+        })
+    }
+
+    /// `event` is of `owner`'s context.
+    fn wait(&self, owner: &ContextState, event: Live<RawEvent>) -> Result<()> {
+        loop {
+            let mut to_join = None;
+            self.access(&mut |access| {
+                to_join = self.wait_without_joining(access, owner, event)?;
+                Ok(())
+            })?;
+            match to_join {
+                Some(capture) if self.join_by_waiting(&capture, owner, event)?.is_none() => {
+                    continue;
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// If the wait would draw the stream into a capture, it gives that capture and does nothing.
+    fn wait_without_joining(
+        &self,
+        access: Access,
+        owner: &ContextState,
+        event: Live<RawEvent>,
+    ) -> Result<Option<Arc<ActiveCapture>>> {
+        match (access, owner.claim(&self.driver, event, Use::Brief)) {
+            (Access::Free(_), Err(capture)) => return Ok(Some(capture)),
+            (Access::Free(stream), Ok(event)) => {
+                self.driver.wait(stream.handle(), event.handle())?;
+                // Another library may have recorded the event in a capture.
+                if let Some((own, state)) = self.stream.own()
+                    && self.driver.is_capturing(self.stream.live()) != Ok(false)
+                {
+                    drop(stream);
+                    expose(own, state);
+                }
+            }
+            (Access::Captured(mut locked), Err(capture))
+                if Arc::ptr_eq(locked.capture, &capture) =>
+            {
+                // SAFETY: the event is a member of the locked capture.
+                self.driver.wait(locked.stream(), unsafe { Claimed::new(event, &locked) })?;
+                if locked.contents.is_programmatic(RawEvent::key(event.get())) {
+                    locked.contents.set_programmatic(self.stream.key(), true);
+                }
+            }
+            // Another library may have recorded the event in this capture, so the driver decides.
+            (Access::Captured(locked), Ok(event)) if !locked.capture.is_of_another_thread() => {
+                self.driver.wait(locked.stream(), event.handle())?
+            }
+            (Access::Captured(_), _) => {
+                let operation = "waiting for an event from outside it";
+                return Err(not_capturable(operation, "record the event in the same capture"));
+            }
+        }
+        Ok(None)
+    }
+
+    /// It is `None` if the capture, the event or the stream has changed since they were looked at.
+    fn join_by_waiting(
+        &self,
+        capture: &Arc<ActiveCapture>,
+        owner: &ContextState,
+        event: Live<RawEvent>,
+    ) -> Result<Option<()>> {
+        if self.stream.key() == LEGACY_STREAM {
+            let operation = "making the legacy default stream wait for a captured event";
+            return Err(not_capturable(operation, "use another stream"));
+        }
+        let key = RawEvent::key(event.get());
+        let Some(mut contents) = capture.lock() else { return Ok(None) };
+        if !owner.captures.capture_of(key).is_some_and(|now| Arc::ptr_eq(&now, capture)) {
+            return Ok(None);
+        }
+        // SAFETY: the event is a member of the locked capture.
+        let claimed = unsafe { Claimed::new(event, &contents) };
+        let joined =
+            self.join_capture(capture, &contents, &|stream| self.driver.wait(stream, claimed))?;
+        if joined.is_some() {
+            let is_programmatic = contents.is_programmatic(key);
+            contents.set_programmatic(self.stream.key(), is_programmatic);
+        }
+        Ok(joined)
+    }
+}

@@ -1,0 +1,251 @@
+//! Streams, owned and borrowed.
+
+use crate::context::captures::Member;
+use crate::context::handle::Context;
+use crate::context::own_streams::OwnStream;
+use crate::context::state::ContextState;
+use crate::driver::callback;
+use crate::driver::handle::{Live, RawStream};
+use crate::value::error::Result;
+use crate::value::generated::codecs::cu_launch_attribute_priority as priority;
+use crate::value::generated::values::Priority;
+use crate::value::handle::{BorrowedContext, Handle, forward_through_pointers};
+use cuda_launch_sys as sys;
+use std::borrow::Cow;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Anything that is a CUDA stream. Implement it to use your own type wherever a stream is taken.
+pub trait AsStream {
+    /// Lends the stream.
+    fn as_stream(&self) -> BorrowedStream<'_>;
+}
+
+forward_through_pointers!(AsStream { as_stream -> BorrowedStream<'_> });
+
+/// A stream that someone else keeps alive for `'a`. Dropping it destroys nothing.
+///
+/// It has every stream operation; a [`Stream`] dereferences to it.
+// Neither `Copy` nor `Clone`: a `Stream` lends out one whose own lifetime is `'static`.
+pub struct BorrowedStream<'a> {
+    raw: Handle<RawStream>,
+    context: BorrowedContext<'a>,
+    /// For a stream of this crate's own, what its `Stream` holds.
+    own: Option<(Handle<OwnStream>, Handle<Arc<ContextState>>)>,
+}
+
+impl<'a> BorrowedStream<'a> {
+    /// Borrows a stream, which may be null or one of the default streams. It calls nothing.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a stream of `context` that lives for `'a`. No other library ends a capture of it
+    /// while a call of this crate's is adding to that capture.
+    #[inline]
+    pub const unsafe fn from_raw(context: BorrowedContext<'a>, raw: sys::CUstream) -> Self {
+        Self { raw: Handle(raw), context, own: None }
+    }
+
+    /// The driver's handle.
+    #[inline]
+    pub fn as_raw(&self) -> sys::CUstream {
+        if let Some((own, state)) = self.own()
+            && !own.is_exposed.load(Relaxed)
+        {
+            expose(own, state);
+        }
+        self.raw.get()
+    }
+
+    /// The context that it belongs to.
+    #[inline]
+    pub fn borrowed_context(&self) -> BorrowedContext<'_> {
+        self.context
+    }
+
+    #[inline]
+    pub(crate) fn live(&self) -> Live<'_, RawStream> {
+        // SAFETY: the stream lives at least as long as `self`.
+        unsafe { Live::new(self.raw.get()) }
+    }
+
+    /// Its key in its context's tables.
+    #[inline]
+    pub(crate) fn key(&self) -> usize {
+        RawStream::key(self.raw.get())
+    }
+
+    #[inline]
+    pub(crate) fn own(&self) -> Option<(&OwnStream, &Arc<ContextState>)> {
+        // SAFETY: both point into allocations that the `Stream` holds, and it outlives `self`.
+        self.own.map(|(own, state)| unsafe { (&*own.get(), &*state.get()) })
+    }
+
+    pub(crate) fn state(&self) -> Result<Cow<'_, Arc<ContextState>>> {
+        match self.own() {
+            Some((_, state)) => Ok(Cow::Borrowed(state)),
+            None => ContextState::of(self.context).map(Cow::Owned),
+        }
+    }
+
+    /// Whether only the driver can say if the stream is capturing.
+    #[inline]
+    pub(crate) fn may_capture(&self) -> bool {
+        self.own().is_none_or(|(own, _)| own.may_capture.load(Relaxed))
+    }
+
+    /// Whether the handle stands for a stream of whichever context is current.
+    #[inline]
+    pub(crate) fn is_default(&self) -> bool {
+        self.raw.get() <= sys::CU_STREAM_PER_THREAD
+    }
+
+    /// To be called before a kernel or graph is launched on the stream, which is of `state`'s context.
+    #[inline]
+    pub(crate) fn note_launch(&self, state: &ContextState) {
+        if self.own.is_none() {
+            state.note_untracked_work();
+        }
+    }
+}
+
+/// Leaves a stream of our own to other libraries.
+#[cold]
+pub(super) fn expose(own: &OwnStream, state: &ContextState) {
+    // The lock waits for a record that another thread may be making on the stream.
+    let _locked = (!callback::is_in_callback()).then(|| own.lock());
+    state.note_untracked_work();
+    own.may_capture.store(true, Relaxed);
+    own.is_exposed.store(true, Relaxed);
+}
+
+impl AsStream for BorrowedStream<'_> {
+    #[inline]
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        BorrowedStream { ..*self }
+    }
+}
+
+impl PartialEq for BorrowedStream<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.raw, self.context) == (other.raw, other.context)
+    }
+}
+
+impl Eq for BorrowedStream<'_> {}
+
+impl std::fmt::Debug for BorrowedStream<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Stream({:?})", self.raw)
+    }
+}
+
+/// A stream of this crate's own. It does not synchronize with the legacy default stream.
+///
+/// Dropping it does not wait: work already queued still runs.
+pub struct Stream {
+    borrowed: BorrowedStream<'static>,
+    own: ManuallyDrop<Arc<OwnStream>>,
+    context: Context,
+}
+
+impl Context {
+    /// A new stream at the default priority, which is the lowest.
+    pub fn stream(&self) -> Result<Stream> {
+        self.stream_with_priority(Priority::Lowest)
+    }
+
+    /// A new stream at `priority`.
+    #[doc(alias = "cuStreamCreateWithPriority")]
+    pub fn stream_with_priority(&self, priority: impl Into<Priority>) -> Result<Stream> {
+        self.stream_at_level(self.priority_level(priority.into())?)
+    }
+
+    pub(crate) fn stream_at_level(&self, level: i32) -> Result<Stream> {
+        let (driver, state) = (self.enter()?, self.state());
+        // SAFETY: the `Stream` holds the context, and lends it only for its own life. The state
+        // lets go of destroyed streams before the last `Context` is gone.
+        let (context, (own, raw)) = unsafe {
+            let context = BorrowedContext::from_raw(self.as_raw());
+            (context, state.own_streams.create(&driver, context, level)?)
+        };
+        state.captures.forget(RawStream::key(raw));
+        let pointers =
+            (Handle(Arc::as_ptr(&own).cast_mut()), Handle((&raw const *state).cast_mut()));
+        let borrowed = BorrowedStream { raw: Handle(raw), context, own: Some(pointers) };
+        Ok(Stream { borrowed, own: ManuallyDrop::new(own), context: self.clone() })
+    }
+
+    /// The context's legacy default stream, which cannot be captured.
+    pub fn legacy_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: every context has this stream.
+        unsafe { BorrowedStream::from_raw(self.as_borrowed(), sys::CU_STREAM_LEGACY) }
+    }
+
+    /// The per-thread default stream, of whichever thread uses the result.
+    pub fn per_thread_stream(&self) -> BorrowedStream<'_> {
+        // SAFETY: every context has this stream on every thread.
+        unsafe { BorrowedStream::from_raw(self.as_borrowed(), sys::CU_STREAM_PER_THREAD) }
+    }
+
+    pub(crate) fn priority_level(&self, value: Priority) -> Result<i32> {
+        Ok(priority::check(value, &self.target())?.to_raw())
+    }
+}
+
+impl Stream {
+    /// The context that it belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Says whether the stream lies unused with its work done, so that nothing need wait for it.
+    pub(crate) fn mark_idle(&self, is_idle: bool) {
+        self.own.is_idle.store(is_idle, Relaxed);
+    }
+}
+
+impl std::ops::Deref for Stream {
+    type Target = BorrowedStream<'static>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.borrowed
+    }
+}
+
+impl AsStream for Stream {
+    #[inline]
+    fn as_stream(&self) -> BorrowedStream<'_> {
+        self.borrowed.as_stream()
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        self.borrowed == other.borrowed
+    }
+}
+
+impl Eq for Stream {}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Stream");
+        fields.field("borrowed", &self.borrowed).field("context", &self.context).finish()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let (own, raw) = (unsafe { ManuallyDrop::take(&mut self.own) }, self.borrowed.raw);
+        self.context.release(move |context, driver| {
+            let state = context.state();
+            if !state.own_streams.destroy(driver, &state.captures, &own, raw.get()) {
+                state.note_untracked_work();
+            }
+        });
+    }
+}

@@ -1,0 +1,94 @@
+//! The names and kinds of graph nodes.
+
+use super::serial::Serial;
+use cuda_launch_sys::{self as sys, CUgraphNodeType};
+use std::cmp::Ordering;
+
+/// The name of a node within its graph and that graph's instances. Any other graph refuses it.
+///
+/// Nodes compare by their handles.
+#[doc(alias = "CUgraphNode")]
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub(crate) address: usize,
+    /// The graph that gave it out.
+    pub(crate) graph: Serial,
+}
+
+impl Node {
+    /// The node with this handle. A graph makes sure that it is its own before using it.
+    pub fn from_raw(raw: sys::CUgraphNode) -> Self {
+        Self { address: raw.expose_provenance(), graph: Serial::UNKNOWN }
+    }
+
+    /// The driver's handle.
+    #[inline]
+    pub fn as_raw(self) -> sys::CUgraphNode {
+        std::ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    pub(crate) fn of_graph(self, graph: Serial) -> Self {
+        Self { graph, ..self }
+    }
+}
+
+impl PartialEq for Node {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.address == other.address
+    }
+}
+
+impl Eq for Node {}
+
+impl PartialOrd for Node {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Node {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.address.cmp(&other.address)
+    }
+}
+
+impl std::hash::Hash for Node {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.address.hash(state);
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Node({:#x})", self.address)
+    }
+}
+
+/// What a node does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NodeKind {
+    /// It launches a kernel.
+    Kernel,
+    /// It calls a host function.
+    HostFunction,
+    /// It copies memory.
+    Copy,
+    /// It fills memory.
+    Fill,
+    /// Something that only another library adds.
+    Other(CUgraphNodeType),
+}
+
+impl NodeKind {
+    pub(crate) fn from_raw(raw: CUgraphNodeType) -> Self {
+        match raw {
+            CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL => NodeKind::Kernel,
+            CUgraphNodeType::CU_GRAPH_NODE_TYPE_HOST => NodeKind::HostFunction,
+            CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMCPY => NodeKind::Copy,
+            CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMSET => NodeKind::Fill,
+            other => NodeKind::Other(other),
+        }
+    }
+}

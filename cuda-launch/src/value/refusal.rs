@@ -1,0 +1,365 @@
+//! The reasons for which a check refuses, and their wording.
+
+use super::dim::Dim3;
+use super::scope::Scope;
+use cuda_launch_sys::Version;
+use std::fmt;
+
+/// Why a check refused. `setting` is the name of an attribute or parameter, as in the API.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The driver predates an attribute, or one value of it.
+    DriverTooOld {
+        /// The attribute.
+        setting: &'static str,
+        /// The value, if the driver has the attribute itself.
+        value: Option<&'static str>,
+        /// The first CUDA version that has it.
+        needs: Version,
+        /// The driver's CUDA version.
+        found: Version,
+    },
+    /// The GPU predates an attribute.
+    GpuTooOld {
+        /// The attribute.
+        setting: &'static str,
+        /// The least compute capability.
+        needs: Version,
+        /// The GPU's.
+        found: Version,
+    },
+    /// The kernel was compiled for an architecture that lacks the instructions it would need.
+    KernelTooOld {
+        /// The attribute or edge.
+        setting: &'static str,
+        /// The least architecture.
+        needs: Version,
+        /// What the kernel was compiled for.
+        found: Version,
+    },
+    /// An integer is outside its range, which may be the device's.
+    OutOfRange {
+        /// What has the value.
+        setting: &'static str,
+        /// The value.
+        value: i128,
+        /// The least valid one.
+        min: i128,
+        /// The greatest valid one.
+        max: i128,
+    },
+    /// A float is outside its range, or is NaN.
+    FloatOutOfRange {
+        /// What has the value.
+        setting: &'static str,
+        /// The value.
+        value: f64,
+        /// The least valid one.
+        min: f64,
+        /// The greatest valid one.
+        max: f64,
+    },
+    /// A value of the right type has no meaning here.
+    ValueNotAllowed {
+        /// What has the value.
+        setting: &'static str,
+        /// The value.
+        value: &'static str,
+    },
+    /// A grid, block or cluster has an axis of zero.
+    EmptyDimension {
+        /// Which of them.
+        setting: &'static str,
+        /// Its size.
+        value: Dim3,
+    },
+    /// A grid or block has an axis beyond the device's limit.
+    DimensionTooLarge {
+        /// Which of them.
+        setting: &'static str,
+        /// Its size.
+        value: Dim3,
+        /// The limit of each axis.
+        limit: Dim3,
+    },
+    /// A block has more threads than the kernel can run.
+    BlockTooLarge {
+        /// The threads asked for.
+        threads: u64,
+        /// The kernel's limit.
+        limit: u32,
+    },
+    /// Static and dynamic shared memory together are more than a block can have.
+    SharedMemoryTooLarge {
+        /// The dynamic bytes asked for.
+        dynamic_bytes: u32,
+        /// The bytes that the kernel declares.
+        static_bytes: u32,
+        /// The limit on their sum.
+        limit: u32,
+    },
+    /// A cluster does not divide the grid.
+    ClusterDoesNotDivideGrid {
+        /// The regular or the preferred cluster.
+        setting: &'static str,
+        /// Its size.
+        cluster: Dim3,
+        /// The grid.
+        grid: Dim3,
+    },
+    /// The launch's cluster is not the one that the kernel requires.
+    ClusterMismatch {
+        /// The launch's.
+        cluster: Dim3,
+        /// The kernel's.
+        required: Dim3,
+    },
+    /// Something needs a cluster, and neither the launch nor the kernel gives one.
+    ClusterMissing {
+        /// What needs it.
+        needed_by: &'static str,
+    },
+    /// A cluster has more blocks than can run together.
+    ClusterTooLarge {
+        /// The blocks asked for.
+        blocks: u64,
+        /// The most for this kernel, block and shared memory.
+        limit: u32,
+        /// Whether non-portable sizes were allowed already.
+        opted_in: bool,
+    },
+    /// A preferred cluster is not a multiple of the regular one with the same depth.
+    PreferredClusterMismatch {
+        /// The preferred cluster.
+        preferred: Dim3,
+        /// The regular one.
+        cluster: Dim3,
+    },
+    /// Two attributes cannot be combined.
+    Conflict {
+        /// One of them.
+        setting: &'static str,
+        /// The other.
+        other: &'static str,
+    },
+    /// A cooperative grid has more blocks than can be resident at once.
+    NotResident {
+        /// The blocks asked for.
+        blocks: u64,
+        /// The blocks that fit.
+        limit: u32,
+        /// The blocks in a cluster, if there are clusters.
+        cluster: Option<u32>,
+    },
+    /// Not even one block or cluster fits on the SMs given.
+    NothingFits {
+        /// The SMs.
+        sms: u32,
+    },
+    /// The kernel takes another number of arguments.
+    ArgumentCount {
+        /// How many were passed.
+        given: usize,
+        /// How many it takes.
+        expected: usize,
+    },
+    /// An argument is not the size of the kernel's parameter.
+    ArgumentSize {
+        /// Its position, from 0.
+        index: usize,
+        /// Its bytes.
+        given: usize,
+        /// The parameter's bytes.
+        expected: usize,
+    },
+    /// Two things that must share a context do not.
+    ContextMismatch {
+        /// One of them.
+        what: &'static str,
+        /// The other.
+        other: &'static str,
+    },
+    /// A launch cannot record an event that keeps time.
+    TimingEvent {
+        /// The attribute.
+        setting: &'static str,
+    },
+    /// An attribute is not valid where it was used.
+    WrongScope {
+        /// The attribute.
+        setting: &'static str,
+        /// Where it was used.
+        scope: Scope,
+    },
+    /// An attribute is valid on a launch only under capture.
+    NeedsCapture {
+        /// The attribute.
+        setting: &'static str,
+    },
+    /// An operation would break the capture in progress.
+    NotCapturable {
+        /// The operation.
+        operation: &'static str,
+        /// What to do instead.
+        remedy: &'static str,
+    },
+    /// A closure that can run only once cannot go into a graph.
+    OneShotUnderCapture,
+    /// A node belongs to another graph, or came after this one was instantiated.
+    NotInGraph,
+    /// Only a kernel node will do.
+    NotAKernelNode,
+    /// No kernel added to this graph names the event.
+    EventNotInGraph,
+    /// An argument is malformed.
+    Invalid {
+        /// The argument.
+        setting: &'static str,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DriverTooOld { setting, value, needs, found } => {
+                write!(f, "`{setting}` ")?;
+                value.iter().try_for_each(|value| write!(f, "= {value} "))?;
+                write!(
+                    f,
+                    "needs a CUDA {needs} driver, and this one is CUDA {found}; update the driver or leave it out"
+                )
+            }
+            Self::GpuTooOld { setting, needs, found } => write!(
+                f,
+                "`{setting}` needs compute capability {needs}, and this GPU has {found}; leave it out"
+            ),
+            Self::KernelTooOld { setting, needs, found } => write!(
+                f,
+                "`{setting}` needs a kernel compiled for sm_{}{} or later, and this one was compiled for sm_{}{}; recompile it, or leave that out",
+                needs.major, needs.minor, found.major, found.minor
+            ),
+            Self::OutOfRange { setting, value, min, max } if min == max => {
+                write!(f, "`{setting}` is {value}; it must be {min}")
+            }
+            Self::OutOfRange { setting, value, min, max } => {
+                write!(f, "`{setting}` is {value}; it must be from {min} to {max}")
+            }
+            Self::FloatOutOfRange { setting, value, min, max } => {
+                write!(f, "`{setting}` is {value:?}; it must be from {min:?} to {max:?}")
+            }
+            Self::ValueNotAllowed { setting, value } => {
+                write!(f, "`{setting}` cannot be {value}; choose another value")
+            }
+            Self::EmptyDimension { setting, value } => {
+                write!(f, "`{setting}` is {value}; each axis must be at least 1")
+            }
+            Self::DimensionTooLarge { setting, value, limit } => write!(
+                f,
+                "`{setting}` is {value}, and the device allows {limit}; shrink or reshape it"
+            ),
+            Self::BlockTooLarge { threads, limit } => {
+                write!(
+                    f,
+                    "a block of {threads} threads is too large: the kernel's registers and launch bounds allow {limit}; use a smaller block"
+                )
+            }
+            Self::SharedMemoryTooLarge { dynamic_bytes, static_bytes, limit } => write!(
+                f,
+                "{dynamic_bytes} dynamic and {static_bytes} static bytes of shared memory are over a block's limit of {limit}; ask for at most {}",
+                limit.saturating_sub(*static_bytes)
+            ),
+            Self::ClusterDoesNotDivideGrid { setting, cluster, grid } => {
+                write!(
+                    f,
+                    "`{setting}` {cluster} does not divide the grid {grid}; the grid counts blocks, so round it up to a multiple"
+                )
+            }
+            Self::ClusterMismatch { cluster, required } => write!(
+                f,
+                "`cluster_dimension` is {cluster}, and the kernel requires {required}; leave it out or match it"
+            ),
+            Self::ClusterMissing { needed_by } => {
+                write!(f, "{needed_by} needs a cluster; set `cluster_dimension`")
+            }
+            Self::ClusterTooLarge { blocks, limit, opted_in } => {
+                write!(
+                    f,
+                    "a cluster of {blocks} blocks is too large: this kernel, block and shared memory allow {limit}; use a smaller one"
+                )?;
+                if *opted_in {
+                    Ok(())
+                } else {
+                    write!(f, ", or opt in with `set_non_portable_cluster_size_allowed`")
+                }
+            }
+            Self::PreferredClusterMismatch { preferred, cluster } => {
+                write!(
+                    f,
+                    "`preferred_cluster_dimension` is {preferred}; it must be a multiple of the cluster {cluster} with the same z"
+                )
+            }
+            Self::Conflict { setting, other } => {
+                write!(f, "`{setting}` cannot be combined with `{other}`; leave one out")
+            }
+            Self::NotResident { blocks, limit, cluster } => {
+                write!(f, "a cooperative grid of {blocks} blocks cannot be resident: {limit} fit")?;
+                cluster.iter().try_for_each(|size| write!(f, " in clusters of {size}"))?;
+                write!(f, "; size it with `persistent_grid`")
+            }
+            Self::NothingFits { sms } => write!(
+                f,
+                "no block or cluster of this size fits on {sms} SMs; allow more SMs, or shrink it"
+            ),
+            Self::ArgumentCount { given, expected } => write!(
+                f,
+                "the kernel takes {expected} arguments, and {given} were passed; match its signature"
+            ),
+            Self::ArgumentSize { index, given, expected } => {
+                write!(
+                    f,
+                    "argument {index} (from 0) has {given} bytes, and the kernel takes {expected}; pass the matching type, such as `u32` for `unsigned`"
+                )
+            }
+            Self::ContextMismatch { what, other } => write!(
+                f,
+                "the {what} belongs to another context than the {other}; make both in the same one"
+            ),
+            Self::TimingEvent { setting } => {
+                write!(f, "`{setting}` is an event that keeps time; use one from `Context::event`")
+            }
+            Self::WrongScope { setting, scope } => write!(
+                f,
+                "`{setting}` cannot be set on {scope}; its `AttributeInfo` lists where it can"
+            ),
+            Self::NeedsCapture { setting } => write!(
+                f,
+                "`{setting}` is valid only in a graph, and the stream is not capturing; launch inside `capture`"
+            ),
+            Self::NotCapturable { operation, remedy } => {
+                write!(f, "{operation} is not possible during a capture; {remedy}")
+            }
+            Self::OneShotUnderCapture => {
+                write!(
+                    f,
+                    "a one-shot host function cannot be captured, because a graph calls it on every replay; use `host_function`"
+                )
+            }
+            Self::NotInGraph => write!(
+                f,
+                "the node is not in this graph; use one of the graph's own, added before it was instantiated"
+            ),
+            Self::NotAKernelNode => write!(
+                f,
+                "the node is not a kernel; only kernel nodes have attributes, arguments and early edges"
+            ),
+            Self::EventNotInGraph => write!(
+                f,
+                "no kernel added to this graph records the event; give it to `add_kernel` in a config first"
+            ),
+            Self::Invalid { setting, problem } => write!(f, "`{setting}` {problem}"),
+        }
+    }
+}

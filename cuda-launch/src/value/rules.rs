@@ -1,0 +1,63 @@
+//! The checks on a single value.
+
+use super::dim::Dim3;
+use super::error::{Error, Result};
+use super::refusal::Refusal;
+use cuda_launch_sys::{Driver, Version};
+
+#[inline(always)]
+pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> Refusal) -> Result<()> {
+    if holds { Ok(()) } else { Err(otherwise().into()) }
+}
+
+#[inline(always)]
+pub(crate) fn in_range(setting: &'static str, value: i128, min: i128, max: i128) -> Result<()> {
+    require((min..=max).contains(&value), || Refusal::OutOfRange { setting, value, min, max })
+}
+
+#[inline(always)]
+pub(crate) fn in_interval<F: Into<f64>>(
+    setting: &'static str,
+    value: F,
+    min: F,
+    max: F,
+) -> Result<()> {
+    let [value, min, max] = [value, min, max].map(Into::into);
+    require((min..=max).contains(&value), || Refusal::FloatOutOfRange { setting, value, min, max })
+}
+
+#[inline(always)]
+pub(crate) fn allowed(setting: &'static str, value: &'static str, is_allowed: bool) -> Result<()> {
+    require(is_allowed, || Refusal::ValueNotAllowed { setting, value })
+}
+
+#[inline(always)]
+pub(crate) fn not_empty(setting: &'static str, value: Dim3) -> Result<()> {
+    require(!value.is_empty(), || Refusal::EmptyDimension { setting, value })
+}
+
+#[inline(always)]
+pub(crate) fn not_null<T>(setting: &'static str, handle: *mut T) -> Result<()> {
+    allowed(setting, "null", !handle.is_null())
+}
+
+#[inline(always)]
+pub(crate) fn driver_has(
+    setting: &'static str,
+    value: Option<&'static str>,
+    needs: Version,
+    found: Version,
+) -> Result<()> {
+    // No older driver loads, so most of these checks are compiled away.
+    let has_it = needs <= Driver::OLDEST || found >= needs;
+    require(has_it, || Refusal::DriverTooOld { setting, value, needs, found })
+}
+
+/// A count, which the driver reports as a signed number.
+pub(crate) fn count(of: &'static str, number: i32) -> Result<u32> {
+    number.try_into().map_err(|_| unknown(of, number.into()))
+}
+
+pub(crate) fn unknown(of: &'static str, number: i64) -> Error {
+    Error::UnknownValue { of, number }
+}

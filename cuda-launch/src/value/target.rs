@@ -1,0 +1,75 @@
+//! The checks on a value that depend on where it is used.
+
+use super::attribute::AttributeInfo;
+use super::error::Result;
+use super::event::BorrowedEvent;
+use super::handle::BorrowedContext;
+use super::limits::Limits;
+use super::refusal::Refusal;
+use super::rules::{self, require};
+use cuda_launch_sys::{self as sys, Version};
+
+/// The driver, GPU and kernel that an attribute is meant for.
+pub(crate) struct Target<'a> {
+    context: BorrowedContext<'a>,
+    limits: &'a Limits,
+    /// What the kernel was compiled for, if there is a kernel.
+    kernel: Option<Version>,
+}
+
+impl<'a> Target<'a> {
+    #[inline(always)]
+    pub(crate) fn new(context: BorrowedContext<'a>, limits: &'a Limits) -> Self {
+        Self { context, limits, kernel: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_kernel(self, compiled_for: Version) -> Self {
+        Self { kernel: Some(compiled_for), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn supports(&self, info: &AttributeInfo, is_in_effect: bool) -> Result<()> {
+        let setting = info.name;
+        info.require_driver(self.limits.driver_version)?;
+        if let (true, Some(needs), found) =
+            (is_in_effect, info.min_compute, self.limits.compute_capability)
+        {
+            require(found >= needs, || Refusal::GpuTooOld { setting, needs, found })?;
+        }
+        if let (true, Some(needs), Some(found)) =
+            (is_in_effect, info.min_kernel_target, self.kernel)
+        {
+            require(found >= needs, || Refusal::KernelTooOld { setting, needs, found })?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn knows_value(
+        &self,
+        setting: &'static str,
+        value: &'static str,
+        since: Version,
+    ) -> Result<()> {
+        rules::driver_has(setting, Some(value), since, self.limits.driver_version)
+    }
+
+    #[inline(always)]
+    pub(crate) fn limit(&self, id: sys::CUdevice_attribute) -> Result<i128> {
+        self.limits.get(id).map(i128::from)
+    }
+
+    #[inline(always)]
+    pub(crate) fn stream_priorities(&self) -> [i128; 2] {
+        self.limits.priorities.map(i128::from)
+    }
+
+    #[inline(always)]
+    pub(crate) fn can_record(&self, setting: &'static str, event: BorrowedEvent) -> Result<()> {
+        require(!event.is_known_to_keep_time, || Refusal::TimingEvent { setting })?;
+        event
+            .context
+            .map_or(Ok(()), |context| context.require_same("event", self.context, "function"))
+    }
+}
