@@ -11,11 +11,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The function to fail, or any; how many calls to let pass first; and the result.
 type Failure = (Option<&'static str>, usize, CUresult);
 
+type Interruption = Box<dyn FnMut(&'static str)>;
+
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
 thread_local! {
     pub static CALLS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
     pub static FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
+    pub static INTERRUPTION: Cell<Option<Interruption>> = const { Cell::new(None) };
     static THREAD: usize = THREADS.fetch_add(1, Relaxed);
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static IS_CALLBACK_THREAD: Cell<bool> = const { Cell::new(false) };
@@ -75,9 +78,16 @@ fn begin(mut locked: Locked, call: &Call) -> (Locked, usize) {
     let serial = locked.new_serial();
     locked.in_flight.insert(serial, call.clone());
 
+    if let Some(mut interruption) = INTERRUPTION.try_with(Cell::take).ok().flatten() {
+        drop(locked);
+        interruption(call.name);
+        INTERRUPTION.set(Some(interruption));
+        locked = state();
+    }
     let hook = locked.hook.take_if(|(function, _)| *function == call.name);
     // One call in seven is enough, and a prime does not keep step with a caller's loop.
-    let yields = locked.yields && (call.is_delicate() || call.names_an_object() && serial % 7 == 0);
+    let yields =
+        locked.yields && (call.is_delicate() || call.names_an_object() && serial.is_multiple_of(7));
     if hook.is_some() || yields {
         drop(locked);
         hook.map_or_else(std::thread::yield_now, |(_, hook)| hook());

@@ -84,6 +84,15 @@ pub fn before_next(function: &'static str, hook: impl FnOnce() + Send + 'static)
     state().hook = Some((function, Box::new(hook)));
 }
 
+/// Runs `work`, and `hook` as [`before_next`] would for every call that it makes on this thread. The
+/// hook gets the call's name, and its own calls pass.
+pub fn before_each<T>(hook: impl FnMut(&'static str) + 'static, work: impl FnOnce() -> T) -> T {
+    entry::INTERRUPTION.set(Some(Box::new(hook)));
+    let result = work();
+    entry::INTERRUPTION.take();
+    result
+}
+
 /// Makes calls give up the processor while they are in flight, so that they overlap on few cores.
 pub fn yield_in_calls() {
     state().yields = true;

@@ -11,6 +11,8 @@ pub struct Kernel {
     pub static_memory: i32,
     pub cluster: [i32; 3],
     pub max_cluster: Option<i32>,
+    /// Whether it has a `trap`, which is taken to be reached.
+    pub faults: bool,
 }
 
 /// The kernels, unless this is not PTX.
@@ -37,6 +39,7 @@ fn kernel(text: &str, target: i32) -> Option<Kernel> {
         static_memory: shared.map(size_of_declaration).sum::<Option<usize>>()? as i32,
         cluster: numbers_after(directives, ".reqnctapercluster").try_into().unwrap_or([0; 3]),
         max_cluster: numbers_after(directives, ".maxclusterrank").first().copied(),
+        faults: body.contains("trap;"),
     })
 }
 

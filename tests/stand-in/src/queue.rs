@@ -122,7 +122,10 @@ impl State {
         let (id, context) = (self.streams[&stream].queue, self.streams[&stream].context);
         let empty = Queue { context, tasks: VecDeque::new() };
         self.pending.queues.entry(id).or_insert(empty).tasks.push_back((ticket, task));
-        self.advance_queue(id);
+        // A fault ends the other queues' work too.
+        if self.advance_queue(id) && self.health(context).is_err() {
+            self.advance();
+        }
     }
 
     /// Does all the work that nothing holds back.
@@ -160,13 +163,7 @@ impl State {
                     self.call_back(context, Some(id), callback);
                     break;
                 }
-                Task::Run(Work::Kernel(launch)) if !has_faulted => {
-                    if self.functions.contains_key(&launch.function) {
-                        self.launches.push(launch);
-                    } else {
-                        self.report("a kernel of an unloaded module ran".to_owned());
-                    }
-                }
+                Task::Run(Work::Kernel(launch)) if !has_faulted => self.run(context, launch),
                 Task::Release(objects) => {
                     objects.into_iter().try_for_each(|id| self.release(id)).expect("they are held")
                 }
@@ -177,6 +174,16 @@ impl State {
             has_moved = true;
         }
         has_moved
+    }
+
+    fn run(&mut self, context: usize, launch: Launch) {
+        let Some(function) = self.functions.get(&launch.function) else {
+            return self.report("a kernel of an unloaded module ran".to_owned());
+        };
+        if let Some(context) = self.contexts.get_mut(&context).filter(|_| function.kernel.faults) {
+            context.fault = Some(CUresult::CUDA_ERROR_LAUNCH_FAILED);
+        }
+        self.launches.push(launch);
     }
 
     fn finish_first(&mut self, id: usize) {

@@ -67,7 +67,8 @@ impl Call {
 
     /// Whether it waits while another thread is in `cuMemFree` or a call like it.
     pub fn can_be_stalled(&self) -> bool {
-        ABOUT_WORK.iter().any(|start| self.name.starts_with(start))
+        self.name != "cuMemGetInfo_v2"
+            && ABOUT_WORK.iter().any(|start| self.name.starts_with(start))
     }
 
     /// Whether it does nothing in a context that has faulted.
