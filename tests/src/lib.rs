@@ -3,16 +3,21 @@
 mod allocator;
 pub mod differential;
 pub mod kernels;
+mod long_work;
 #[cfg(doctest)]
 mod manual;
+mod process;
 pub mod race;
+pub mod raw;
+pub mod threads;
 mod waiting;
 
 pub use allocator::CountingAllocator;
-pub use waiting::{DropCounter, block_on, eventually};
+pub use long_work::{LongClosure, LongKernel};
+pub use process::{in_own_process, start_watchdog};
+pub use waiting::{DropCounter, block_on, eventually, let_other_threads_run, on_another_thread};
 
 use cuda_launch::{Error, Refusal};
-use std::process::Command;
 
 /// The reason of a result that must be a refusal.
 #[track_caller]
@@ -21,33 +26,25 @@ pub fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> Refusal {
     error.refusal().unwrap_or_else(|| panic!("no check refused it: {error}")).clone()
 }
 
+/// Fails the test unless the result is a refusal because of a capture.
+#[track_caller]
+pub fn assert_not_capturable<T: std::fmt::Debug>(result: Result<T, Error>) {
+    let reason = refusal(result);
+    assert!(matches!(reason, Refusal::NotCapturable { .. }), "{reason}");
+}
+
+/// Whether an operation succeeded, where a refusal is a right answer too.
+pub fn unless_refused<T>(result: Result<T, Error>) -> Result<bool, Error> {
+    match result {
+        Err(error) if error.refusal().is_some() => Ok(false),
+        other => other.map(|_| true),
+    }
+}
+
 /// The context that is current on this thread.
 pub fn current_context() -> cuda_launch::sys::CUcontext {
     let mut current = std::ptr::null_mut();
     // SAFETY: the pointer is to a local.
     unsafe { cuda_launch::sys::driver().unwrap().cuCtxGetCurrent(&mut current).unwrap() };
     current
-}
-
-/// Runs the calling test's `body` in a process of its own, for what a process can do only once:
-/// choose its driver, or lose its context.
-pub fn in_own_process(body: impl FnOnce()) {
-    const VARIABLE: &str = "CUDA_LAUNCH_TEST_PROCESS";
-    const DONE: &str = "the body ran to its end";
-    let thread = std::thread::current();
-    let test = thread.name().expect("the harness names a test's thread after it");
-    if std::env::var_os(VARIABLE).is_some() {
-        body();
-        println!("{DONE}");
-        return;
-    }
-    let arguments = [test, "--exact", "--include-ignored", "--nocapture"];
-    let output = Command::new(std::env::current_exe().unwrap())
-        .args(arguments)
-        .env(VARIABLE, "1")
-        .output()
-        .unwrap();
-    let [out, errors] =
-        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success() && out.contains(DONE), "{}\n{out}\n{errors}", output.status);
 }

@@ -18,6 +18,17 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Gives other threads time to get to a call in which they block. If one is late, a test shows less
+/// and still passes.
+pub fn let_other_threads_run() {
+    std::thread::sleep(Duration::from_millis(40));
+}
+
+/// Runs `work` to its end on a new thread.
+pub fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
 /// Runs a future, polling only when it is woken, and fails the test if it never is.
 pub fn block_on<T>(future: impl IntoFuture<Output = T>) -> T {
     struct Signal(Sender<()>);
@@ -45,7 +56,7 @@ pub struct DropCounter(Arc<[AtomicUsize; 2]>);
 
 impl DropCounter {
     /// A closure that counts, and owns `owned`.
-    pub fn closure(&self, owned: impl Send + 'static) -> impl FnMut() + Send + 'static {
+    pub fn closure<T: Send + 'static>(&self, owned: T) -> impl FnMut() + Send + use<T> {
         struct CountsItsDrop(DropCounter);
 
         impl Drop for CountsItsDrop {

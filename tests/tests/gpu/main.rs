@@ -1,8 +1,22 @@
 //! Tests that need a real GPU of compute capability 9.0 or later and a CUDA 13.0 driver.
 //! Run them with `cargo test --test gpu -- --ignored`, or from `cargo xtask gpu-bundle`.
 
-/// Makes a test of each function, which takes the primary context.
+/// Makes a test of each function, which takes the primary context. A test `with_a_watchdog` could
+/// hang, crash or lose its context, and so gets a process of its own.
 macro_rules! driver_tests {
+    (with_a_watchdog: $($name:ident),* $(,)?) => {
+        mod on_a_gpu {$(
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn $name() {
+                let _turn = crate::turn();
+                cuda_launch_tests::in_own_process(|| {
+                    cuda_launch_tests::start_watchdog(std::time::Duration::from_secs(45));
+                    super::$name(&cuda_launch::Context::primary(0).unwrap()).unwrap();
+                });
+            }
+        )*}
+    };
     ($($name:ident),* $(,)?) => {
         mod on_a_gpu {$(
             #[test]
@@ -29,6 +43,7 @@ mod kernels;
 mod overlap;
 mod persistent;
 mod priorities;
+mod races;
 mod rig;
 mod stress;
 mod with_cudarc;
@@ -37,11 +52,13 @@ use cuda_launch::Context;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// The GPU, for one test at a time: several observe timing, and a capture forbids some calls.
-fn gpu() -> (MutexGuard<'static, ()>, Context) {
+fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A [`turn`], and the context that the tests of this process share.
+fn gpu() -> (MutexGuard<'static, ()>, Context) {
     static CONTEXT: OnceLock<Context> = OnceLock::new();
-    (
-        TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        CONTEXT.get_or_init(|| Context::primary(0).unwrap()).clone(),
-    )
+    (turn(), CONTEXT.get_or_init(|| Context::primary(0).unwrap()).clone())
 }

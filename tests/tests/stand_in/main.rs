@@ -3,6 +3,14 @@
 
 /// Makes a test of each function, which takes the primary context.
 macro_rules! driver_tests {
+    (with_a_watchdog: $($name:ident),* $(,)?) => {
+        mod on_the_stand_in {$(
+            #[test]
+            fn $name() {
+                crate::with_a_watchdog(Default::default(), super::$name);
+            }
+        )*}
+    };
     ($($name:ident),* $(,)?) => {
         mod on_the_stand_in {$(
             #[test]
@@ -23,25 +31,43 @@ mod attributes;
 mod failures;
 mod loader;
 mod old_machines;
+mod races;
 mod schedulers;
 mod warm_launch;
 
 use cuda_launch::{Context, Result};
 use cuda_launch_stand_in::{self as stand_in, Machine};
-use cuda_launch_tests::{eventually, in_own_process};
+use cuda_launch_tests::{eventually, in_own_process, start_watchdog};
+use std::time::Duration;
 
 /// Runs `test` on `machine`. It must leave no object behind, and do nothing that might crash a
 /// real driver.
 fn on(machine: Machine, test: impl FnOnce(&Context) -> Result<()>) {
-    in_own_process(|| {
-        stand_in::install(machine).unwrap();
-        test(&Context::primary(0).unwrap()).unwrap();
-        eventually("every driver object is destroyed", || stand_in::live_objects() == 0);
-        assert_eq!(stand_in::violations(), [""; 0]);
+    in_own_process(|| here(machine, test));
+}
+
+/// Like [`on`], in this process.
+fn here(machine: Machine, test: impl FnOnce(&Context) -> Result<()>) {
+    stand_in::install(machine).unwrap();
+    test(&Context::primary(0).unwrap()).unwrap();
+    assert_clean();
+}
+
+/// Like [`on`], for a test with several threads.
+fn with_a_watchdog(machine: Machine, test: impl FnOnce(&Context) -> Result<()>) {
+    on(machine, |context| {
+        start_watchdog(Duration::from_secs(45));
+        stand_in::yield_in_calls();
+        test(context)
     });
 }
 
-/// The driver calls that `work` makes.
+fn assert_clean() {
+    eventually("every driver object is destroyed", || stand_in::live_objects() == 0);
+    assert_eq!(stand_in::violations(), [""; 0]);
+}
+
+/// The driver calls that `work` makes on this thread.
 fn calls_of<T>(work: impl FnOnce() -> Result<T>) -> Result<Vec<&'static str>> {
     stand_in::take_calls();
     let _kept = work()?;

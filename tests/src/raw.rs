@@ -1,0 +1,118 @@
+//! What another library would do, by bare driver calls.
+
+use cuda_launch::sys::{CUfunction_attribute, CUstreamCaptureMode};
+use cuda_launch::*;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+/// The capture mode that forbids the fewest calls.
+pub const RELAXED: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+
+/// A function's own carveout.
+pub const CARVEOUT: CUfunction_attribute =
+    CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+
+/// Runs `work` with `context` current.
+pub fn within<T>(context: &Context, work: impl FnOnce(&sys::Driver) -> Result<T>) -> Result<T> {
+    let driver = sys::driver()?;
+    // SAFETY: the context is alive.
+    unsafe { driver.cuCtxPushCurrent_v2(context.as_raw())? };
+    let outcome = work(driver);
+    // SAFETY: this pops what was pushed above, into a local.
+    unsafe { driver.cuCtxPopCurrent_v2(&mut null_mut())? };
+    outcome
+}
+
+/// The bytes of device memory that no process uses.
+pub fn free_memory(context: &Context) -> usize {
+    let mut free = 0;
+    // SAFETY: the pointers are to locals.
+    within(context, |driver| Ok(unsafe { driver.cuMemGetInfo_v2(&mut free, &mut 0) }?)).unwrap();
+    free
+}
+
+/// Lends `work` a stream that the library did not make.
+pub fn with_stream<T>(
+    context: &Context,
+    work: impl FnOnce(&BorrowedStream) -> Result<T>,
+) -> Result<T> {
+    let (flags, mut raw) = (sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0, null_mut());
+    // SAFETY: the pointer is to a local, and the stream is destroyed after the borrow of it.
+    unsafe {
+        within(context, |driver| Ok(driver.cuStreamCreateWithPriority(&mut raw, flags, 0)?))?;
+        let outcome = work(&BorrowedStream::from_raw(context.as_borrowed(), raw));
+        within(context, |driver| Ok(driver.cuStreamDestroy_v2(raw)?)).and(outcome)
+    }
+}
+
+/// An attribute of the function, as a launch would find it now.
+pub fn attribute(function: &Function, id: CUfunction_attribute) -> i32 {
+    let mut value = 0;
+    within(function.context(), |driver| {
+        // SAFETY: the function is alive, and the pointer is to a local.
+        Ok(unsafe { driver.cuFuncGetAttribute(&mut value, id, function.as_raw()) }?)
+    })
+    .unwrap();
+    value
+}
+
+/// Captures what `record` queues on `stream`, without telling the library.
+///
+/// # Safety
+///
+/// No other thread uses the stream as the capture begins or ends, and the modules of kernels that
+/// are launched by bare calls outlive the graph.
+pub unsafe fn capture(
+    context: &Context,
+    stream: &impl AsStream,
+    mode: CUstreamCaptureMode,
+    record: impl FnOnce() -> Result<()>,
+) -> Result<Graph> {
+    let (stream, mut graph) = (stream.as_stream(), null_mut());
+    // SAFETY: the caller's contract; the pointer is to a local, and the graph is handed over once.
+    unsafe {
+        within(context, |driver| Ok(driver.cuStreamBeginCapture_v2(stream.as_raw(), mode)?))?;
+        let recorded = record();
+        let graph = within(context, |driver| {
+            driver.cuStreamEndCapture(stream.as_raw(), &mut graph)?;
+            Graph::from_raw(context, graph)
+        });
+        recorded.and(graph)
+    }
+}
+
+/// Launches one thread of `kernel`.
+///
+/// # Safety
+///
+/// `arguments` point at the kernel's, and it stays loaded until it has run.
+pub unsafe fn launch(
+    kernel: &Function,
+    stream: &impl AsStream,
+    arguments: &mut [*mut c_void],
+) -> Result<()> {
+    let config = sys::CUlaunchConfig { hStream: stream.as_stream().as_raw(), ..shape(1, 1, 0) };
+    // SAFETY: the caller's contract.
+    unsafe {
+        Ok(sys::driver()?.cuLaunchKernelEx(
+            &config,
+            kernel.as_raw(),
+            arguments.as_mut_ptr(),
+            null_mut(),
+        )?)
+    }
+}
+
+/// A config with one dimension, and no stream or attribute.
+pub fn shape(blocks: u32, threads: u32, shared_bytes: u32) -> sys::CUlaunchConfig {
+    sys::CUlaunchConfig {
+        gridDimX: blocks,
+        gridDimY: 1,
+        gridDimZ: 1,
+        blockDimX: threads,
+        blockDimY: 1,
+        blockDimZ: 1,
+        sharedMemBytes: shared_bytes,
+        ..Default::default()
+    }
+}

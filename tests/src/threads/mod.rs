@@ -1,0 +1,42 @@
+//! Races between the library's operations, against a GPU or the stand-in. To race a new operation,
+//! add it to the table in `operations.rs`.
+//!
+//! | variable | sets |
+//! |---|---|
+//! | `CUDA_LAUNCH_RACE_MS` | the milliseconds for each pair; the random mix takes 20 times as long |
+//! | `CUDA_LAUNCH_RACE_ONLY` | a text that a pair's name must contain, such as `capture + wait` |
+//! | `CUDA_LAUNCH_RACE_JOBS` | how many pairs run at once |
+
+mod mix;
+mod objects;
+mod operations;
+mod pairs;
+mod verdict;
+
+pub use mix::all_at_random;
+pub use pairs::every_pair;
+
+use std::time::Duration;
+
+/// How long a process may take beyond the time of its race.
+const GRACE: Duration = Duration::from_secs(40);
+
+/// What the races run against.
+#[derive(Clone, Copy)]
+pub struct Arena {
+    /// The time for each pair, unless the environment sets it.
+    pub time_for_a_pair: Duration,
+    /// Runs a race in its process, with what the driver needs before and after.
+    pub host: fn(&dyn Fn()),
+}
+
+impl Arena {
+    fn time(self) -> Duration {
+        number("CUDA_LAUNCH_RACE_MS").map_or(self.time_for_a_pair, Duration::from_millis)
+    }
+}
+
+fn number(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
+}

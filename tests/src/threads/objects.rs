@@ -1,0 +1,202 @@
+//! What the operations work on, and the checks that follow a race.
+
+use crate::{DropCounter, eventually, kernels};
+use cuda_launch::*;
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// A graph is replaced after this many additions, so that a clone stays cheap.
+const MOST_ADDITIONS: usize = 16;
+/// Queuing a closure is faster than running it, so a thread waits once this many are left.
+const MOST_QUEUED: usize = 32;
+
+/// Runs `race` in the primary context, which nothing may still hold afterwards.
+pub fn in_a_context(race: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+    let (driver, device, owner) =
+        (sys::driver()?, Device::get(0)?.as_raw(), DropCounter::default());
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: the pointer is to a local, and the context is released only after its owner is gone.
+    unsafe {
+        driver.cuDevicePrimaryCtxRetain(&mut raw, device)?;
+        race(&Context::from_raw_with_owner(raw, Mutex::new(owner.closure(())))?)?;
+        eventually("nothing holds the context", || owner.drops() == 1);
+        Ok(driver.cuDevicePrimaryCtxRelease_v2(device)?)
+    }
+}
+
+/// Makes closures, and knows how many are not dropped yet.
+#[derive(Default)]
+pub struct Closures {
+    made: AtomicUsize,
+    counter: DropCounter,
+}
+
+impl Closures {
+    pub fn make<T: Send + 'static>(&self, owned: T) -> impl FnMut() + Send + use<T> {
+        self.made.fetch_add(1, SeqCst);
+        self.counter.closure(owned)
+    }
+
+    fn alive(&self) -> usize {
+        let drops = self.counter.drops();
+        self.made.load(SeqCst) - drops
+    }
+}
+
+/// A graph whose first node is a kernel.
+pub struct Built {
+    pub graph: Graph,
+    pub first: Node,
+    additions: AtomicUsize,
+}
+
+/// What threads may share.
+pub struct Objects {
+    pub context: Context,
+    /// `busy`, which takes `end` and a duration.
+    pub kernel: Function,
+    pub end: DeviceBuffer<u64>,
+    pub stream: Stream,
+    pub second: Stream,
+    pub event: Event,
+    pub timers: [TimingEvent; 2],
+    /// A stream and an event that stay out of every capture, as a launch's contract asks.
+    pub uncaptured: (Stream, Event),
+    pub low: Scheduler,
+    pub high: Scheduler,
+    built: Mutex<Option<Arc<Built>>>,
+    /// A clone of the graph, which one thread makes and any may drop.
+    pub relative: Mutex<Option<Graph>>,
+    queued: Closures,
+    /// For graphs.
+    pub kept: Closures,
+}
+
+impl Objects {
+    pub fn new(context: &Context) -> Result<Self> {
+        let pool = StreamPool::new(context);
+        let objects = Self {
+            context: context.clone(),
+            kernel: kernels::load(context, "busy"),
+            end: DeviceBuffer::zeroed(context, 1)?,
+            stream: context.stream()?,
+            second: context.stream()?,
+            event: context.event()?,
+            timers: [context.timing_event()?, context.timing_event()?],
+            uncaptured: (context.stream()?, context.event()?),
+            low: pool.scheduler(Priority::Lowest)?,
+            high: pool.scheduler(Priority::Highest)?,
+            built: Mutex::default(),
+            relative: Mutex::default(),
+            queued: Closures::default(),
+            kept: Closures::default(),
+        };
+        objects.record_events()?;
+        objects.replace_graph()?;
+        Ok(objects)
+    }
+
+    /// An event whose capture has ended cannot be used until it is recorded again.
+    pub fn record_events(&self) -> Result<()> {
+        self.timers.iter().try_for_each(|timer| self.stream.record(timer))?;
+        self.stream.record(&self.event)
+    }
+
+    /// A closure for a stream. It may wait, so the thread must have no capture in progress.
+    pub fn to_queue<T: Send + 'static>(&self, owned: T) -> impl FnMut() + Send + use<T> {
+        eventually("earlier closures are dropped", || self.queued.alive() < MOST_QUEUED);
+        self.queued.make(owned)
+    }
+
+    /// # Safety
+    ///
+    /// No other thread begins, ends or adds to a capture of `stream` or of `config`'s events.
+    pub unsafe fn launch(&self, stream: &Stream, config: &LaunchConfig) -> Result<()> {
+        // SAFETY: the caller's contract. These are the kernel's parameters, and it writes
+        // atomically to memory that `finish` keeps until all work is done.
+        unsafe { self.kernel.launch(stream, config, (&self.end, 0u64)).map(drop) }
+    }
+
+    pub fn add_kernel(&self, graph: &Graph, config: &LaunchConfig, after: &[Node]) -> Result<Node> {
+        // SAFETY: these are the kernel's parameters.
+        unsafe { graph.add_kernel(&self.kernel, config, (&self.end, 0u64), after) }
+    }
+
+    pub fn built(&self) -> Arc<Built> {
+        self.built.lock().unwrap().clone().expect("`new` builds one")
+    }
+
+    /// The graph, for one more addition.
+    pub fn growing(&self) -> Result<Arc<Built>> {
+        let built = self.built();
+        if built.additions.fetch_add(1, SeqCst) == MOST_ADDITIONS {
+            self.replace_graph()?;
+        }
+        Ok(built)
+    }
+
+    fn replace_graph(&self) -> Result<()> {
+        let graph = self.context.graph()?;
+        let first = self.add_kernel(&graph, &LaunchConfig::new(2, 32), &[])?;
+        graph.keep_alive(self.kept.make(()))?;
+        let new = Arc::new(Built { graph, first, additions: AtomicUsize::new(0) });
+        let _dropped_unlocked = self.built.lock().unwrap().replace(new);
+        Ok(())
+    }
+
+    /// Checks, with no other thread left, that every stream works and every closure is dropped.
+    pub fn finish(self) -> Result<()> {
+        for stream in [&self.stream, &self.second, &self.uncaptured.0] {
+            self.assert_works(stream)?;
+        }
+        for scheduler in [&self.low, &self.high] {
+            schedule(scheduler).then(|stream| self.assert_works(stream)).wait()?;
+        }
+        self.context.synchronize()?;
+        drop((self.built, self.relative));
+        eventually("every closure is dropped", || self.queued.alive() + self.kept.alive() == 0);
+        Ok(())
+    }
+
+    /// No other thread may be using `stream`.
+    fn assert_works(&self, stream: &Stream) -> Result<()> {
+        let counter = DropCounter::default();
+        assert!(!stream.is_capturing()?, "a stream was left in a capture");
+        // SAFETY: no other thread uses the stream.
+        unsafe { self.launch(stream, &LaunchConfig::new(1, 1))? };
+        stream.host_function(counter.closure(()))?;
+        stream.synchronize()?;
+        assert_eq!(counter.calls(), 1, "a stream did not run its closure");
+        Ok(())
+    }
+}
+
+/// One thread's view: the objects that it may share, and those that it never does.
+pub struct Player<'a> {
+    objects: &'a Objects,
+    pub own: Stream,
+    /// An instance of the shared graph, and its first node.
+    pub instance: RefCell<(GraphExec, Node)>,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(objects: &'a Objects) -> Result<Self> {
+        let built = objects.built();
+        let instance = RefCell::new((built.graph.instantiate()?, built.first));
+        Ok(Self { objects, own: objects.context.stream()?, instance })
+    }
+
+    /// Checks, with no other thread left, that its own stream works.
+    pub fn finish(self) -> Result<()> {
+        self.assert_works(&self.own)
+    }
+}
+
+impl std::ops::Deref for Player<'_> {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        self.objects
+    }
+}

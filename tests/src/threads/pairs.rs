@@ -1,0 +1,121 @@
+//! Every pair of operations on two threads, each pair in a process of its own.
+
+use super::objects::{Objects, Player, in_a_context};
+use super::operations::{OPERATIONS, Operation};
+use super::verdict::{Company, assert_works_alone, exit_on_a_panic};
+use super::{Arena, GRACE, number};
+use crate::process;
+use cuda_launch::{Context, Result};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Barrier, Mutex};
+use std::time::{Duration, Instant};
+
+/// However slow the machine, a thread makes each of its calls this often.
+const FEWEST_ROUNDS: usize = 3;
+/// No more pairs start after this many have failed, since each may take until its watchdog.
+const MOST_FAILURES: usize = 12;
+
+type Pair = [&'static Operation; 2];
+
+fn name([left, right]: Pair) -> String {
+    format!("{} + {}", left.name, right.name)
+}
+
+/// What a child prints of a call that succeeded in a race on shared objects.
+fn success(operation: &Operation, index: usize) -> String {
+    format!("call {index} of `{}` succeeded", operation.name)
+}
+
+/// Races each operation against itself and each other one, on separate and on shared objects.
+pub fn every_pair(arena: Arena) {
+    let with_earlier =
+        |last| OPERATIONS[..=last].iter().map(move |other| [other, &OPERATIONS[last]]);
+    let mut pairs = (0..OPERATIONS.len()).flat_map(with_earlier);
+    if let Some(assignment) = process::assignment() {
+        let pair = pairs.find(|pair| name(*pair) == assignment).expect("no such pair");
+        process::start_watchdog(arena.time() + GRACE);
+        exit_on_a_panic();
+        let race = || in_a_context(|context| race_both_ways(context, pair, arena.time())).unwrap();
+        return process::as_child(|| (arena.host)(&race));
+    }
+
+    let only = std::env::var("CUDA_LAUNCH_RACE_ONLY").unwrap_or_default();
+    let is_chosen = |[left, right]: &Pair| {
+        [[*left, *right], [*right, *left]].into_iter().any(|pair| name(pair).contains(&only))
+    };
+    let chosen = Vec::from_iter(pairs.filter(is_chosen));
+    assert!(!chosen.is_empty(), "no pair's name contains {only:?}");
+    let lines = run_children(&chosen);
+    for operation in OPERATIONS.iter().filter(|_| only.is_empty()) {
+        for index in 0..operation.calls.len() {
+            let line = success(operation, index);
+            assert!(lines.contains(&line), "in no race was it true that {line}");
+        }
+    }
+}
+
+/// The lines that the pairs' processes printed. It fails the test if any of them failed.
+fn run_children(pairs: &[Pair]) -> BTreeSet<String> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let jobs = number("CUDA_LAUNCH_RACE_JOBS").unwrap_or((cores as u64 / 2).max(2));
+    let (test, next) = (process::test_name(), AtomicUsize::new(0));
+    let (lines, failures) = (Mutex::new(BTreeSet::new()), Mutex::new(Vec::new()));
+    let work = || {
+        while failures.lock().unwrap().len() < MOST_FAILURES
+            && let Some(pair) = pairs.get(next.fetch_add(1, SeqCst))
+        {
+            match process::run(&mut process::child(&test, &name(*pair))) {
+                Ok(out) => lines.lock().unwrap().extend(out.lines().map(str::to_owned)),
+                Err(report) => {
+                    let telling = |line: &&str| !line.is_empty() && !line.ends_with("` succeeded");
+                    let report = Vec::from_iter(report.lines().filter(telling)).join("\n");
+                    failures.lock().unwrap().push(format!("== {}: {report}", name(*pair)));
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..jobs.max(1)).for_each(|_| drop(scope.spawn(work))));
+    let (failures, started) = (failures.into_inner().unwrap(), next.into_inner().min(pairs.len()));
+    let summary = format!("{started} of {} pairs ran, and {} failed", pairs.len(), failures.len());
+    assert!(failures.is_empty(), "{summary}\n{}", failures.join("\n"));
+    println!("{summary}");
+    lines.into_inner().unwrap()
+}
+
+fn race_both_ways(context: &Context, pair: Pair, time: Duration) -> Result<()> {
+    let [left, right] = [Objects::new(context)?, Objects::new(context)?];
+    race(pair, [&left, &right], time / 3)?;
+    left.record_events()?;
+    race(pair, [&left, &left], time * 2 / 3)?;
+    left.finish().and(right.finish())
+}
+
+fn race(pair: Pair, objects: [&Objects; 2], time: Duration) -> Result<()> {
+    let company =
+        Company { operations: &pair, shares_objects: std::ptr::eq(objects[0], objects[1]) };
+    let (start, unfinished) = (Barrier::new(2), AtomicUsize::new(2));
+    let play = |operation: &Operation, player: &Player| {
+        let (mut succeeded, fewest) = (BTreeSet::new(), FEWEST_ROUNDS * operation.calls.len());
+        start.wait();
+        let end = Instant::now() + time;
+        for turn in (1..).take_while(|_| unfinished.load(SeqCst) > 0 || Instant::now() < end) {
+            let index = (turn - 1) % operation.calls.len();
+            succeeded.extend(company.attempt(player, operation, index).then_some(index));
+            unfinished.fetch_sub(usize::from(turn == fewest), SeqCst);
+        }
+        for index in succeeded.into_iter().filter(|_| company.shares_objects) {
+            println!("\n{}", success(operation, index));
+        }
+    };
+    let mut players = [Player::new(objects[0])?, Player::new(objects[1])?];
+    std::thread::scope(|scope| {
+        for (operation, player) in pair.into_iter().zip(&mut players) {
+            scope.spawn(move || play(operation, player));
+        }
+    });
+    pair.into_iter().zip(players).try_for_each(|(operation, player)| {
+        assert_works_alone(&player, operation)?;
+        player.finish()
+    })
+}

@@ -1,0 +1,20 @@
+//! The library's operations from several threads. Nothing crashes, hangs or leaks.
+
+use cuda_launch_tests::threads::{self, Arena};
+use std::time::Duration;
+
+const ARENA: Arena = Arena { time_for_a_pair: Duration::from_millis(450), host: |race| race() };
+
+#[test]
+#[ignore = "needs a GPU"]
+fn every_pair_of_operations() {
+    let _turn = crate::turn();
+    threads::every_pair(ARENA);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn all_operations_at_random() {
+    let _turn = crate::turn();
+    threads::all_at_random(ARENA);
+}

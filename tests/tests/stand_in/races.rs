@@ -1,0 +1,26 @@
+//! The races of the GPU tests, in which the stand-in reports what might have crashed a driver.
+
+use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::threads::{self, Arena};
+use std::time::Duration;
+
+const ARENA: Arena = Arena {
+    time_for_a_pair: Duration::from_millis(75),
+    host: |race| {
+        stand_in::install(Default::default()).unwrap();
+        stand_in::yield_in_calls();
+        race();
+        crate::assert_clean();
+        assert_eq!(stand_in::take_lost_captures(), [""; 0]);
+    },
+};
+
+#[test]
+fn every_pair_of_operations() {
+    threads::every_pair(ARENA);
+}
+
+#[test]
+fn all_operations_at_random() {
+    threads::all_at_random(ARENA);
+}
