@@ -41,7 +41,7 @@ fn a_captured_closure_survives_ten_thousand_replays(context: &Context) -> Result
     Ok(())
 }
 
-fn a_queued_closure_runs_once_and_in_order(context: &Context) -> Result<()> {
+pub fn a_queued_closure_runs_once_and_in_order(context: &Context) -> Result<()> {
     let (stream, (sender, received)) = (context.stream()?, channel());
     for number in 0..10 {
         let (repeatable, once) = (sender.clone(), sender.clone());
@@ -122,7 +122,7 @@ fn a_panic_is_reported_once(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn what_a_closure_owns_is_dropped_where_cuda_is_allowed(context: &Context) -> Result<()> {
+pub fn what_a_closure_owns_is_dropped_where_cuda_is_allowed(context: &Context) -> Result<()> {
     /// Calls CUDA as it is dropped, like another library's buffer.
     struct Allocates(Context, Sender<Result<()>>);
 

@@ -1,8 +1,14 @@
 //! Tests that need no kernel to run, and so run twice: against the stand-in, and on a GPU.
 
+pub mod allocation_nodes;
 mod checks;
+pub mod faults;
+mod freeing;
 mod functions;
 mod graphs;
 mod handles;
-mod host_functions;
-mod schedulers;
+pub mod host_functions;
+pub mod occupancy;
+pub mod panics;
+pub mod schedulers;
+pub mod threads;

@@ -107,7 +107,7 @@ fn a_captured_pipeline_keeps_its_priorities(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn a_wait_covers_all_the_work(context: &Context) -> Result<()> {
+pub fn a_wait_covers_all_the_work(context: &Context) -> Result<()> {
     let pool = StreamPool::new(context);
     let (low, high, counter) = (
         pool.scheduler(Priority::Lowest)?,

@@ -1,7 +1,7 @@
 //! Priorities and pipelines, by their effect.
 
 use cuda_launch::*;
-use cuda_launch_tests::{DropCounter, block_on, in_own_process, kernels};
+use cuda_launch_tests::{block_on, kernels};
 use pretty_assertions::assert_eq;
 
 driver_tests!(the_urgent_kernel_finishes_first, a_step_sees_what_a_slow_step_before_it_wrote);
@@ -77,49 +77,4 @@ fn a_step_sees_what_a_slow_step_before_it_wrote(context: &Context) -> Result<()>
     unsafe { pipeline().capture()?.instantiate()?.launch(&stream)? };
     assert_eq!(value.to_vec(&stream)?, [11310]);
     Ok(())
-}
-
-fn assert_a_fault_ends(wait: fn(Pipeline) -> Result<()>) {
-    let _turn = crate::gpu();
-    in_own_process(|| {
-        let context = Context::primary(0).unwrap();
-        let (busy, fault, pool) = (
-            kernels::load(&context, "busy"),
-            kernels::load(&context, "fault"),
-            StreamPool::new(&context),
-        );
-        let [low, high] =
-            [Priority::Lowest, Priority::Highest].map(|priority| pool.scheduler(priority).unwrap());
-        let (end, one, counter) = (
-            DeviceBuffer::<u64>::zeroed(&context, 1).unwrap(),
-            LaunchConfig::new(1, 1),
-            DropCounter::default(),
-        );
-        // The delay lets the wait begin before the fault.
-        // SAFETY: these are the kernels' parameters.
-        let faulty = |stream: &Stream| unsafe {
-            busy.launch(stream, &one, (&end, 200_000_000u64)).and(fault.launch(stream, &one, ()))
-        };
-        let error = wait(
-            schedule(&low)
-                .then(faulty)
-                .continues_on(&high)
-                .then(|stream| stream.host_function(counter.closure(()))),
-        )
-        .unwrap_err();
-        assert_eq!(error.code(), Some(sys::CUresult::CUDA_ERROR_LAUNCH_FAILED), "{error}");
-        assert_eq!(counter.calls(), 0);
-    });
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_fault_ends_a_blocking_wait() {
-    assert_a_fault_ends(|pipeline| pipeline.wait());
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_fault_ends_an_await() {
-    assert_a_fault_ends(|pipeline| block_on(pipeline));
 }

@@ -9,6 +9,7 @@ use pretty_assertions::assert_eq;
 
 driver_tests!(
     tracking_orders_our_launch_between_cudarcs_work,
+    a_context_with_only_its_default_stream_is_tracked_too,
     views_events_and_functions_work_directly,
     tracking_is_refused_under_capture,
     pdl_overlaps_with_tracking_off,
@@ -57,6 +58,35 @@ fn wrong_rounds(is_tracking: bool, on_our_stream: bool) -> Result<usize> {
 fn tracking_orders_our_launch_between_cudarcs_work(_: &Context) -> Result<()> {
     assert_eq!([wrong_rounds(true, true)?, wrong_rounds(true, false)?], [0, 0]);
     assert!(wrong_rounds(false, true)? > 0, "the test cannot tell whether tracking is honoured");
+    Ok(())
+}
+
+fn a_context_with_only_its_default_stream_is_tracked_too(context: &Context) -> Result<()> {
+    let (step, config) = (kernels::load(context, "slow_step"), LaunchConfig::new(1, LEN));
+    for is_made_from_cudarc in [true, false] {
+        let theirs = CudaContext::new(0)?;
+        let default = theirs.default_stream();
+        let ours =
+            if is_made_from_cudarc { Context::from_cudarc(&theirs)? } else { context.clone() };
+        let (stream, mut values) = (ours.stream()?, default.alloc_zeros::<u32>(LEN as usize)?);
+        let their_step =
+            theirs.load_module(Ptx::from_src(kernels::STEPS))?.load_function("slow_step")?;
+        for round in 0..20u32 {
+            // SAFETY: these are the kernel's parameters.
+            unsafe {
+                default
+                    .launch_builder(&their_step)
+                    .arg(&mut values)
+                    .arg(&LEN)
+                    .arg(&0u32)
+                    .arg(&(round + 1))
+                    .arg(&5_000_000u64)
+                    .launch(cudarc::driver::LaunchConfig::for_num_elems(LEN))?;
+                step.launch(&stream, &config, (&mut values, LEN, 2u32, 1u32, 10_000_000u64))?;
+            }
+            assert_eq!(default.clone_dtoh(&values)?[0], 2 * round + 3, "round {round}");
+        }
+    }
     Ok(())
 }
 

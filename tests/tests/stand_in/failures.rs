@@ -1,6 +1,7 @@
 //! A driver failure at each step of an operation leaks nothing and leaves nothing dangling.
 //! `cargo xtask test` runs these under valgrind too.
 
+use crate::any_driver::allocation_nodes::graph_with_an_allocation;
 use cuda_launch::sys::CUresult;
 use cuda_launch::*;
 use cuda_launch_stand_in as stand_in;
@@ -12,6 +13,7 @@ driver_tests!(
     capturing_a_closure,
     giving_a_graph_a_value,
     adding_a_kernel,
+    an_attribute_that_nodes_refuse_adds_nothing_beside_an_allocation,
     capturing_two_streams,
     making_handles,
     awaiting_a_pipeline,
@@ -122,6 +124,19 @@ fn adding_a_kernel(context: &Context) -> Result<()> {
         assert_eq!((graph.nodes()?.len(), graph.edges()?.len()), (1 + added, added));
         Ok(0)
     })
+}
+
+fn an_attribute_that_nodes_refuse_adds_nothing_beside_an_allocation(
+    context: &Context,
+) -> Result<()> {
+    let (kernel, graph) = (kernels::load(context, "plain"), graph_with_an_allocation(context)?);
+    let before = (graph.nodes()?, graph.edges()?);
+    stand_in::refuse_on_nodes(sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN);
+    let config = LaunchConfig::new(1, 1).mem_sync_domain(MemSyncDomain::Remote);
+    // SAFETY: the kernel takes no arguments.
+    assert!(unsafe { graph.add_kernel(&kernel, &config, (), &before.0[..1]) }.is_err());
+    assert_eq!((graph.nodes()?, graph.edges()?), before);
+    Ok(())
 }
 
 fn capturing_two_streams(context: &Context) -> Result<()> {

@@ -28,11 +28,17 @@ mod any_driver;
 mod samples;
 
 mod attributes;
+mod costs;
 mod failures;
 mod loader;
+mod no_stream_callbacks;
 mod old_machines;
+mod overlapping_calls;
 mod races;
+mod reused_addresses;
+mod rules;
 mod schedulers;
+mod two_gpus;
 mod warm_launch;
 
 use cuda_launch::{Context, Result};

@@ -107,3 +107,77 @@ fn an_old_gpu_refuses_clusters_and_can_do_without_pdl() {
         Ok(())
     });
 }
+
+/// The drivers that have PDL on streams and no typed edges.
+fn before_typed_edges(minor: u32) -> Machine {
+    Machine { version: Version::new(12, minor), ..Machine::default() }
+}
+
+fn pdl_that_was_adapted_is_an_ordinary_edge(context: &Context) -> Result<()> {
+    let (kernel, graph) = (kernels::load(context, "plain"), context.graph()?);
+    let config =
+        kernel.adapt(&LaunchConfig::new(1, 1).programmatic_stream_serialization(true))?.config;
+    // SAFETY: the kernel takes no arguments.
+    let add = |after: &[Node]| unsafe { graph.add_kernel(&kernel, &config, (), after) };
+    let from = add(&[])?;
+    let to = add(&[from])?;
+    assert_eq!(graph.edges()?, [Edge { from, to, kind: EdgeKind::Full }]);
+    Ok(())
+}
+
+fn a_captured_programmatic_event_needs_a_kernel_that_can_wait(context: &Context) -> Result<()> {
+    let [new, old] = ["plain", "old"].map(|name| kernels::load(context, name));
+    let (left, right, event) = (context.stream()?, context.stream()?, context.event()?);
+    let config = LaunchConfig::new(1, 1);
+    // SAFETY: the kernels take no arguments.
+    let graph = left.capture(|capture| unsafe {
+        capture.fork(&right)?;
+        new.launch(&left, &config.programmatic_event(&event), ())?;
+        right.wait(&event)?;
+        let reason = refusal(old.launch(&right, &config, ()));
+        assert!(matches!(reason, Refusal::KernelTooOld { .. }), "{reason}");
+        // Behind a kernel that can wait, its edge is an ordinary one.
+        new.launch(&right, &config, ())?;
+        old.launch(&right, &config, ()).map(drop)
+    })?;
+    assert_eq!(graph.nodes()?.len(), 3);
+    Ok(())
+}
+
+#[test]
+fn adapted_pdl_is_an_ordinary_edge_on_12_0() {
+    crate::on(before_typed_edges(0), pdl_that_was_adapted_is_an_ordinary_edge);
+}
+
+#[test]
+fn adapted_pdl_is_an_ordinary_edge_on_12_2() {
+    crate::on(before_typed_edges(2), pdl_that_was_adapted_is_an_ordinary_edge);
+}
+
+#[test]
+fn a_programmatic_event_into_an_old_kernel_is_refused_on_12_0() {
+    crate::on(before_typed_edges(0), a_captured_programmatic_event_needs_a_kernel_that_can_wait);
+}
+
+#[test]
+fn a_programmatic_event_into_an_old_kernel_is_refused_on_12_2() {
+    crate::on(before_typed_edges(2), a_captured_programmatic_event_needs_a_kernel_that_can_wait);
+}
+
+#[test]
+fn a_programmatic_event_into_an_old_kernel_is_refused_on_the_newest_driver() {
+    crate::on(Machine::default(), a_captured_programmatic_event_needs_a_kernel_that_can_wait);
+}
+
+#[test]
+fn a_gpu_with_no_clusters_has_no_largest_cluster() {
+    let found = Version::new(8, 6);
+    crate::on(Machine { compute_capability: found, ..Machine::default() }, |context| {
+        let (kernel, config) = (kernels::load(context, "old"), LaunchConfig::new(2, 32));
+        let too_old =
+            Refusal::GpuTooOld { setting: "cluster_dimension", needs: Version::new(9, 0), found };
+        assert_eq!(refusal(kernel.max_active_clusters(&config.cluster_dimension(2))), too_old);
+        assert_eq!(refusal(kernel.max_cluster_size(&config)), too_old);
+        Ok(())
+    });
+}

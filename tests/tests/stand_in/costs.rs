@@ -1,0 +1,123 @@
+//! The driver's work grows with the program's, and no faster. The benchmark has the times.
+
+use crate::calls_of;
+use cuda_launch::*;
+use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::{kernels, raw};
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    a_large_graph_from_capture_to_drop,
+    the_kinds_of_another_librarys_nodes,
+    first_updates_of_another_librarys_nodes,
+    waits_in_a_long_chain,
+    a_pipeline_after_a_thousand_were_outstanding,
+    launches_that_cycle_through_512_cluster_shapes,
+);
+
+const SIZE: usize = 100;
+
+/// `calls` gives the driver calls for a graph with that many nodes.
+#[track_caller]
+fn assert_linear(calls: impl Fn(usize) -> Result<Vec<&'static str>>) -> Result<()> {
+    let cost = |nodes| {
+        // These go through the whole graph.
+        let whole = ["cuGraphGetNodes", "cuGraphGetEdges", "cuGraphClone", "cuGraphInstantiate"];
+        let weight =
+            |call: &&str| if whole.iter().any(|name| call.starts_with(name)) { nodes } else { 1 };
+        calls(nodes).map(|calls| calls.iter().map(weight).sum::<usize>())
+    };
+    let (small, large) = (cost(SIZE)?, cost(4 * SIZE)?);
+    assert!(small >= SIZE && large <= 4 * small, "{small}, and {large} for four times the nodes");
+    Ok(())
+}
+
+fn a_large_graph_from_capture_to_drop(context: &Context) -> Result<()> {
+    let (kernel, stream) = (kernels::load(context, "plain"), context.stream()?);
+    let config = LaunchConfig::new(2, 32).cluster_dimension(2).shared_memory_carveout(50);
+    // SAFETY: the kernel takes no arguments.
+    let launch = || unsafe { kernel.launch(&stream, &config, ()).map(drop) };
+    assert_linear(|nodes| {
+        calls_of(|| {
+            let graph = stream.capture(|_| (0..nodes).try_for_each(|_| launch()))?.try_clone()?;
+            let mut instance = graph.instantiate()?;
+            graph.nodes()?.into_iter().try_for_each(|node| instance.set_grid(node, 4))
+        })
+    })
+}
+
+/// A graph that another library captured, and its nodes as that library would list them.
+fn foreign_graph(kernel: &Function, len: usize) -> Result<(Graph, Vec<Node>)> {
+    let (context, mut nodes) = (kernel.context(), vec![std::ptr::null_mut(); len]);
+    let stream = context.stream()?;
+    // SAFETY: the kernel takes no arguments and outlives the graph, and the array has `len` elements.
+    unsafe {
+        let launch_all = || (0..len).try_for_each(|_| raw::launch(kernel, &stream, &mut []));
+        let graph = raw::capture(context, &stream, raw::RELAXED, launch_all)?;
+        sys::driver()?.cuGraphGetNodes(graph.as_raw(), nodes.as_mut_ptr(), &mut { len })?;
+        Ok((graph, nodes.into_iter().map(Node::from_raw).collect()))
+    }
+}
+
+fn the_kinds_of_another_librarys_nodes(context: &Context) -> Result<()> {
+    let kernel = kernels::load(context, "plain");
+    assert_linear(|len| {
+        let (graph, nodes) = foreign_graph(&kernel, len)?;
+        calls_of(|| nodes.into_iter().try_for_each(|node| graph.node_kind(node).map(drop)))
+    })
+}
+
+fn first_updates_of_another_librarys_nodes(context: &Context) -> Result<()> {
+    let kernel = kernels::load(context, "plain");
+    assert_linear(|len| {
+        let (graph, nodes) = foreign_graph(&kernel, len)?;
+        let mut instance = graph.instantiate()?;
+        calls_of(|| nodes.into_iter().try_for_each(|node| instance.set_grid(node, 2)))
+    })
+}
+
+fn waits_in_a_long_chain(context: &Context) -> Result<()> {
+    let (kernel, event) = (kernels::load(context, "plain"), context.event()?);
+    let config = LaunchConfig::new(1, 1).programmatic_event(&event);
+    assert_linear(|len| {
+        let graph = context.graph()?;
+        // SAFETY: the kernel takes no arguments.
+        let add = |_| unsafe { graph.add_kernel(&kernel, &config, (), &[]) };
+        add(0)?;
+        let nodes = (0..len).map(add).collect::<Result<Vec<_>>>()?;
+        calls_of(|| nodes.into_iter().try_for_each(|node| graph.add_wait(node, &event)))
+    })
+}
+
+fn a_pipeline_after_a_thousand_were_outstanding(context: &Context) -> Result<()> {
+    let pool = StreamPool::new(context);
+    let [low, high] = [pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?];
+    let pipeline = || schedule(&low).continues_on(&high);
+    pipeline().wait()?;
+    let before = calls_of(|| pipeline().wait())?.len();
+    stand_in::pause();
+    let outstanding = Vec::from_iter((0..1000).map(|_| schedule(&low).submit()));
+    stand_in::resume();
+    outstanding.into_iter().try_for_each(Submission::wait)?;
+    let after = calls_of(|| pipeline().wait())?.len();
+    assert!(after <= before, "{after} calls, against {before} before");
+    Ok(())
+}
+
+fn launches_that_cycle_through_512_cluster_shapes(context: &Context) -> Result<()> {
+    let (kernel, stream) = (kernels::load(context, "plain"), context.stream()?);
+    let launch_all = || {
+        (0..512).try_for_each(|shape| {
+            let config = LaunchConfig::new(8, 32 * (1 + shape % 16))
+                .cluster_dimension(1 << (shape / 16 % 4))
+                .dynamic_shared_memory(shape / 64 * 1024);
+            // SAFETY: the kernel takes no arguments.
+            unsafe { kernel.launch(&stream, &config, ()).map(drop) }
+        })
+    };
+    launch_all()?;
+    let mut calls = calls_of(launch_all)?;
+    calls.dedup();
+    assert_eq!(calls, ["cuLaunchKernelEx"]);
+    Ok(())
+}

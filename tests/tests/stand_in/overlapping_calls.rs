@@ -1,0 +1,160 @@
+//! Another thread's operation, begun while one chosen driver call is in flight. The races find these
+//! overlaps by chance, and these tests make each one every time.
+
+use crate::any_driver::occupancy::ask_everything;
+use cuda_launch::*;
+use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::{kernels, let_other_threads_run, raw, unless_refused};
+use pretty_assertions::assert_eq;
+use std::sync::mpsc::channel;
+
+driver_tests!(
+    with_a_watchdog:
+    related_graphs_take_turns,
+    a_synchronize_keeps_clear_of_a_captures_ends,
+    calls_on_a_stream_keep_clear_of_its_captures_ends,
+    calls_on_an_event_keep_clear_of_its_captures_end,
+    a_capture_keeps_clear_of_calls_in_flight,
+    a_query_never_lends_the_function_its_carveout,
+);
+
+const BEGIN: &str = "cuStreamBeginCapture_v2";
+const END: &str = "cuStreamEndCapture";
+const STALE_EVENT: sys::CUresult = sys::CUresult::CUDA_ERROR_INVALID_VALUE;
+
+type Operation<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+/// Begins `second` while `first` is in the driver's `call`. The second may wait or be refused.
+fn overlap(
+    call: &'static str,
+    first: impl FnOnce() -> Result<()>,
+    second: impl FnOnce() -> Result<()> + Send,
+) -> Result<()> {
+    let (reached, is_reached) = channel();
+    let mut reached = Some(reached);
+    let pause = move |name| {
+        if let Some(reached) = reached.take_if(|_| name == call) {
+            reached.send(()).unwrap();
+            let_other_threads_run();
+        }
+    };
+    std::thread::scope(|scope| {
+        let other = scope.spawn(move || {
+            is_reached.recv().unwrap_or_else(|_| panic!("{call} was never called"));
+            unless_refused(second())
+        });
+        stand_in::before_each(pause, first).and(other.join().unwrap().map(drop))
+    })
+}
+
+fn related_graphs_take_turns(context: &Context) -> Result<()> {
+    /// Prepares a change to the family of a graph.
+    type Change = fn(&Graph) -> Result<Box<dyn FnOnce() -> Result<()> + Send>>;
+
+    fn dropping(value: impl Send + 'static) -> Result<Box<dyn FnOnce() -> Result<()> + Send>> {
+        Ok(Box::new(move || {
+            drop(value);
+            Ok(())
+        }))
+    }
+
+    let changes: [(&str, Change); 4] = [
+        ("cuGraphClone", |graph| {
+            let clone = graph.try_clone()?;
+            Ok(Box::new(move || clone.try_clone().map(drop)))
+        }),
+        ("cuGraphInstantiateWithFlags", |graph| {
+            let clone = graph.try_clone()?;
+            Ok(Box::new(move || clone.instantiate().map(drop)))
+        }),
+        ("cuGraphDestroy", |graph| dropping(graph.try_clone()?)),
+        ("cuGraphExecDestroy", |graph| dropping(graph.instantiate()?)),
+    ];
+    let graph = context.graph()?;
+    for (call, first) in changes {
+        changes
+            .iter()
+            .try_for_each(|(_, second)| overlap(call, first(&graph)?, second(&graph)?))?;
+    }
+    Ok(())
+}
+
+/// Begins each of `others` as a capture, which records `event` on `stream`, makes each of `calls`.
+fn beside_a_capture(
+    stream: &Stream,
+    event: &impl AsEvent,
+    calls: &[&'static str],
+    others: &[Operation],
+) -> Result<()> {
+    for call in calls {
+        for other in others {
+            let capture = || stream.capture(|_| stream.record(event)).map(drop);
+            stream.record(event)?;
+            overlap(call, capture, || match other() {
+                // It came after the capture, which leaves the event with nothing to wait for.
+                Err(error) if error.code() == Some(STALE_EVENT) => Ok(()),
+                outcome => outcome,
+            })?;
+        }
+    }
+    assert_eq!(stand_in::take_lost_captures(), [""; 0]);
+    Ok(())
+}
+
+fn a_synchronize_keeps_clear_of_a_captures_ends(context: &Context) -> Result<()> {
+    let others: [Operation; 2] =
+        [&|| context.synchronize(), &|| Context::primary(0)?.synchronize()];
+    beside_a_capture(&context.stream()?, &context.event()?, &[BEGIN, END], &others)
+}
+
+fn calls_on_a_stream_keep_clear_of_its_captures_ends(context: &Context) -> Result<()> {
+    let (stream, unrelated) = (context.stream()?, context.event()?);
+    let scheduler = StreamPool::new(context).scheduler(Priority::Lowest)?;
+    let others: [Operation; 7] = [
+        &|| stream.record(&context.event()?),
+        &|| stream.wait(&unrelated),
+        &|| stream.is_complete().map(drop),
+        &|| stream.host_function(|| ()),
+        &|| stream.host_function_once(|| ()),
+        &|| schedule(&scheduler).enqueue_on(&stream),
+        &|| stream.capture(|_| Ok(())).map(drop),
+    ];
+    beside_a_capture(&stream, &context.event()?, &[BEGIN, END], &others)
+}
+
+fn calls_on_an_event_keep_clear_of_its_captures_end(context: &Context) -> Result<()> {
+    let (event, other) = (context.timing_event()?, context.stream()?);
+    let others: [Operation; 5] = [
+        &|| other.record(&event),
+        &|| other.wait(&event),
+        &|| event.as_event().is_complete().map(drop),
+        &|| event.as_event().synchronize(),
+        &|| event.elapsed_since(&event).map(drop),
+    ];
+    beside_a_capture(&context.stream()?, &event, &[END], &others)
+}
+
+fn a_capture_keeps_clear_of_calls_in_flight(context: &Context) -> Result<()> {
+    let (stream, event) = (context.stream()?, context.event()?);
+    let firsts: [(&str, Operation); 5] = [
+        ("cuEventRecord", &|| stream.record(&event)),
+        ("cuStreamWaitEvent", &|| stream.wait(&event)),
+        ("cuLaunchHostFunc", &|| stream.host_function(|| ())),
+        ("cuStreamSynchronize", &|| stream.synchronize()),
+        ("cuEventQuery", &|| event.is_complete().map(drop)),
+    ];
+    for (call, first) in firsts {
+        stream.record(&event)?;
+        overlap(call, first, || stream.capture(|_| stream.record(&event)).map(drop))?;
+    }
+    Ok(())
+}
+
+fn a_query_never_lends_the_function_its_carveout(context: &Context) -> Result<()> {
+    let function = kernels::load(context, "plain");
+    let (watched, (seen, all_seen)) = (function.clone(), channel());
+    let look = move |_| seen.send(raw::attribute(&watched, raw::CARVEOUT)).unwrap();
+    stand_in::before_each(look, || ask_everything(&function, 25))?;
+    assert_eq!(std::collections::BTreeSet::from_iter(all_seen), [-1].into());
+    Ok(())
+}
