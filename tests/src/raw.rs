@@ -23,11 +23,16 @@ pub fn within<T>(context: &Context, work: impl FnOnce(&sys::Driver) -> Result<T>
     outcome
 }
 
-/// The bytes of device memory that no process uses.
+/// The bytes of device memory that no process uses. Asking disturbs no capture.
 pub fn free_memory(context: &Context) -> usize {
-    let mut free = 0;
+    let (mut free, mut mode) = (0, RELAXED);
     // SAFETY: the pointers are to locals.
-    within(context, |driver| Ok(unsafe { driver.cuMemGetInfo_v2(&mut free, &mut 0) }?)).unwrap();
+    within(context, |driver| unsafe {
+        driver.cuThreadExchangeStreamCaptureMode(&mut mode)?;
+        driver.cuMemGetInfo_v2(&mut free, &mut 0)?;
+        Ok(driver.cuThreadExchangeStreamCaptureMode(&mut mode)?)
+    })
+    .unwrap();
     free
 }
 

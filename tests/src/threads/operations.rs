@@ -125,6 +125,7 @@ pub const OPERATIONS: &[Operation] = &[
             |it| drop_in_a_closure(it, (buffer(it)?, it.context.event()?, it.context.stream()?)),
             |it| drop_in_a_closure(it, it.built().graph.try_clone()?),
             |it| drop_in_a_closure(it, schedule(&it.low).submit()),
+            |it| drop_in_a_closure(it, it.context.load_module(kernels::OLD)?),
             |it| it.context.graph()?.keep_alive(it.kept.make(buffer(it)?)),
         ],
         ..PLAIN
@@ -138,7 +139,8 @@ pub const OPERATIONS: &[Operation] = &[
                 capture(it, &it.stream, |capture| {
                     capture.fork(&it.second)?;
                     it.second.host_function(it.kept.make(()))?;
-                    it.second.record(&it.event)
+                    it.second.record(&it.event)?;
+                    capture.join(&it.second)
                 })
             },
             |it| capture(it, &it.second, |capture| capture.keep_alive(it.kept.make(()))),
@@ -274,6 +276,10 @@ pub const OPERATIONS: &[Operation] = &[
                 let built = it.built();
                 built.graph.kernel_node(built.first)?.get_priority().map(drop)
             },
+            |it| {
+                let built = it.built();
+                built.graph.kernel_node(built.first)?.kernel_name().map(drop)
+            },
             |it| it.built().graph.write_dot(NO_FILE),
         ],
         ..PLAIN
@@ -303,6 +309,7 @@ pub const OPERATIONS: &[Operation] = &[
             |it| it.kernel.max_cluster_size(&any_shape()).map(drop),
             |it| it.kernel.persistent_grid(&any_shape()).map(drop),
             |it| it.kernel.suggested_block_size(0).map(drop),
+            |it| it.kernel.check(&any_shape().cooperative(true)),
             |it| it.kernel.adapt(&any_shape()).map(drop),
             |it| it.kernel.set_shared_memory_carveout(fastrand::i32(0..=100)),
             |it| it.kernel.get_shared_memory_carveout().map(drop),
@@ -315,6 +322,8 @@ pub const OPERATIONS: &[Operation] = &[
         calls: &[
             |it| it.context.load_module(kernels::OLD)?.function("old").map(drop),
             |it| it.context.stream()?.record(&it.context.event()?),
+            |it| it.context.stream_with_priority(Priority::Highest).map(drop),
+            |it| it.context.device().sm_count().map(drop),
             |_| Context::primary(0)?.stream()?.synchronize(),
             |it| it.context.set_persisting_l2_size(it.context.get_persisting_l2_size()?),
             |it| it.context.reset_persisting_l2(),

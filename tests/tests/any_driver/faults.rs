@@ -28,7 +28,7 @@ fn assert_a_fault_ends(context: &Context, wait: fn(Submission) -> Result<()>) ->
     let (fault, pool) = (kernels::load(context, "fault"), StreamPool::new(context));
     let (low, high) = (pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?);
     let (buffer, counter) = (DeviceBuffer::<u8>::zeroed(context, 1)?, DropCounter::default());
-    // This makes the streams, which could wait for the gate.
+    // The pool makes its streams now, in case the driver would wait for the gate to make one.
     schedule(&low).continues_on(&high).wait()?;
     let mut gate = None;
     let submission = schedule(&low)

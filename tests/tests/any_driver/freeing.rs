@@ -37,7 +37,7 @@ const ONE_SHOT: Owner = |stream, buffer| stream.host_function_once(move || drop(
 const GRAPH: Owner = |stream, buffer| stream.context().graph()?.keep_alive(buffer);
 const OWNERS: [Owner; 3] = [CLOSURE, ONE_SHOT, GRAPH];
 
-/// A buffer that a kernel writes to after a long one.
+/// A long kernel, and one that writes to a buffer after it.
 struct Scene {
     long: LongKernel,
     fill: Function,
