@@ -90,7 +90,7 @@ pub(crate) struct OwnStreams(Lock<Lists>);
 #[derive(Default)]
 struct Lists {
     live: AddressMap<Arc<OwnStream>>,
-    /// Destroyed streams whose work may still be running, oldest first.
+    /// Destroyed streams whose work may still be running.
     destroyed: VecDeque<Arc<OwnStream>>,
 }
 
@@ -151,12 +151,18 @@ impl OwnStreams {
         is_covered
     }
 
+    /// It stops at the second that is still running, and moves those two to the back.
     fn forget_finished(&self, driver: &Entered) {
-        let oldest = || self.0.lock().destroyed.front().cloned();
-        while let Some(stream) = oldest().filter(|stream| stream.is_finished(driver)) {
+        let (first, mut running) = (|| self.0.lock().destroyed.front().cloned(), 0);
+        while running < 2
+            && let Some(stream) = first()
+        {
+            let is_running = !stream.is_finished(driver);
+            running += usize::from(is_running);
             let mut lists = self.0.lock();
             if lists.destroyed.front().is_some_and(|front| Arc::ptr_eq(front, &stream)) {
                 lists.destroyed.pop_front();
+                lists.destroyed.extend(is_running.then(|| stream.clone()));
             }
         }
     }

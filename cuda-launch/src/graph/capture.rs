@@ -12,6 +12,7 @@ use crate::resource::access::{Access, not_capturable};
 use crate::resource::stream::{AsStream, BorrowedStream, Stream};
 use crate::value::error::Result;
 use crate::value::serial::Serial;
+use cuda_launch_sys::CUevent_flags;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -125,12 +126,19 @@ impl<'a> Capture<'a> {
     }
 
     fn end(&self) -> Result<Graph> {
-        let forks = self.forks.take();
-        let joined = forks.iter().map(|fork| self.origin.follow(fork)).fold(Ok(()), Result::and);
         let driver = self.context.enter();
         let mut locked = self.active.lock().ok_or(capture_lost())?;
         // SAFETY: every call on a member holds this lock.
         let stream = unsafe { Claimed::new(self.origin.live(), &locked) };
+        // Under the lock, so that no other thread adds to a fork between its join and the end.
+        let join = |fork: &BorrowedStream| {
+            let fork_driver = fork.enter()?.driver;
+            let event = fork_driver.temporary_event(CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+            // SAFETY: a fork is a member too.
+            fork_driver.record(unsafe { Claimed::new(fork.live(), &locked) }, event.claimed())?;
+            self.context.enter()?.wait(stream, event.claimed())
+        };
+        let joined = self.forks.take().iter().map(join).fold(Ok(()), Result::and);
         let ended = driver.and_then(|driver| {
             // Another library may have ended this capture and begun one, in which our nodes are not.
             let info = driver.capture_info(stream);

@@ -63,8 +63,11 @@ fn streams_are_reused_and_never_shared_in_flight(context: &Context) -> Result<()
         assert_ne!(visit(&[&scheduler])?, first, "a stream that is still capturing was lent out");
         Ok(())
     })?;
-    let in_flight = schedule(&scheduler).submit();
-    assert_ne!(visit(&[&scheduler])?, first);
+    let mut lent = std::ptr::null_mut();
+    let in_flight = schedule(&scheduler)
+        .then(|stream| Ok(std::mem::replace(&mut lent, stream.as_raw())))
+        .submit();
+    assert_ne!(visit(&[&scheduler])?[0].0, lent);
     in_flight.wait()
 }
 

@@ -47,8 +47,9 @@ fn at_each_step(
 ) -> Result<()> {
     // The first closure starts threads, whose own calls would take the failure.
     block_on(schedule(&StreamPool::new(context).scheduler(Priority::Lowest)?))?;
-    let started = DropCounter::default();
-    context.stream()?.host_function(started.closure(()))?;
+    let (stream, started) = (context.stream()?, DropCounter::default());
+    stream.host_function(started.closure(()))?;
+    stream.synchronize()?;
     eventually("the threads have started", || started.drops() == 1);
 
     let objects = stand_in::live_objects();

@@ -63,15 +63,15 @@ fn a_driver_that_cannot_serve_says_why_and_can_be_tried_again() {
 fn a_missing_symbol_fails_only_the_call_that_needs_it() {
     in_own_process(|| {
         let find = |symbol: &CStr| {
-            if symbol == c"cuEventCreate" { std::ptr::null() } else { stand_in::find(symbol) }
+            if symbol == c"cuGraphCreate" { std::ptr::null() } else { stand_in::find(symbol) }
         };
         // SAFETY: the stand-in has the driver's signatures.
         unsafe { Driver::from_symbols(find) }.unwrap().install().unwrap();
         let context = Context::primary(0).unwrap();
-        let error = context.event().unwrap_err();
+        let error = context.graph().unwrap_err();
         assert!(matches!(
             error,
-            Error::Driver { cause: CallError::Missing { function: "cuEventCreate", .. }, .. }
+            Error::Driver { cause: CallError::Missing { function: "cuGraphCreate", .. }, .. }
         ));
         assert!(context.stream().is_ok());
     });
