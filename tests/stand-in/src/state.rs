@@ -200,8 +200,8 @@ pub struct State {
     /// The graph of each node. An instance borrows its graph's nodes.
     pub node_owners: BTreeMap<usize, usize>,
     pub objects: BTreeMap<usize, UserObject>,
-    /// What a query for a node's arguments lent out.
-    pub lent_arguments: Vec<usize>,
+    /// For each node, the array of arguments that a query lent out.
+    pub lent_arguments: BTreeMap<usize, Vec<usize>>,
 }
 
 pub type Locked = MutexGuard<'static, State>;

@@ -165,8 +165,10 @@ entry_points! {
         let (launch, out) = (kernel(owner(state, node)?, node)?, &mut *parameters);
         ([out.gridDimX, out.gridDimY, out.gridDimZ], [out.blockDimX, out.blockDimY, out.blockDimZ]) = (launch.grid, launch.block);
         (out.func, out.sharedMemBytes) = (handle(launch.function), launch.shared_memory);
-        state.lent_arguments = launch.arguments.iter().map(|bytes| bytes.as_ptr().expose_provenance()).collect();
-        out.kernelParams = state.lent_arguments.as_mut_ptr().cast();
+        let arguments = launch.arguments.iter().map(|bytes| bytes.as_ptr().expose_provenance()).collect();
+        let lent = state.lent_arguments.entry(node.addr()).or_default();
+        *lent = arguments;
+        out.kernelParams = lent.as_mut_ptr().cast();
     }
     fn cuGraphInstantiateWithFlags(instance: *mut CUgraphExec, graph: CUgraph, flags: u64) {
         let copy = Graph { flags, ..find(&mut state.graphs, graph)?.clone() };
