@@ -43,20 +43,37 @@ impl Function {
         config: &LaunchConfig,
         native: &mut NativeAttributes,
     ) -> bool {
-        let are_current =
-            |settings: &[Setting]| settings.iter().all(|setting| self.is_current(driver, *setting));
-        let cluster = config.get_cluster_dimension().or(self.facts().required_cluster());
         // Residency also depends on the cache preference, which cannot be read.
         config.get_cooperative() != Some(true)
             && self.passes_cached(config, native)
             // A required cluster has all three axes, so its width shows that one has been set.
-            && are_current(&[Setting::ClusterWidth])
+            && self.are_current(driver, &[Setting::ClusterWidth])
             && (!self.facts().needs_cluster()
-                || are_current(&[Setting::ClusterHeight, Setting::ClusterDepth]))
-            && (config.dynamic_shared_memory == 0
-                || are_current(&[Setting::MaxDynamicSharedMemory, Setting::SharedMemoryMode]))
-            && (cluster.is_none_or(|cluster| cluster.count() <= PORTABLE_CLUSTER_SIZE)
-                || are_current(&[Setting::NonPortableClusters]))
+                || self.are_current(driver, &[Setting::ClusterHeight, Setting::ClusterDepth]))
+            && self.are_opt_ins_current(driver, config)
+    }
+
+    /// Whether `config` depends on a limit that any library which launches the function may set.
+    #[inline]
+    pub(crate) fn depends_on_opt_ins(&self, config: &LaunchConfig) -> bool {
+        config.dynamic_shared_memory != 0 || self.has_non_portable_cluster(config)
+    }
+
+    pub(crate) fn are_opt_ins_current(&self, driver: &Entered, config: &LaunchConfig) -> bool {
+        let shared_memory = [Setting::MaxDynamicSharedMemory, Setting::SharedMemoryMode];
+        (config.dynamic_shared_memory == 0 || self.are_current(driver, &shared_memory))
+            && (!self.has_non_portable_cluster(config)
+                || self.are_current(driver, &[Setting::NonPortableClusters]))
+    }
+
+    #[inline]
+    fn has_non_portable_cluster(&self, config: &LaunchConfig) -> bool {
+        let cluster = config.get_cluster_dimension().or_else(|| self.facts().required_cluster());
+        cluster.is_some_and(|cluster| cluster.count() > PORTABLE_CLUSTER_SIZE)
+    }
+
+    fn are_current(&self, driver: &Entered, settings: &[Setting]) -> bool {
+        settings.iter().all(|setting| self.is_current(driver, *setting))
     }
 
     #[inline(never)]

@@ -233,11 +233,19 @@ pub(crate) struct CaptureContents {
     /// The nodes that this crate's launches became, in a capture that it began. The graph layer
     /// knows the type.
     pub(crate) nodes: Option<Box<dyn Any + Send>>,
-    /// In another library's capture, the identities of the functions that its graph keeps loaded.
-    pub(crate) held_functions: AddressMap<usize>,
+    /// The functions that its graph keeps loaded, by their identities.
+    pub(crate) held_functions: AddressMap<HeldFunction>,
     pub(crate) closures: Vec<Arc<Replays>>,
     /// The keys of the streams and events whose next waiter gets a programmatic edge.
     programmatic: AddressMap<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HeldFunction {
+    /// Its place in the capture's `nodes`.
+    pub(crate) index: Option<u32>,
+    /// The context's count of changes to functions when this one was last compared with the driver's.
+    pub(crate) changes: u64,
 }
 
 impl CaptureContents {
@@ -283,7 +291,13 @@ impl ActiveCapture {
 
     #[inline]
     pub(crate) fn has_id(&self, id: u64) -> bool {
-        self.id.load(SeqCst) == id.wrapping_add(1)
+        self.tag() == id.wrapping_add(1)
+    }
+
+    /// A number that no other capture has, and that is not zero once this one has begun.
+    #[inline]
+    pub(crate) fn tag(&self) -> u64 {
+        self.id.load(SeqCst)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// It may be dropped only where CUDA calls are allowed, and while a `Context` is alive.
 pub(crate) struct OwnStream {
@@ -20,6 +20,8 @@ pub(crate) struct OwnStream {
     /// Whether its handle has been given out. Another library may then capture it at any moment,
     /// so no other thread of ours touches it.
     pub(crate) is_exposed: AtomicBool,
+    /// The tag of the last capture that this crate brought it into, or zero.
+    pub(crate) last_capture: AtomicU64,
     /// Whether it lies in a pool with its work done.
     pub(crate) is_idle: AtomicBool,
     /// `None` once it is destroyed.
@@ -110,6 +112,7 @@ impl OwnStreams {
         let stream = Arc::new(OwnStream {
             may_capture: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
+            last_capture: AtomicU64::new(0),
             is_idle: AtomicBool::new(false),
             handle: Lock::new(Rank::OwnStream, Some(handle)),
             progress: progress.keep(),

@@ -84,10 +84,13 @@ impl Entered {
         // SAFETY: the driver has just handed the graph over.
         Ok(unsafe { Owned::new(graph) })
     }
+}
 
+/// These need no current context, unless the stream is a default one.
+impl Api {
     /// The capture that `stream` is in. One that has been invalidated is an error.
     #[inline]
-    pub(crate) fn capture_info(&self, stream: Claimed<RawStream>) -> Result<Option<CaptureInfo>> {
+    pub(crate) fn capture_info(self, stream: Claimed<RawStream>) -> Result<Option<CaptureInfo>> {
         let (mut status, mut id, mut graph) =
             (Status::CU_STREAM_CAPTURE_STATUS_NONE, 0, null_mut());
         // SAFETY: the stream is alive, and the pointers are to locals or null, which is allowed.
@@ -112,7 +115,7 @@ impl Entered {
 
     /// The one node that `stream`'s next work will depend on, as it is just after a launch.
     #[inline]
-    pub(crate) fn last_captured_node(&self, stream: Claimed<RawStream>) -> Option<Node> {
+    pub(crate) fn last_captured_node(self, stream: Claimed<RawStream>) -> Option<Node> {
         let Dependencies { nodes, count: 1, .. } = self.dependencies(stream).ok()? else {
             return None;
         };
@@ -122,7 +125,7 @@ impl Entered {
 
     /// Whether `stream`'s next work will get a programmatic edge. A driver without
     /// [edge kinds](Api::has_edge_kinds) says no.
-    pub(crate) fn waits_programmatically(&self, stream: Claimed<RawStream>) -> Result<bool> {
+    pub(crate) fn waits_programmatically(self, stream: Claimed<RawStream>) -> Result<bool> {
         let Dependencies { edges, count, .. } = self.dependencies(stream)?;
         // SAFETY: the array has `count` elements, and holds until the stream is next used.
         let kind = |index| EdgeKind::from_raw(unsafe { *edges.add(index) });
@@ -130,7 +133,7 @@ impl Entered {
     }
 
     #[inline]
-    fn dependencies(&self, stream: Claimed<RawStream>) -> Result<Dependencies, CallError> {
+    fn dependencies(self, stream: Claimed<RawStream>) -> Result<Dependencies, CallError> {
         let (driver, raw, mut status) =
             (self.raw(), stream.get(), Status::CU_STREAM_CAPTURE_STATUS_NONE);
         let (mut nodes, mut edges, mut count) = (null(), null(), 0);

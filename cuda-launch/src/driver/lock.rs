@@ -99,18 +99,19 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-/// A readers-writer lock with a rank, for data that lies in the driver.
+/// A readers-writer lock with a rank, for data that lies in the driver. It holds a count of the
+/// changes to that data.
 pub(crate) struct SharedLock {
     rank: Rank,
-    lock: RwLock<()>,
+    lock: RwLock<u64>,
 }
 
-pub(crate) type ReadGuard<'a> = (RwLockReadGuard<'a, ()>, Held);
-pub(crate) type WriteGuard<'a> = (RwLockWriteGuard<'a, ()>, Held);
+pub(crate) type ReadGuard<'a> = (RwLockReadGuard<'a, u64>, Held);
+pub(crate) type WriteGuard<'a> = (RwLockWriteGuard<'a, u64>, Held);
 
 impl SharedLock {
     pub(crate) const fn new(rank: Rank) -> Self {
-        Self { rank, lock: RwLock::new(()) }
+        Self { rank, lock: RwLock::new(0) }
     }
 
     #[inline]

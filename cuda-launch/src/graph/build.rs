@@ -4,7 +4,7 @@
 //! refused is checked, or tried on a scratch graph, before the node is added.
 
 use super::handle::Graph;
-use super::node_table::{FunctionIndex, Kernel};
+use super::node_table::FunctionIndex;
 use super::source::Locked;
 use crate::driver::function::Values;
 use crate::driver::graph::node_parameters;
@@ -76,7 +76,7 @@ impl<'g> Locked<'g> {
             set_attributes(unsafe { driver.add_kernel_node(scratch.claimed(), &[], &launch)? })?;
         }
 
-        let kernel = Kernel { function: self.hold(function)?, config: config.detached() };
+        let index = self.hold(function)?;
         // SAFETY: the caller vouches for the arguments, and the dependencies are the graph's own.
         let node = unsafe { driver.add_kernel_node(graph, &full, &launch)? };
         let add_edge = |from| driver.add_edge(graph, [from, node], EdgeKind::Programmatic);
@@ -87,7 +87,7 @@ impl<'g> Locked<'g> {
             let is_removed = unsafe { driver.remove_node(node) }.is_ok();
             return Err(if is_removed { error } else { with_node_left(error) });
         }
-        let node = self.table_mut().push(Node::from_raw(node.get()), Some(kernel));
+        let node = self.table_mut().push_kernel(Node::from_raw(node.get()), index, config);
         for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
             self.table_mut().add_recording(event, kind);
         }

@@ -1,6 +1,7 @@
 //! Keeping track of the kernels that this crate launches into a capture, whoever began it.
 
-use super::node_table::{FunctionIndex, Kernel, NodeTable};
+use super::node_table::{FunctionIndex, NodeTable};
+use crate::context::captures::{CaptureContents, HeldFunction};
 use crate::driver::entry::Entered;
 use crate::resource::access::LockedCapture;
 use crate::resource::function::Function;
@@ -9,44 +10,46 @@ use crate::value::error::Result;
 use crate::value::node::Node;
 
 impl LockedCapture<'_> {
-    /// Has the graph keep `function` loaded. In another library's capture there is no index.
-    #[inline]
+    /// Has the graph keep `function` loaded. Its facts have just been compared with the driver's,
+    /// when its context had seen `changes` changes to functions.
     pub(crate) fn hold(
         &mut self,
         driver: &Entered,
         function: &Function,
-    ) -> Result<Option<FunctionIndex>> {
+        changes: u64,
+    ) -> Result<HeldFunction> {
         let key = function.identity();
-        let held = match self.table() {
-            Some(table) => table.find_function(key).map(Some),
-            None => self.contents.held_functions.contains_key(&key).then_some(None),
+        let index = match self.contents.held_functions.get(&key) {
+            Some(held) => held.index,
+            None => {
+                let releaser = &function.context().state().releaser;
+                driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
+                self.contents.table().map(|table| table.add_function(key, function.clone()).0)
+            }
         };
-        held.map_or_else(|| self.hold_new(driver, function), Ok)
+        let held = HeldFunction { index, changes };
+        self.contents.held_functions.insert(key, held);
+        Ok(held)
     }
+}
 
-    #[cold]
-    fn hold_new(&mut self, driver: &Entered, function: &Function) -> Result<Option<FunctionIndex>> {
-        let (key, releaser) = (function.identity(), &function.context().state().releaser);
-        driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
-        self.contents.held_functions.insert(key, 0);
-        Ok(self.table().map(|table| table.add_function(key, function.clone())))
-    }
-
-    /// The node of the launch just made. The launch stands even if the driver will not say.
+impl CaptureContents {
+    /// Notes that a launch became `node`, and returns that as a node of the capture's graph.
     #[inline]
-    pub(crate) fn note_launch(
+    pub(crate) fn add_kernel(
         &mut self,
-        driver: &Entered,
-        function: Option<FunctionIndex>,
+        node: Node,
+        function: HeldFunction,
         config: &LaunchConfig,
-    ) -> Option<Node> {
-        let node = driver.last_captured_node(self.stream())?;
-        let (Some(table), Some(function)) = (self.table(), function) else { return Some(node) };
-        Some(table.push(node, Some(Kernel { function, config: config.detached() })))
+    ) -> Node {
+        match (self.table(), function.index) {
+            (Some(table), Some(index)) => table.push_kernel(node, FunctionIndex(index), config),
+            _ => node,
+        }
     }
 
     #[inline]
     fn table(&mut self) -> Option<&mut NodeTable> {
-        self.contents.nodes.as_mut()?.downcast_mut()
+        self.nodes.as_mut()?.downcast_mut()
     }
 }

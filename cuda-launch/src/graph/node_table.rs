@@ -4,16 +4,18 @@ use crate::context::panics::Replays;
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
+use crate::value::dim::Dim3;
 use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
 use crate::value::event::BorrowedEvent;
+use crate::value::generated::config::Attributes;
 use crate::value::node::Node;
 use crate::value::serial::Serial;
 use std::sync::{Arc, OnceLock};
 
 /// A function's place in its [`NodeTable`].
 #[derive(Clone, Copy)]
-pub(crate) struct FunctionIndex(usize);
+pub(super) struct FunctionIndex(pub(super) u32);
 
 /// What a kernel node launches, so that a change to it can be checked like a launch.
 #[derive(Clone, Copy)]
@@ -22,11 +24,32 @@ pub(super) struct Kernel {
     pub(super) config: LaunchConfig<'static>,
 }
 
+/// It is kept small, since filling new memory is much of the cost of a captured launch.
 #[derive(Clone)]
 struct Entry {
-    node: Node,
+    address: usize,
     /// `None` for other kinds of node, and for another library's kernel until it is needed.
-    kernel: Option<Kernel>,
+    kernel: Option<PackedKernel>,
+}
+
+#[derive(Clone, Copy)]
+struct PackedKernel {
+    function: FunctionIndex,
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared_memory: u32,
+    /// A position in the table's `attributes`.
+    attributes: u32,
+    /// Whether no other entry has that position.
+    owns_attributes: bool,
+}
+
+impl PackedKernel {
+    #[inline]
+    fn new(function: FunctionIndex, config: &LaunchConfig, attributes: u32) -> Self {
+        let LaunchConfig { grid, block, dynamic_shared_memory, .. } = *config;
+        Self { function, grid, block, dynamic_shared_memory, attributes, owns_attributes: false }
+    }
 }
 
 /// The added kernels whose configs name one event.
@@ -46,7 +69,11 @@ pub(super) struct NodeTable {
     /// Made on first use, since most captured graphs are only instantiated.
     positions: OnceLock<AddressMap<usize>>,
     pub(super) functions: Vec<Function>,
-    function_indices: AddressMap<usize>,
+    function_indices: AddressMap<u32>,
+    /// Launches of one function in a row share theirs if they are equal.
+    attributes: Vec<Attributes<'static>>,
+    /// For each function, the position in `attributes` of its latest launch's.
+    latest_attributes: Vec<Option<u32>>,
     recordings: AddressMap<Recordings>,
     pub(super) closures: Vec<Arc<Replays>>,
 }
@@ -59,6 +86,8 @@ impl NodeTable {
             positions: OnceLock::new(),
             functions: Vec::new(),
             function_indices: AddressMap::default(),
+            attributes: Vec::new(),
+            latest_attributes: Vec::new(),
             recordings: AddressMap::default(),
             closures: Vec::new(),
         }
@@ -68,7 +97,7 @@ impl NodeTable {
     pub(super) fn for_clone(&self, twin_of: &dyn Fn(Node) -> Result<Node>) -> Result<Self> {
         let mut table = Self { serial: Serial::next(), positions: OnceLock::new(), ..self.clone() };
         for entry in &mut table.entries {
-            entry.node = twin_of(entry.node)?.of_graph(table.serial);
+            entry.address = twin_of(Node { address: entry.address, graph: self.serial })?.address;
         }
         Ok(table)
     }
@@ -79,36 +108,70 @@ impl NodeTable {
 
     pub(super) fn position(&self, node: Node) -> Option<usize> {
         let positions = self.positions.get_or_init(|| {
-            self.entries.iter().enumerate().map(|(at, entry)| (entry.node.address, at)).collect()
+            self.entries.iter().enumerate().map(|(at, entry)| (entry.address, at)).collect()
         });
         positions.get(&node.address).copied().filter(|_| self.serial.may_be(node.graph))
     }
 
     pub(super) fn node(&self, position: usize) -> Node {
-        self.entries[position].node
+        Node { address: self.entries[position].address, graph: self.serial }
     }
 
     pub(super) fn kernel(&self, position: usize) -> Option<Kernel> {
-        self.entries[position].kernel
+        let PackedKernel { function, grid, block, dynamic_shared_memory, attributes, .. } =
+            self.entries[position].kernel?;
+        let attributes = self.attributes[attributes as usize];
+        Some(Kernel {
+            function,
+            config: LaunchConfig { grid, block, dynamic_shared_memory, attributes },
+        })
     }
 
-    pub(super) fn set_kernel(&mut self, position: usize, kernel: Kernel) {
-        self.entries[position].kernel = Some(kernel);
+    pub(super) fn set_kernel(&mut self, position: usize, Kernel { function, config }: Kernel) {
+        let own = self.entries[position].kernel.filter(|old| old.owns_attributes);
+        let attributes = own.map_or_else(|| self.add_attributes(&config), |old| old.attributes);
+        self.attributes[attributes as usize] = config.attributes;
+        let kernel = PackedKernel::new(function, &config, attributes);
+        self.entries[position].kernel = Some(PackedKernel { owns_attributes: true, ..kernel });
     }
 
-    /// Adds a node that the table lacks, and returns it as a node of this graph.
+    /// Adds a node that the table lacks, of which nothing else is known.
+    pub(super) fn push(&mut self, node: Node) {
+        self.push_entry(node, None);
+    }
+
+    /// Adds a kernel node that the table lacks, and returns it as a node of this graph.
     #[inline]
-    pub(super) fn push(&mut self, node: Node, kernel: Option<Kernel>) -> Node {
+    pub(super) fn push_kernel(
+        &mut self,
+        node: Node,
+        function: FunctionIndex,
+        config: &LaunchConfig,
+    ) -> Node {
+        let attributes = match self.latest_attributes[function.0 as usize] {
+            Some(latest) if self.attributes[latest as usize] == config.attributes => latest,
+            _ => self.add_attributes(config),
+        };
+        self.latest_attributes[function.0 as usize] = Some(attributes);
+        self.push_entry(node, Some(PackedKernel::new(function, config, attributes)));
+        node.of_graph(self.serial)
+    }
+
+    #[inline]
+    fn push_entry(&mut self, Node { address, .. }: Node, kernel: Option<PackedKernel>) {
         if let Some(positions) = self.positions.get_mut() {
-            positions.insert(node.address, self.entries.len());
+            positions.insert(address, self.entries.len());
         }
-        let node = node.of_graph(self.serial);
-        self.entries.push(Entry { node, kernel });
-        node
+        self.entries.push(Entry { address, kernel });
+    }
+
+    fn add_attributes(&mut self, config: &LaunchConfig) -> u32 {
+        self.attributes.push(config.attributes.detached());
+        self.attributes.len() as u32 - 1
     }
 
     pub(super) fn function(&self, index: FunctionIndex) -> &Function {
-        &self.functions[index.0]
+        &self.functions[index.0 as usize]
     }
 
     /// `key` is a [`Function::identity`], or the raw handle of another library's kernel.
@@ -118,9 +181,11 @@ impl NodeTable {
     }
 
     pub(super) fn add_function(&mut self, key: usize, function: Function) -> FunctionIndex {
-        self.function_indices.insert(key, self.functions.len());
+        let index = self.functions.len() as u32;
+        self.function_indices.insert(key, index);
         self.functions.push(function);
-        FunctionIndex(self.functions.len() - 1)
+        self.latest_attributes.push(None);
+        FunctionIndex(index)
     }
 
     /// Notes that the newest node records `event`.

@@ -102,7 +102,7 @@ impl<'a> Locked<'a> {
         for node in &mut nodes {
             *node = node.of_graph(self.table.serial);
             if !is_complete && self.table.position(*node).is_none() {
-                self.table_mut().push(*node, None);
+                self.table_mut().push(*node);
             }
         }
         Ok(nodes)

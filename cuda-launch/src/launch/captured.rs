@@ -2,22 +2,69 @@
 //!
 //! The driver's refusal would cost the whole graph. So the facts that the launch depends on are
 //! compared with the driver's, and no thread of ours changes a function until the launch is made.
+//! A function's required cluster is compared once in each capture, and again if we change any function.
 
 use super::enqueue::explain;
-use crate::context::captures::Member;
+use crate::context::captures::{CaptureContents, HeldFunction, Member};
+use crate::driver::entry::Api;
 use crate::driver::function::Values;
-use crate::driver::handle::RawEvent;
+use crate::driver::handle::{Claimed, RawEvent, RawStream};
 use crate::resource::access::{EnteredStream, LockedCapture};
 use crate::resource::arguments::{Many, lend_once};
 use crate::resource::event::live;
 use crate::resource::function::Function;
+use crate::resource::stream::BorrowedStream;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::generated::attributes::Attribute;
+use crate::value::launched::Launched;
 use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
+use cuda_launch_sys::CUlaunchConfig;
 
 impl Function {
+    /// Makes a launch that the cached facts have passed, if the stream's capture has seen the
+    /// function before and nothing else is unusual.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch) and [`BorrowedStream::lock_last_capture`]. `values` are the
+    /// arguments, and `shape` is the native form of `config`, which has no outputs.
+    #[inline(never)]
+    pub(super) unsafe fn launch_captured_again(
+        &self,
+        (stream, is_certain): (&BorrowedStream, bool),
+        config: &LaunchConfig,
+        shape: &CUlaunchConfig,
+        values: &mut Values,
+    ) -> Option<Result<Launched>> {
+        if config.attributes.has_borrows()
+            || config.get_cooperative() == Some(true)
+            || !self.can_wait()
+        {
+            return None;
+        }
+        let state = self.context().state();
+        // SAFETY: the caller's contract.
+        unsafe {
+            stream.lock_last_capture(state.api, is_certain, |contents, claimed| {
+                let unchanging = state.function_changes.read();
+                let held = *contents.held_functions.get(&self.identity())?;
+                if held.changes != *unchanging.0
+                    || (self.depends_on_opt_ins(config)
+                        && !self.are_opt_ins_current(&self.context().enter().ok()?, config))
+                {
+                    return None;
+                }
+                if let Err(cause) = state.api.launch_kernel(self.live(), shape, values) {
+                    return Some(self.with_name(|| Err(explain(cause, config))));
+                }
+                let node = note_launch(state.api, contents, claimed, held, config);
+                Some(Ok(Launched { node, ..Launched::default() }))
+            })
+        }
+    }
+
     /// Returns the launch's node, and leaves its attributes in `native`.
     ///
     /// # Safety
@@ -41,12 +88,15 @@ impl Function {
             entered.lock_capture(|capture| {
                 let shared_lock = entered.state.function_changes.read();
                 let exclusive_lock;
-                if !self.passes_current_facts(driver, config, native) {
+                let changes = if self.passes_current_facts(driver, config, native) {
+                    *shared_lock.0
+                } else {
                     drop(shared_lock);
                     exclusive_lock = self.lock(driver);
                     exclusive_lock.check_fresh(config, native)?;
-                }
-                node = self.add_to_capture(entered, capture, config, native, values)?;
+                    exclusive_lock.changes()
+                };
+                node = self.add_to_capture(entered, capture, changes, config, native, values)?;
                 Ok(())
             })
         })?;
@@ -61,6 +111,7 @@ impl Function {
         &self,
         entered: &EnteredStream,
         mut capture: LockedCapture,
+        changes: u64,
         config: &LaunchConfig,
         native: &mut NativeAttributes,
         values: &mut Values,
@@ -69,7 +120,7 @@ impl Function {
         if !self.can_wait() && gets_programmatic_edge(entered, &capture)? {
             self.require_can_wait()?;
         }
-        let function = capture.hold(driver, self)?;
+        let held = capture.hold(driver, self, changes)?;
         if config.attributes.has_borrows() {
             admit_events(entered, &mut capture, config)?;
         }
@@ -77,9 +128,23 @@ impl Function {
         // SAFETY: the caller's contract.
         unsafe { driver.launch_kernel(self.live(), &shape, values) }
             .map_err(|cause| explain(cause, config))?;
-        capture.contents.set_programmatic(entered.stream.key(), false);
-        Ok(capture.note_launch(driver, function, config))
+        // SAFETY: the capture is locked.
+        let stream = unsafe { Claimed::new(entered.stream.live(), entered) };
+        Ok(note_launch(**driver, &mut capture.contents, stream, held, config))
     }
+}
+
+/// The node of the launch just made. The launch stands even if the driver will not say.
+#[inline]
+fn note_launch(
+    api: Api,
+    contents: &mut CaptureContents,
+    stream: Claimed<RawStream>,
+    function: HeldFunction,
+    config: &LaunchConfig,
+) -> Option<Node> {
+    contents.set_programmatic(RawStream::key(stream.get()), false);
+    Some(contents.add_kernel(api.last_captured_node(stream)?, function, config))
 }
 
 /// Whether the stream's next kernel follows a programmatic event.

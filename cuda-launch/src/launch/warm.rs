@@ -34,6 +34,7 @@ impl Function {
     ) -> Result<Launched> {
         let (stream, state) = (stream.as_stream(), self.context().state());
         let is_in_context = stream.borrowed_context() == self.context().as_borrowed();
+        let mut is_in_last_capture = false;
         let is_capturing = if !is_in_context || arguments.is_tracked() {
             None
         } else if !stream.may_capture() {
@@ -41,25 +42,40 @@ impl Function {
         } else if stream.is_default() {
             // It stands for a stream of the current context, which may be another.
             None
+        } else if stream.is_in_last_capture() {
+            is_in_last_capture = true;
+            Some(true)
         } else {
             stream.note_launch(state);
             state.api.is_capturing(stream.live()).ok()
         };
         let mut native = NativeAttributes::new();
-        let is_warm = is_capturing == Some(false)
+        let is_warm = is_capturing.is_some()
             && config.attributes.capture_only().is_none()
             && !config.attributes.has_outputs()
             && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
             && passes(self.check_cached(config, &mut native));
         // SAFETY: the caller's contract.
         unsafe {
-            if !is_warm {
-                return self.launch_slow_path(&stream, is_capturing, config, &mut arguments);
+            if is_warm {
+                let shape = config.native_config(stream.live().get(), &mut native);
+                if is_capturing == Some(false) {
+                    arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
+                    return Ok(Launched::default());
+                }
+                if let Some(launched) = arguments.with_values(|values, _| {
+                    self.launch_captured_again(
+                        (&stream, is_in_last_capture),
+                        config,
+                        &shape,
+                        values,
+                    )
+                }) {
+                    return launched;
+                }
             }
-            let shape = config.native_config(stream.live().get(), &mut native);
-            arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
+            self.launch_slow_path(&stream, is_capturing, config, &mut arguments)
         }
-        Ok(Launched::default())
     }
 }
 

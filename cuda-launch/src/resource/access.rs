@@ -7,19 +7,24 @@ use crate::context::captures::{
 };
 use crate::context::state::ContextState;
 use crate::driver::capture::{CaptureInfo, capture_lost};
-use crate::driver::entry::Entered;
+use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
 use crate::driver::lock::Guard;
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 thread_local! {
     /// The capture that this thread last added to, which saves a look in its context's table.
-    static LAST_CAPTURE: Cell<Option<Arc<ActiveCapture>>> = const { Cell::new(None) };
+    static LAST_CAPTURE: RefCell<Option<Arc<ActiveCapture>>> = const { RefCell::new(None) };
+}
+
+#[inline]
+fn with_last_capture<T>(work: impl FnOnce(&ActiveCapture) -> Option<T>) -> Option<T> {
+    LAST_CAPTURE.try_with(|last| work(last.borrow().as_ref()?)).ok()?
 }
 
 pub(crate) fn not_capturable(operation: &'static str, remedy: &'static str) -> Error {
@@ -92,6 +97,43 @@ impl LockedCapture<'_> {
 }
 
 impl BorrowedStream<'_> {
+    /// Whether it is certain, with no driver call, that the stream is in the capture that this
+    /// thread last added to.
+    #[inline]
+    pub(crate) fn is_in_last_capture(&self) -> bool {
+        self.own().is_some_and(|(own, _)| {
+            !own.is_exposed.load(Relaxed)
+                && with_last_capture(|last| {
+                    let is_it = last.tag() == own.last_capture.load(Relaxed);
+                    (is_it && !last.is_foreign() && !last.is_over()).then_some(())
+                })
+                .is_some()
+        })
+    }
+
+    /// Runs `work` with the capture that this thread last added to locked, if the stream is in it.
+    ///
+    /// # Safety
+    ///
+    /// The stream is not a default one, and no other thread begins or ends a capture of it during
+    /// the call. `is_certain` is what [`is_in_last_capture`](Self::is_in_last_capture) said.
+    #[inline]
+    pub(crate) unsafe fn lock_last_capture<T>(
+        &self,
+        api: Api,
+        is_certain: bool,
+        work: impl FnOnce(&mut CaptureContents, Claimed<RawStream>) -> Option<T>,
+    ) -> Option<T> {
+        with_last_capture(|last| {
+            // SAFETY: the caller's contract.
+            let stream = unsafe { Claimed::new(self.live(), self) };
+            if !is_certain && !last.has_id(api.capture_info(stream).ok()??.id) {
+                return None;
+            }
+            work(&mut *last.lock()?, stream)
+        })
+    }
+
     pub(crate) fn enter(&self) -> Result<EnteredStream<'_>> {
         self.enter_with(self.state()?)
     }
@@ -174,7 +216,7 @@ impl EnteredStream<'_> {
         // SAFETY: the caller's contract.
         let stream = unsafe { Claimed::new(self.stream.live(), self) };
         let info = self.driver.capture_info(stream)?.ok_or(capture_lost())?;
-        let last = LAST_CAPTURE.try_with(Cell::take).ok().flatten();
+        let last = LAST_CAPTURE.try_with(RefCell::take).ok().flatten();
         let capture = match last.filter(|last| last.has_id(info.id) && !last.is_over()) {
             Some(capture) => capture,
             None => self.capture_with_id(stream, info.id)?,
@@ -182,7 +224,7 @@ impl EnteredStream<'_> {
         let contents = capture.lock().ok_or(capture_lost())?;
         let result =
             work(LockedCapture { capture: &capture, contents, stream: stream.live(), info });
-        let _ = LAST_CAPTURE.try_with(|last| last.set(Some(capture)));
+        let _ = LAST_CAPTURE.try_with(|last| last.replace(Some(capture)));
         result
     }
 
@@ -231,6 +273,8 @@ impl EnteredStream<'_> {
             own.may_capture.store(true, Relaxed);
             Ok(())
         });
-        prepared.and_then(|()| start(stream)).map(Some).inspect_err(|_| table.leave(key, capture))
+        prepared.and_then(|()| start(stream)).inspect_err(|_| table.leave(key, capture))?;
+        own.inspect(|(own, _)| own.last_capture.store(capture.tag(), Relaxed));
+        Ok(Some(()))
     }
 }
