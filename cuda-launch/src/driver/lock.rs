@@ -132,9 +132,14 @@ pub(crate) struct Held(u16);
 impl Held {
     #[inline]
     fn new(rank: Rank) -> Self {
-        let (bit, held) = (1 << rank as u16, HELD.get());
-        debug_assert!(held < bit, "{rank:?} was locked out of order, under the ranks {held:#b}");
-        HELD.set(held | bit);
+        let bit = 1 << rank as u16;
+        HELD.with(|all| {
+            let held = all.replace(all.get() | bit);
+            debug_assert!(
+                held < bit,
+                "{rank:?} was locked out of order, under the ranks {held:#b}"
+            );
+        });
         Self(bit)
     }
 }
@@ -142,7 +147,7 @@ impl Held {
 impl Drop for Held {
     #[inline]
     fn drop(&mut self) {
-        HELD.set(HELD.get() & !self.0);
+        HELD.with(|all| all.set(all.get() & !self.0));
     }
 }
 

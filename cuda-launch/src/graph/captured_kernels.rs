@@ -35,7 +35,7 @@ impl LockedCapture<'_> {
 
 impl CaptureContents {
     /// Notes that a launch became `node`, and returns that as a node of the capture's graph.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_kernel(
         &mut self,
         node: Node,

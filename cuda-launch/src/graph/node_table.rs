@@ -141,7 +141,7 @@ impl NodeTable {
     }
 
     /// Adds a kernel node that the table lacks, and returns it as a node of this graph.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_kernel(
         &mut self,
         node: Node,

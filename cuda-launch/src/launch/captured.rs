@@ -17,14 +17,13 @@ use crate::resource::stream::BorrowedStream;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::generated::attributes::Attribute;
-use crate::value::launched::Launched;
 use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
-use cuda_launch_sys::CUlaunchConfig;
+use cuda_launch_sys::{CUlaunchConfig, CallError};
 
 impl Function {
     /// Makes a launch that the cached facts have passed, if the stream's capture has seen the
-    /// function before and nothing else is unusual.
+    /// function before and nothing else is unusual. It returns whether it did, and sets `node` if so.
     ///
     /// # Safety
     ///
@@ -37,16 +36,17 @@ impl Function {
         config: &LaunchConfig,
         shape: &CUlaunchConfig,
         values: &mut Values,
-    ) -> Option<Result<Launched>> {
+        node: &mut Option<Node>,
+    ) -> Result<bool, CallError> {
         if config.attributes.has_borrows()
             || config.get_cooperative() == Some(true)
             || !self.can_wait()
         {
-            return None;
+            return Ok(false);
         }
-        let state = self.context().state();
+        let (state, mut failure) = (self.context().state(), None);
         // SAFETY: the caller's contract.
-        unsafe {
+        let launched = unsafe {
             stream.lock_last_capture(state.api, is_certain, |contents, claimed| {
                 let unchanging = state.function_changes.read();
                 let held = *contents.held_functions.get(&self.identity())?;
@@ -57,12 +57,14 @@ impl Function {
                     return None;
                 }
                 if let Err(cause) = state.api.launch_kernel(self.live(), shape, values) {
-                    return Some(self.with_name(|| Err(explain(cause, config))));
+                    failure = Some(cause);
+                    return None;
                 }
-                let node = note_launch(state.api, contents, claimed, held, config);
-                Some(Ok(Launched { node, ..Launched::default() }))
+                *node = note_launch(state.api, contents, claimed, held, config);
+                Some(())
             })
-        }
+        };
+        failure.map_or(Ok(launched.is_some()), Err)
     }
 
     /// Returns the launch's node, and leaves its attributes in `native`.
@@ -135,7 +137,7 @@ impl Function {
 }
 
 /// The node of the launch just made. The launch stands even if the driver will not say.
-#[inline]
+#[inline(always)]
 fn note_launch(
     api: Api,
     contents: &mut CaptureContents,

@@ -22,7 +22,7 @@ impl Function {
         unsafe {
             match self.context().state().api.launch_kernel(self.live(), shape, values) {
                 Ok(()) => Ok(()),
-                Err(cause) => self.recheck_and_retry(cause, config, shape, values),
+                Err(cause) => self.recheck_and_retry(cause, &{ *config }, shape, values),
             }
         }
     }

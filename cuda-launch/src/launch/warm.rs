@@ -1,5 +1,6 @@
 //! The launch that the cached facts pass: inlined into the caller, with no lock and no allocation.
 
+use super::enqueue::explain;
 use crate::check::launch_rules::NotPassed;
 use crate::resource::arguments::KernelArgs;
 use crate::resource::function::Function;
@@ -25,6 +26,7 @@ impl Function {
     ///   or ends one that records an event of the config.
     #[doc(alias = "cuLaunchKernelEx")]
     // Inlined, so that the checks of attributes that the caller does not set are compiled away.
+    // For that, code that is not inlined gets a copy of the config, and never its address.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn launch(
         &self,
@@ -63,18 +65,16 @@ impl Function {
                     arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
                     return Ok(Launched::default());
                 }
-                if let Some(launched) = arguments.with_values(|values, _| {
-                    self.launch_captured_again(
-                        (&stream, is_in_last_capture),
-                        config,
-                        &shape,
-                        values,
-                    )
+                let (stream, mut node) = ((&stream, is_in_last_capture), None);
+                match arguments.with_values(|values, _| {
+                    self.launch_captured_again(stream, &{ *config }, &shape, values, &mut node)
                 }) {
-                    return launched;
+                    Ok(true) => return Ok(Launched { node, ..Launched::default() }),
+                    Ok(false) => {}
+                    Err(cause) => return self.with_name(|| Err(explain(cause, &{ *config }))),
                 }
             }
-            self.launch_slow_path(&stream, is_capturing, config, &mut arguments)
+            self.launch_slow_path(&stream, is_capturing, &{ *config }, &mut arguments)
         }
     }
 }

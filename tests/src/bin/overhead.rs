@@ -18,6 +18,25 @@ extern "C" fn launch_nothing(
     sys::CUresult::CUDA_SUCCESS
 }
 
+/// Says that a capturing stream has one node.
+///
+/// # Safety
+///
+/// `nodes` and `count` can be written.
+unsafe extern "C" fn describe_one_node(
+    _: sys::CUstream,
+    _: *mut sys::CUstreamCaptureStatus,
+    _: *mut u64,
+    _: *mut sys::CUgraph,
+    nodes: *mut *const sys::CUgraphNode,
+    _: *mut *const sys::CUgraphEdgeData,
+    count: *mut usize,
+) -> sys::CUresult {
+    // SAFETY: the caller's contract.
+    unsafe { (*nodes, *count) = (const { &std::ptr::dangling_mut() }, 1) };
+    sys::CUresult::CUDA_SUCCESS
+}
+
 fn contender<'a>(
     name: &'static str,
     mut launch: impl FnMut() -> Result<Launched> + 'a,
@@ -26,14 +45,12 @@ fn contender<'a>(
 }
 
 fn main() -> Result<()> {
-    let find = |symbol: &CStr| {
-        if symbol == c"cuLaunchKernelEx" {
-            launch_nothing as *const c_void
-        } else {
-            cuda_launch_stand_in::find(symbol)
-        }
+    let find = |symbol: &CStr| match symbol.to_bytes() {
+        b"cuLaunchKernelEx" => launch_nothing as *const c_void,
+        b"cuStreamGetCaptureInfo_v3" => describe_one_node as *const c_void,
+        _ => cuda_launch_stand_in::find(symbol),
     };
-    // SAFETY: `launch_nothing` has the signature of the function that it replaces.
+    // SAFETY: each replacement has the signature of the driver's function.
     unsafe { sys::Driver::from_symbols(find) }?.install()?;
 
     let context = Context::primary(0)?;
@@ -53,6 +70,17 @@ fn main() -> Result<()> {
             .shared_memory_carveout(50)
     };
     let kept = with_four();
+    let capturing = context.stream()?;
+    let captured = || {
+        let mut each = 0.0;
+        capturing.capture(|_| {
+            // SAFETY: no kernel runs.
+            let launch =
+                &mut || unsafe { add.launch(&capturing, &with_four(), arguments()).map(drop) };
+            time(BATCH, launch).map(|nanoseconds| each = nanoseconds)
+        })?;
+        Ok(each)
+    };
     // SAFETY: no kernel runs.
     let contenders = unsafe {
         vec![
@@ -64,6 +92,7 @@ fn main() -> Result<()> {
             contender("cooperative", || {
                 add.launch(&stream, &plain().cooperative(true), arguments())
             }),
+            ("four attributes, captured", Box::new(captured)),
         ]
     };
     print!("ns for a launch of three buffers and a count\n{}", race(201, contenders)?);
