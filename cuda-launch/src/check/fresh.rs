@@ -13,6 +13,13 @@ use crate::value::native::NativeAttributes;
 /// No larger cluster runs without an opt-in.
 const PORTABLE_CLUSTER_SIZE: u64 = 8;
 
+/// The limits of a function that a launch depends on, and that any library which launches it may set.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct OptIns {
+    shared_memory: bool,
+    large_cluster: bool,
+}
+
 impl Function {
     /// Makes every check that a launch of `config` would, except those of its stream and
     /// arguments. Like a launch, it raises the function's limit on shared memory if need be.
@@ -50,26 +57,23 @@ impl Function {
             && self.are_current(driver, &[Setting::ClusterWidth])
             && (!self.facts().needs_cluster()
                 || self.are_current(driver, &[Setting::ClusterHeight, Setting::ClusterDepth]))
-            && self.are_opt_ins_current(driver, config)
+            && self.are_opt_ins_current(driver, self.opt_ins(config))
     }
 
-    /// Whether `config` depends on a limit that any library which launches the function may set.
-    #[inline]
-    pub(crate) fn depends_on_opt_ins(&self, config: &LaunchConfig) -> bool {
-        config.dynamic_shared_memory != 0 || self.has_non_portable_cluster(config)
+    #[inline(always)]
+    pub(crate) fn opt_ins(&self, config: &LaunchConfig) -> OptIns {
+        let fixed = || self.facts().needs_cluster().then(|| self.facts().required_cluster())?;
+        let cluster = config.get_cluster_dimension().or_else(fixed);
+        OptIns {
+            shared_memory: config.dynamic_shared_memory != 0,
+            large_cluster: cluster.is_some_and(|cluster| cluster.count() > PORTABLE_CLUSTER_SIZE),
+        }
     }
 
-    pub(crate) fn are_opt_ins_current(&self, driver: &Entered, config: &LaunchConfig) -> bool {
+    pub(crate) fn are_opt_ins_current(&self, driver: &Entered, needed: OptIns) -> bool {
         let shared_memory = [Setting::MaxDynamicSharedMemory, Setting::SharedMemoryMode];
-        (config.dynamic_shared_memory == 0 || self.are_current(driver, &shared_memory))
-            && (!self.has_non_portable_cluster(config)
-                || self.are_current(driver, &[Setting::NonPortableClusters]))
-    }
-
-    #[inline]
-    fn has_non_portable_cluster(&self, config: &LaunchConfig) -> bool {
-        let cluster = config.get_cluster_dimension().or_else(|| self.facts().required_cluster());
-        cluster.is_some_and(|cluster| cluster.count() > PORTABLE_CLUSTER_SIZE)
+        (!needed.shared_memory || self.are_current(driver, &shared_memory))
+            && (!needed.large_cluster || self.are_current(driver, &[Setting::NonPortableClusters]))
     }
 
     fn are_current(&self, driver: &Entered, settings: &[Setting]) -> bool {

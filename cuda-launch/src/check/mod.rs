@@ -1,6 +1,6 @@
 //! From a config, a kernel's facts and a device's limits to a pass or a refusal; and occupancy.
 
-mod fresh;
+pub(crate) mod fresh;
 pub(crate) mod launch_rules;
 mod occupancy;
 pub(crate) mod persistent;

@@ -134,6 +134,11 @@ impl CaptureTable {
         self.objects.lock().get(&key)?.captures.first().cloned()
     }
 
+    /// The captures that have a stream in this context.
+    pub(super) fn all(&self) -> Vec<Arc<ActiveCapture>> {
+        self.objects.lock().get(&WHOLE_CONTEXT).map(|it| it.captures.clone()).unwrap_or_default()
+    }
+
     /// The capture with the driver's `id`, if it has a stream in this context.
     pub(crate) fn capture_with_id(&self, id: u64) -> Option<Arc<ActiveCapture>> {
         let objects = self.objects.lock();
@@ -244,8 +249,8 @@ pub(crate) struct CaptureContents {
 pub(crate) struct HeldFunction {
     /// Its place in the capture's `nodes`.
     pub(crate) index: Option<u32>,
-    /// The context's count of changes to functions when this one was last compared with the driver's.
-    pub(crate) changes: u64,
+    /// The mark of the context's changes to functions when its facts were compared with the driver's.
+    pub(crate) checked_at: u64,
 }
 
 impl CaptureContents {

@@ -4,6 +4,7 @@
 pub(crate) mod captures;
 pub(crate) mod closures;
 pub(crate) mod foreign_captures;
+pub(crate) mod function_changes;
 pub(crate) mod handle;
 pub(crate) mod helper_modules;
 pub(crate) mod own_streams;

@@ -2,13 +2,14 @@
 
 use super::captures::{ActiveCapture, CaptureTable, Claim, Member, Use};
 use super::foreign_captures::ForeignCaptures;
+use super::function_changes::FunctionChanges;
 use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
 use super::panics::Panics;
 use crate::driver::callback;
 use crate::driver::entry::{Api, Entered, require_outside_callback};
 use crate::driver::handle::Live;
-use crate::driver::lock::{Lock, Rank, SharedLock};
+use crate::driver::lock::{Lock, Rank};
 use crate::driver::memory::Allocation;
 use crate::driver::worker::Worker;
 use crate::value::address_map::AddressMap;
@@ -39,8 +40,7 @@ pub(crate) struct ContextState {
     pub(crate) foreign_captures: ForeignCaptures,
     /// The family of every graph that another library made, since their relatives are unknown.
     pub(crate) foreign_graphs: Arc<Lock<()>>,
-    /// Written to change a function, and read by a captured launch from its check to its end.
-    pub(crate) function_changes: SharedLock,
+    pub(crate) function_changes: FunctionChanges,
     pub(crate) helper_modules: HelperModules,
     pub(crate) own_streams: OwnStreams,
     has_untracked_work: AtomicBool,
@@ -121,7 +121,7 @@ impl ContextState {
             captures: Arc::default(),
             foreign_captures: ForeignCaptures::new(),
             foreign_graphs: Arc::new(Lock::new(Rank::GraphFamily, ())),
-            function_changes: SharedLock::new(Rank::FunctionChanges),
+            function_changes: FunctionChanges::new(),
             helper_modules: HelperModules::new(),
             own_streams: OwnStreams::default(),
             has_untracked_work: AtomicBool::new(false),

@@ -56,7 +56,7 @@ impl<T> Lock<T> {
         Self { rank, mutex: Mutex::new(value) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         let held = Held::new(self.rank);
         Guard { guard: self.mutex.lock().unwrap_or_else(PoisonError::into_inner), held }
@@ -99,19 +99,18 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-/// A readers-writer lock with a rank, for data that lies in the driver. It holds a count of the
-/// changes to that data.
+/// A readers-writer lock with a rank, for data that lies in the driver.
 pub(crate) struct SharedLock {
     rank: Rank,
-    lock: RwLock<u64>,
+    lock: RwLock<()>,
 }
 
-pub(crate) type ReadGuard<'a> = (RwLockReadGuard<'a, u64>, Held);
-pub(crate) type WriteGuard<'a> = (RwLockWriteGuard<'a, u64>, Held);
+pub(crate) type ReadGuard<'a> = (RwLockReadGuard<'a, ()>, Held);
+pub(crate) type WriteGuard<'a> = (RwLockWriteGuard<'a, ()>, Held);
 
 impl SharedLock {
     pub(crate) const fn new(rank: Rank) -> Self {
-        Self { rank, lock: RwLock::new(0) }
+        Self { rank, lock: RwLock::new(()) }
     }
 
     #[inline]

@@ -37,11 +37,12 @@ impl Graph {
     ) -> Result<Node> {
         self.0.lock(|locked| {
             let unchanging = function.lock(locked.driver);
-            unchanging.check_fresh(config, &mut NativeAttributes::new())?;
+            let mut native = NativeAttributes::new();
+            unchanging.check_fresh(config, &mut native)?;
             unchanging.raise_limit_despite_mode(config)?;
             drop(unchanging);
             // SAFETY: the caller's contract.
-            unsafe { locked.add_kernel(function, config, values, dependencies) }
+            unsafe { locked.add_kernel(function, config, &mut native, values, dependencies) }
         })
     }
 }
@@ -60,6 +61,7 @@ impl<'g> Locked<'g> {
         &mut self,
         function: &Function,
         config: &LaunchConfig,
+        native: &mut NativeAttributes,
         values: &mut Values,
         dependencies: &[Node],
     ) -> Result<Node> {
@@ -87,7 +89,8 @@ impl<'g> Locked<'g> {
             let is_removed = unsafe { driver.remove_node(node) }.is_ok();
             return Err(if is_removed { error } else { with_node_left(error) });
         }
-        let node = self.table_mut().push_kernel(Node::from_raw(node.get()), index, config);
+        let shape = config.native_config(std::ptr::null_mut(), native);
+        let node = self.table_mut().push_kernel(Node::from_raw(node.get()), index, &shape, native);
         for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
             self.table_mut().add_recording(event, kind);
         }

@@ -5,19 +5,15 @@ use crate::context::captures::{CaptureContents, HeldFunction};
 use crate::driver::entry::Entered;
 use crate::resource::access::LockedCapture;
 use crate::resource::function::Function;
-use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
+use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
+use cuda_launch_sys::CUlaunchConfig;
 
 impl LockedCapture<'_> {
     /// Has the graph keep `function` loaded. Its facts have just been compared with the driver's,
-    /// when its context had seen `changes` changes to functions.
-    pub(crate) fn hold(
-        &mut self,
-        driver: &Entered,
-        function: &Function,
-        changes: u64,
-    ) -> Result<HeldFunction> {
+    /// under the lock of its context's changes to functions.
+    pub(crate) fn hold(&mut self, driver: &Entered, function: &Function) -> Result<HeldFunction> {
         let key = function.identity();
         let index = match self.contents.held_functions.get(&key) {
             Some(held) => held.index,
@@ -27,7 +23,8 @@ impl LockedCapture<'_> {
                 self.contents.table().map(|table| table.add_function(key, function.clone()).0)
             }
         };
-        let held = HeldFunction { index, changes };
+        let checked_at = function.context().state().function_changes.mark();
+        let held = HeldFunction { index, checked_at };
         self.contents.held_functions.insert(key, held);
         Ok(held)
     }
@@ -40,10 +37,13 @@ impl CaptureContents {
         &mut self,
         node: Node,
         function: HeldFunction,
-        config: &LaunchConfig,
+        shape: &CUlaunchConfig,
+        native: &NativeAttributes,
     ) -> Node {
         match (self.table(), function.index) {
-            (Some(table), Some(index)) => table.push_kernel(node, FunctionIndex(index), config),
+            (Some(table), Some(index)) => {
+                table.push_kernel(node, FunctionIndex(index), shape, native)
+            }
             _ => node,
         }
     }

@@ -9,8 +9,10 @@ use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
 use crate::value::event::BorrowedEvent;
 use crate::value::generated::config::Attributes;
+use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use crate::value::serial::Serial;
+use cuda_launch_sys::CUlaunchConfig;
 use std::sync::{Arc, OnceLock};
 
 /// A function's place in its [`NodeTable`].
@@ -44,12 +46,12 @@ struct PackedKernel {
     owns_attributes: bool,
 }
 
-impl PackedKernel {
-    #[inline]
-    fn new(function: FunctionIndex, config: &LaunchConfig, attributes: u32) -> Self {
-        let LaunchConfig { grid, block, dynamic_shared_memory, .. } = *config;
-        Self { function, grid, block, dynamic_shared_memory, attributes, owns_attributes: false }
-    }
+/// The attributes of a function's latest launch.
+#[derive(Clone, Default)]
+struct LatestAttributes {
+    /// Their position in the table's `attributes`.
+    position: u32,
+    native: Vec<u8>,
 }
 
 /// The added kernels whose configs name one event.
@@ -70,10 +72,10 @@ pub(super) struct NodeTable {
     positions: OnceLock<AddressMap<usize>>,
     pub(super) functions: Vec<Function>,
     function_indices: AddressMap<u32>,
-    /// Launches of one function in a row share theirs if they are equal.
+    /// The first is empty. Launches of one function in a row share theirs if they are equal.
     attributes: Vec<Attributes<'static>>,
-    /// For each function, the position in `attributes` of its latest launch's.
-    latest_attributes: Vec<Option<u32>>,
+    /// One for each of `functions`.
+    latest_attributes: Vec<LatestAttributes>,
     recordings: AddressMap<Recordings>,
     pub(super) closures: Vec<Arc<Replays>>,
 }
@@ -86,7 +88,7 @@ impl NodeTable {
             positions: OnceLock::new(),
             functions: Vec::new(),
             function_indices: AddressMap::default(),
-            attributes: Vec::new(),
+            attributes: vec![Attributes::default()],
             latest_attributes: Vec::new(),
             recordings: AddressMap::default(),
             closures: Vec::new(),
@@ -129,10 +131,18 @@ impl NodeTable {
 
     pub(super) fn set_kernel(&mut self, position: usize, Kernel { function, config }: Kernel) {
         let own = self.entries[position].kernel.filter(|old| old.owns_attributes);
-        let attributes = own.map_or_else(|| self.add_attributes(&config), |old| old.attributes);
+        let attributes =
+            own.map_or_else(|| self.add_attributes(config.attributes), |old| old.attributes);
         self.attributes[attributes as usize] = config.attributes;
-        let kernel = PackedKernel::new(function, &config, attributes);
-        self.entries[position].kernel = Some(PackedKernel { owns_attributes: true, ..kernel });
+        let LaunchConfig { grid, block, dynamic_shared_memory, .. } = config;
+        self.entries[position].kernel = Some(PackedKernel {
+            function,
+            grid,
+            block,
+            dynamic_shared_memory,
+            attributes,
+            owns_attributes: true,
+        });
     }
 
     /// Adds a node that the table lacks, of which nothing else is known.
@@ -146,18 +156,29 @@ impl NodeTable {
         &mut self,
         node: Node,
         function: FunctionIndex,
-        config: &LaunchConfig,
+        shape: &CUlaunchConfig,
+        native: &NativeAttributes,
     ) -> Node {
-        let attributes = match self.latest_attributes[function.0 as usize] {
-            Some(latest) if self.attributes[latest as usize] == config.attributes => latest,
-            _ => self.add_attributes(config),
+        let latest = &self.latest_attributes[function.0 as usize];
+        let is_same = latest.native.len() == native.as_bytes().len()
+            && (native.is_empty() || latest.native == native.as_bytes());
+        let kernel = PackedKernel {
+            function,
+            grid: Dim3::new(shape.gridDimX, shape.gridDimY, shape.gridDimZ),
+            block: Dim3::new(shape.blockDimX, shape.blockDimY, shape.blockDimZ),
+            dynamic_shared_memory: shape.sharedMemBytes,
+            attributes: if is_same {
+                latest.position
+            } else {
+                self.replace_latest(function, native)
+            },
+            owns_attributes: false,
         };
-        self.latest_attributes[function.0 as usize] = Some(attributes);
-        self.push_entry(node, Some(PackedKernel::new(function, config, attributes)));
+        self.push_entry(node, Some(kernel));
         node.of_graph(self.serial)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_entry(&mut self, Node { address, .. }: Node, kernel: Option<PackedKernel>) {
         if let Some(positions) = self.positions.get_mut() {
             positions.insert(address, self.entries.len());
@@ -165,8 +186,17 @@ impl NodeTable {
         self.entries.push(Entry { address, kernel });
     }
 
-    fn add_attributes(&mut self, config: &LaunchConfig) -> u32 {
-        self.attributes.push(config.attributes.detached());
+    #[cold]
+    fn replace_latest(&mut self, function: FunctionIndex, native: &NativeAttributes) -> u32 {
+        let position = if native.is_empty() { 0 } else { self.add_attributes(native.detached()) };
+        let latest = &mut self.latest_attributes[function.0 as usize];
+        latest.position = position;
+        native.as_bytes().clone_into(&mut latest.native);
+        position
+    }
+
+    fn add_attributes(&mut self, attributes: Attributes<'static>) -> u32 {
+        self.attributes.push(attributes);
         self.attributes.len() as u32 - 1
     }
 
@@ -184,7 +214,7 @@ impl NodeTable {
         let index = self.functions.len() as u32;
         self.function_indices.insert(key, index);
         self.functions.push(function);
-        self.latest_attributes.push(None);
+        self.latest_attributes.push(LatestAttributes::default());
         FunctionIndex(index)
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod adapt;
 pub(crate) mod as_function;
 mod captured;
+mod captured_again;
 mod enqueue;
 mod node;
 mod slow;

@@ -1,5 +1,6 @@
 //! The launch that the cached facts pass: inlined into the caller, with no lock and no allocation.
 
+use super::captured_again::PassedLaunch;
 use super::enqueue::explain;
 use crate::check::launch_rules::NotPassed;
 use crate::resource::arguments::KernelArgs;
@@ -65,13 +66,18 @@ impl Function {
                     arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
                     return Ok(Launched::default());
                 }
-                let (stream, mut node) = ((&stream, is_in_last_capture), None);
-                match arguments.with_values(|values, _| {
-                    self.launch_captured_again(stream, &{ *config }, &shape, values, &mut node)
-                }) {
-                    Ok(true) => return Ok(Launched { node, ..Launched::default() }),
-                    Ok(false) => {}
-                    Err(cause) => return self.with_name(|| Err(explain(cause, &{ *config }))),
+                if self.is_simple_to_capture(config) {
+                    let (stream, shape, native, opt_ins) =
+                        (&stream, &shape, &native, self.opt_ins(config));
+                    let (launch, mut node) =
+                        (PassedLaunch { stream, is_in_last_capture, shape, native, opt_ins }, None);
+                    match arguments.with_values(|values, _| {
+                        self.launch_captured_again(&launch, values, &mut node)
+                    }) {
+                        Ok(true) => return Ok(Launched { node, ..Launched::default() }),
+                        Ok(false) => {}
+                        Err(cause) => return self.with_name(|| Err(explain(cause, &{ *config }))),
+                    }
                 }
             }
             self.launch_slow_path(&stream, is_capturing, &{ *config }, &mut arguments)

@@ -31,15 +31,10 @@ pub enum CachePreference {
 pub(crate) struct LockedFunction<'a> {
     pub(crate) function: &'a Function,
     pub(crate) driver: &'a Entered,
-    changes: WriteGuard<'a>,
+    _changes: WriteGuard<'a>,
 }
 
 impl LockedFunction<'_> {
-    /// How often an attribute of a function of the context has been set.
-    pub(crate) fn changes(&self) -> u64 {
-        *self.changes.0
-    }
-
     /// Reads again every fact that can change.
     pub(crate) fn refresh(&self) -> Result<()> {
         let function = self.function;
@@ -61,8 +56,8 @@ impl LockedFunction<'_> {
 impl Function {
     /// `driver` has the function's context current.
     pub(crate) fn lock<'a>(&'a self, driver: &'a Entered) -> LockedFunction<'a> {
-        let changes = self.context().state().function_changes.write();
-        LockedFunction { function: self, driver, changes }
+        let _changes = self.context().state().function_changes.lock.write();
+        LockedFunction { function: self, driver, _changes }
     }
 
     /// Says whether the kernel would rather have L1 cache or shared memory. The driver has no way
@@ -99,14 +94,15 @@ impl Function {
                 )?;
             }
             let (id, raw) = attribute.check(&self.target())?.encode();
-            let driver = self.context().enter()?;
-            let mut locked = self.lock(&driver);
-            *locked.changes.0 += 1;
-            driver.set_function_attribute(self.live(), id, raw).map_err(|error| {
-                let hint = "the kernel was compiled with this attribute, which fixes it";
-                error.with_hint(CUresult::CUDA_ERROR_NOT_PERMITTED, hint)
-            })?;
-            locked.refresh()
+            let (driver, state) = (self.context().enter()?, self.context().state());
+            state.function_changes.make(&state.captures, || {
+                let locked = self.lock(&driver);
+                driver.set_function_attribute(self.live(), id, raw).map_err(|error| {
+                    let hint = "the kernel was compiled with this attribute, which fixes it";
+                    error.with_hint(CUresult::CUDA_ERROR_NOT_PERMITTED, hint)
+                })?;
+                locked.refresh()
+            })
         })
     }
 

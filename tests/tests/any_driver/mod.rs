@@ -10,5 +10,6 @@ mod handles;
 pub mod host_functions;
 pub mod occupancy;
 pub mod panics;
+mod repeated_captures;
 pub mod schedulers;
 pub mod threads;

@@ -13,6 +13,7 @@ driver_tests!(
     allocates_nothing,
     takes_no_lock,
     makes_only_the_listed_calls,
+    a_repeated_captured_launch_asks_only_for_its_node,
     many_configs_stay_warm_together,
     a_refused_launch_queues_nothing
 );
@@ -143,6 +144,20 @@ fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
         assert!(manual.contains(&row), "the manual lacks {row}");
     }
     Ok(())
+}
+
+fn a_repeated_captured_launch_asks_only_for_its_node(context: &Context) -> Result<()> {
+    let (work, stream) = (Work::warm(context)?, context.stream()?);
+    let [plain, _, _, four_attributes, _] = work.configs();
+    let capture = stream.capture(|_| {
+        for config in [plain, four_attributes] {
+            work.launch(&stream, &config)?;
+            let calls = calls_of(|| work.launch(&stream, &config))?;
+            assert_eq!(calls, ["cuLaunchKernelEx", "cuStreamGetCaptureInfo_v3"], "{config}");
+        }
+        Ok(())
+    });
+    capture.map(drop)
 }
 
 fn many_configs_stay_warm_together(context: &Context) -> Result<()> {
