@@ -11,3 +11,4 @@ pub(crate) mod own_streams;
 pub(crate) mod panics;
 pub(crate) mod reclaim;
 pub(crate) mod state;
+pub(crate) mod stream_turns;

@@ -6,6 +6,7 @@ use super::function_changes::FunctionChanges;
 use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
 use super::panics::Panics;
+use super::stream_turns::StreamTurns;
 use crate::driver::callback;
 use crate::driver::entry::{Api, Entered, require_outside_callback};
 use crate::driver::handle::Live;
@@ -43,6 +44,7 @@ pub(crate) struct ContextState {
     pub(crate) function_changes: FunctionChanges,
     pub(crate) helper_modules: HelperModules,
     pub(crate) own_streams: OwnStreams,
+    pub(crate) stream_turns: StreamTurns,
     has_untracked_work: AtomicBool,
     pub(super) unfreed: Lock<UnfreedMemory>,
     pub(super) closures: Lock<QueuedClosures>,
@@ -124,6 +126,7 @@ impl ContextState {
             function_changes: FunctionChanges::new(),
             helper_modules: HelperModules::new(),
             own_streams: OwnStreams::default(),
+            stream_turns: StreamTurns::default(),
             has_untracked_work: AtomicBool::new(false),
             unfreed: Lock::default(),
             closures: Lock::default(),

@@ -21,6 +21,8 @@ pub(crate) enum Rank {
     Capture,
     /// A context's list of the captures that other libraries began.
     ForeignCaptures,
+    /// A stream's turn to launch a graph, wait for an event or be queried.
+    StreamTurn,
     /// One stream of this crate's own.
     OwnStream,
     /// Changes to the functions of one context.
@@ -130,7 +132,7 @@ pub(crate) struct Held(u16);
 
 impl Held {
     #[inline]
-    fn new(rank: Rank) -> Self {
+    pub(crate) fn new(rank: Rank) -> Self {
         let bit = 1 << rank as u16;
         HELD.with(|all| {
             let held = all.replace(all.get() | bit);

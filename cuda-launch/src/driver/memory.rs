@@ -59,7 +59,7 @@ impl Entered {
             }
         }
         // The driver gives the memory back at the stream's next synchronization.
-        let _ = stream.and_then(|stream| self.synchronize_stream(stream.claimed()));
+        let _ = stream.and_then(|stream| self.synchronize_stream(&stream));
     }
 
     pub(crate) fn fill_with_zeros(&self, memory: &Allocation) -> Result<()> {
@@ -101,6 +101,6 @@ impl Entered {
         }
         let stream = self.temporary_stream()?;
         enqueue(self.raw(), stream.claimed().get())?;
-        self.synchronize_stream(stream.claimed())
+        self.synchronize_stream(&stream)
     }
 }

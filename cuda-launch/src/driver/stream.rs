@@ -66,9 +66,10 @@ impl Entered {
         Ok(unsafe { self.raw().cuStreamWaitEvent(stream.get(), event.get(), 0) }?)
     }
 
-    pub(crate) fn synchronize_stream(&self, stream: Claimed<RawStream>) -> Result<()> {
+    /// It takes only a stream on which no other thread can launch a graph.
+    pub(super) fn synchronize_stream(&self, stream: &Temporary<RawStream>) -> Result<()> {
         // SAFETY: the stream is alive.
-        Ok(unsafe { self.raw().cuStreamSynchronize(stream.get()) }?)
+        Ok(unsafe { self.raw().cuStreamSynchronize(stream.claimed().get()) }?)
     }
 
     pub(crate) fn is_stream_complete(&self, stream: Claimed<RawStream>) -> Result<bool> {

@@ -143,6 +143,7 @@ impl GraphExec {
         let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
         let remedy = "launch its kernels into the capture instead";
         let claim = entered.claim_uncaptured(Use::Brief, "using an instantiated graph", remedy)?;
+        let _turn = entered.state.stream_turns.take(stream.key());
         call(&entered.driver, claim.handle())
     }
 

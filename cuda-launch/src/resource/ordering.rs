@@ -106,7 +106,9 @@ impl EnteredStream<'_> {
         match (access, owner.claim(&self.driver, event, Use::Brief)) {
             (Access::Free(_), Err(capture)) => return Ok(Some(capture)),
             (Access::Free(stream), Ok(event)) => {
+                let turn = self.state.stream_turns.take(self.stream.key());
                 self.driver.wait(stream.handle(), event.handle())?;
+                drop(turn);
                 // Another library may have recorded the event in a capture.
                 if let Some((own, state)) = self.stream.own()
                     && self.driver.is_capturing(self.stream.live()) != Ok(false)

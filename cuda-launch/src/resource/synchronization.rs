@@ -1,8 +1,15 @@
 //! Waiting for a stream, and asking how far it is.
 
+use super::access::EnteredStream;
 use super::stream::BorrowedStream;
 use crate::context::captures::Use;
+use crate::driver::handle::{Claimed, RawStream};
 use crate::value::error::Result;
+use crate::value::generated::attributes::Attribute;
+use crate::value::generated::codecs::cu_launch_attribute_synchronization_policy::INFO as POLICY;
+use crate::value::generated::values::SynchronizationPolicy;
+use crate::value::native;
+use cuda_launch_sys::CUevent_flags;
 
 impl BorrowedStream<'_> {
     /// Waits for the work queued so far, and reports a fault or a host function's panic.
@@ -17,12 +24,7 @@ impl BorrowedStream<'_> {
     pub(crate) fn wait_until_complete(&self) -> Result<()> {
         let entered = self.enter()?;
         entered
-            .claim_uncaptured(
-                Use::Blocking,
-                "synchronizing",
-                "synchronize after the graph is launched",
-            )
-            .and_then(|stream| entered.driver.synchronize_stream(stream.handle()))
+            .wait_until_complete()
             .inspect_err(|_| entered.state.drop_closures_if_lost(&entered.driver))
     }
 
@@ -30,11 +32,53 @@ impl BorrowedStream<'_> {
     pub fn is_complete(&self) -> Result<bool> {
         let (entered, remedy) = (self.enter()?, "query it after the graph is launched");
         let stream = entered.claim_uncaptured(Use::Brief, "querying a stream", remedy)?;
-        entered.driver.is_stream_complete(stream.handle())
+        entered.is_complete(stream.handle())
     }
 
     /// Whether the stream is being captured, by this crate or by anyone else.
     pub fn is_capturing(&self) -> Result<bool> {
         Ok(self.enter()?.driver.is_capturing(self.live())?)
+    }
+}
+
+impl EnteredStream<'_> {
+    fn is_complete(&self, stream: Claimed<RawStream>) -> Result<bool> {
+        let turn = self.state.stream_turns.try_query(self.stream.key());
+        Ok(turn.is_some() && self.driver.is_stream_complete(stream)?)
+    }
+
+    /// The wait is on an event, so that other threads can launch graphs on the stream meanwhile.
+    fn wait_until_complete(&self) -> Result<()> {
+        let (driver, remedy) = (&self.driver, "synchronize after the graph is launched");
+        let stream = self.claim_uncaptured(Use::Brief, "synchronizing", remedy)?;
+        if self.is_complete(stream.handle())? {
+            return Ok(());
+        }
+        let policy = self.policy(stream.handle())?;
+        let untimed = CUevent_flags::CU_EVENT_DISABLE_TIMING;
+        let event = driver.temporary_event(match policy {
+            SynchronizationPolicy::Auto => driver.flags_for_host_waits()?,
+            SynchronizationPolicy::BlockingSync => {
+                CUevent_flags(untimed.0 | CUevent_flags::CU_EVENT_BLOCKING_SYNC.0)
+            }
+            _ => untimed,
+        })?;
+        driver.record(stream.handle(), event.claimed())?;
+        drop(stream);
+        while policy == SynchronizationPolicy::Yield
+            && !driver.is_event_complete(event.claimed())?
+        {
+            std::thread::yield_now();
+        }
+        driver.synchronize_event(event.claimed())
+    }
+
+    fn policy(&self, stream: Claimed<RawStream>) -> Result<SynchronizationPolicy> {
+        let native = self.driver.stream_attribute(stream, POLICY)?;
+        // A stream that has none, or one that a newer driver added, waits as its context does.
+        Ok(match native::read_unborrowed(POLICY, || Ok(native)) {
+            Ok(Some(Attribute::SynchronizationPolicy(policy))) => policy,
+            _ => SynchronizationPolicy::Auto,
+        })
     }
 }

@@ -178,6 +178,7 @@ pub const OPERATIONS: &[Operation] = &[
             |it| it.context.legacy_stream().wait(&it.event),
             |it| it.context.legacy_stream().host_function(it.to_queue(())),
             |it| it.context.legacy_stream().synchronize(),
+            |it| launch_instance(it, &it.context.legacy_stream()),
         ],
         is_context_wide: true,
         errors: &[STALE_EVENT, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT],
@@ -217,16 +218,24 @@ pub const OPERATIONS: &[Operation] = &[
         ..PLAIN
     },
     Operation {
-        name: "use an instance",
+        name: "launch an instance",
+        calls: &[
+            |it| it.instance.borrow().0.upload(&it.stream),
+            |it| launch_instance(it, &it.stream),
+            |it| launch_instance(it, &it.uncaptured.0),
+            |it| launch_instance(it, &it.context.per_thread_stream()),
+        ],
+        ..PLAIN
+    },
+    Operation {
+        name: "change an instance",
         calls: &[
             |it| {
                 let built = it.built();
                 it.instance.replace((built.graph.instantiate()?, built.first));
                 Ok(())
             },
-            |it| it.instance.borrow().0.upload(&it.stream),
-            // SAFETY: the graph's kernels use only `end`, which outlives the race.
-            |it| unsafe { it.instance.borrow().0.launch(&it.stream) },
+            |it| launch_instance(it, &it.own),
             |it| {
                 let (instance, node) = &mut *it.instance.borrow_mut();
                 instance.set_grid(*node, 4)
@@ -347,6 +356,11 @@ fn any_shape() -> LaunchConfig<'static> {
 fn launch_uncaptured(it: &Player, config: &LaunchConfig) -> Result<()> {
     // SAFETY: this stream and its event stay out of every capture.
     unsafe { it.launch(&it.uncaptured.0, config) }
+}
+
+fn launch_instance(it: &Player, stream: &impl AsStream) -> Result<()> {
+    // SAFETY: the graph's kernels use only `end`, which outlives the race.
+    unsafe { it.instance.borrow().0.launch(stream) }
 }
 
 fn buffer(it: &Player) -> Result<DeviceBuffer<u8>> {

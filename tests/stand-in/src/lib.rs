@@ -19,7 +19,9 @@ mod state;
 pub use entry::is_inside_a_call;
 pub use state::{Launch, Machine};
 
-use cuda_launch_sys::{CUfunction, CUlaunchAttributeID, CUresult, Driver, LoadError, SYMBOLS};
+use cuda_launch_sys::{
+    CUevent_flags, CUfunction, CUlaunchAttributeID, CUresult, Driver, LoadError, SYMBOLS,
+};
 use state::state;
 use std::ffi::{CStr, c_void};
 
@@ -146,6 +148,11 @@ pub fn take_lost_captures() -> Vec<&'static str> {
 /// Whether any thread is in a call of `function`.
 pub fn is_in_flight(function: &str) -> bool {
     state().in_flight.values().any(|call| call.name == function)
+}
+
+/// Whether any event exists whose waits sleep.
+pub fn has_a_blocking_event() -> bool {
+    state().events.values().any(|event| event.flags & CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 != 0)
 }
 
 /// How many objects exist that a program should destroy.

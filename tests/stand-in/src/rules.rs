@@ -13,6 +13,10 @@ const CONTEXT_WIDE: [&str; 2] = ["cuCtxSynchronize", "cuCtxRecordEvent"];
 /// These change what a graph shares with its clones and instances.
 const FAMILY_WIDE: [&str; 4] =
     ["cuGraphClone", "cuGraphInstantiateWithFlags", "cuGraphDestroy", "cuGraphExecDestroy"];
+const GRAPH_ON_A_STREAM: [&str; 2] = ["cuGraphLaunch", "cuGraphUpload"];
+/// These fail or crash beside a graph's launch or upload on their stream.
+const UNSAFE_BESIDE_A_GRAPH: [&str; 3] =
+    ["cuStreamQuery", "cuStreamSynchronize", "cuStreamWaitEvent"];
 const SAFE_BESIDE_A_CAPTURE: [&str; 2] = ["cuStreamIsCapturing", "cuStreamGetFlags"];
 /// How the names start of the calls that queue work or ask about it.
 const ABOUT_WORK: [&str; 6] =
@@ -82,7 +86,9 @@ impl Call {
 
     /// Whether a rule is about this call in particular.
     pub fn is_delicate(&self) -> bool {
-        [&[BEGIN, END][..], &CONTEXT_WIDE, &FAMILY_WIDE].iter().any(|all| all.contains(&self.name))
+        [&[BEGIN, END][..], &CONTEXT_WIDE, &FAMILY_WIDE, &GRAPH_ON_A_STREAM]
+            .iter()
+            .any(|all| all.contains(&self.name))
     }
 
     /// Whether any rule could apply to it.
@@ -106,6 +112,9 @@ impl Call {
         }
         if self.family(state).is_some_and(|family| other.family(state) == Some(family)) {
             return Some("on related graphs");
+        }
+        if GRAPH_ON_A_STREAM.contains(&self.name) && UNSAFE_BESIDE_A_GRAPH.contains(&other.name) {
+            return (self.streams == other.streams).then_some("on one stream");
         }
         if ![BEGIN, END].contains(&self.name) || SAFE_BESIDE_A_CAPTURE.contains(&other.name) {
             return None;

@@ -191,6 +191,11 @@ fn a_buffer_outlives_another_librarys_launch(context: &Context) -> Result<()> {
 fn a_later_closure_may_wait_for_the_main_thread(context: &Context) -> Result<()> {
     let (kernel, stream, main) =
         (kernels::load(context, "plain"), context.stream()?, context.stream()?);
+    // SAFETY: the kernel takes no arguments.
+    let run =
+        || unsafe { kernel.launch(&main, &LaunchConfig::new(1, 1), ()) }.and(main.synchronize());
+    // The driver holds a kernel's first launch back while any host function runs.
+    run()?;
     for owner in OWNERS {
         let buffer = Buffer::zeroed(context, 1)?;
         let earlier = LongClosure::start(&stream)?;
@@ -199,9 +204,7 @@ fn a_later_closure_may_wait_for_the_main_thread(context: &Context) -> Result<()>
         earlier.stop();
         later.wait_until_it_runs();
         let_other_threads_run();
-        // SAFETY: the kernel takes no arguments.
-        unsafe { kernel.launch(&main, &LaunchConfig::new(1, 1), ())? };
-        main.synchronize()?;
+        run()?;
         later.stop();
     }
     context.synchronize()

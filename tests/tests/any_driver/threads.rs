@@ -3,7 +3,7 @@
 use cuda_launch::*;
 use cuda_launch_tests::{
     DropCounter, LongClosure, assert_not_capturable, block_on, eventually, kernels,
-    on_another_thread, unless_refused,
+    let_other_threads_run, on_another_thread, unless_refused,
 };
 use pretty_assertions::assert_eq;
 use std::sync::Barrier;
@@ -16,6 +16,7 @@ driver_tests!(
     a_capture_survives_another_threads_calls_on_its_stream,
     a_capture_survives_queries_of_its_events,
     an_await_does_not_wait_for_an_unrelated_closure,
+    a_synchronize_holds_up_no_graph_on_its_stream,
 );
 
 const ROUNDS: usize = 1000;
@@ -161,5 +162,27 @@ pub fn an_await_does_not_wait_for_an_unrelated_closure(context: &Context) -> Res
     let closure = LongClosure::start(&stream)?;
     block_on(pipeline())?;
     closure.stop();
+    Ok(())
+}
+
+fn a_synchronize_holds_up_no_graph_on_its_stream(context: &Context) -> Result<()> {
+    let (stream, counter) = (context.stream()?, DropCounter::default());
+    let instance = graph_with_a_closure(&stream, &counter)?.instantiate()?;
+    instance.upload(&stream)?;
+    for policy in SynchronizationPolicy::ALL {
+        stream.set_synchronization_policy(*policy)?;
+        let closure = LongClosure::start(&stream)?;
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| stream.synchronize());
+            let_other_threads_run();
+            // SAFETY: the graph has no kernel.
+            unsafe { instance.launch(&stream)? };
+            assert!(!waiter.is_finished(), "a wait with the policy {policy:?} ended early");
+            closure.stop();
+            waiter.join().unwrap()
+        })?;
+        stream.synchronize()?;
+    }
+    assert_eq!(counter.calls(), SynchronizationPolicy::ALL.len());
     Ok(())
 }

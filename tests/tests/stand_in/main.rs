@@ -39,6 +39,7 @@ mod reused_addresses;
 mod rules;
 mod schedulers;
 mod two_gpus;
+mod waits;
 mod warm_launch;
 
 use cuda_launch::{Context, Result};

@@ -15,6 +15,7 @@ driver_tests!(
     calls_on_a_stream_keep_clear_of_its_captures_ends,
     calls_on_an_event_keep_clear_of_its_captures_end,
     a_capture_keeps_clear_of_calls_in_flight,
+    calls_on_a_stream_keep_clear_of_a_graph_on_it,
     a_query_never_lends_the_function_its_carveout,
 );
 
@@ -140,13 +141,34 @@ fn a_capture_keeps_clear_of_calls_in_flight(context: &Context) -> Result<()> {
         ("cuEventRecord", &|| stream.record(&event)),
         ("cuStreamWaitEvent", &|| stream.wait(&event)),
         ("cuLaunchHostFunc", &|| stream.host_function(|| ())),
-        ("cuStreamSynchronize", &|| stream.synchronize()),
+        ("cuStreamQuery", &|| stream.synchronize()),
         ("cuEventQuery", &|| event.is_complete().map(drop)),
     ];
     for (call, first) in firsts {
         stream.record(&event)?;
         overlap(call, first, || stream.capture(|_| stream.record(&event)).map(drop))?;
     }
+    Ok(())
+}
+
+fn calls_on_a_stream_keep_clear_of_a_graph_on_it(context: &Context) -> Result<()> {
+    let (stream, event, graph) = (context.stream()?, context.event()?, context.graph()?);
+    // SAFETY: the graph is empty.
+    let launch = || unsafe { graph.instantiate()?.launch(&stream) };
+    let graph_calls: [(&str, Operation); 2] =
+        [("cuGraphLaunch", &launch), ("cuGraphUpload", &|| graph.instantiate()?.upload(&stream))];
+    let others: [(&str, Operation); 3] = [
+        ("cuStreamQuery", &|| stream.is_complete().map(drop)),
+        ("cuStreamQuery", &|| stream.synchronize()),
+        ("cuStreamWaitEvent", &|| stream.wait(&event)),
+    ];
+    for (graph_call, first) in graph_calls {
+        for (call, second) in others {
+            overlap(graph_call, first, second)?;
+            overlap(call, second, first)?;
+        }
+    }
+    assert_eq!(stand_in::violations(), [""; 0]);
     Ok(())
 }
 

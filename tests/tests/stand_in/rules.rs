@@ -6,7 +6,7 @@ use cuda_launch_stand_in as stand_in;
 use cuda_launch_tests::{in_own_process, kernels, on_another_thread, raw};
 use pretty_assertions::assert_eq;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// Objects that the library made, and that only bare calls use.
 struct Bare {
@@ -15,6 +15,7 @@ struct Bare {
     event: Event,
     /// A graph, its clone, and an unrelated one.
     graphs: [Graph; 3],
+    instance: Mutex<GraphExec>,
 }
 
 /// Its handles are alive, and the stand-in reports what a real driver would crash on.
@@ -45,6 +46,11 @@ const SYNCHRONIZE: Call = call!(_it => cuCtxSynchronize());
 const CLONE: Call = call!(it => cuGraphClone(&mut no_graph(), it.graphs[0].as_raw()));
 const CLONE_A_RELATIVE: Call = call!(it => cuGraphClone(&mut no_graph(), it.graphs[1].as_raw()));
 const CLONE_A_STRANGER: Call = call!(it => cuGraphClone(&mut no_graph(), it.graphs[2].as_raw()));
+const LAUNCH: Call =
+    call!(it => cuGraphLaunch(it.instance.lock().unwrap().as_raw(), it.streams[0].as_raw()));
+const WAIT: Call = call!(it => cuStreamWaitEvent(it.streams[0].as_raw(), it.event.as_raw(), 0));
+const WAIT_ELSEWHERE: Call =
+    call!(it => cuStreamWaitEvent(it.streams[1].as_raw(), it.event.as_raw(), 0));
 
 fn no_graph() -> CUgraph {
     null_mut()
@@ -54,9 +60,10 @@ fn with_objects(test: impl FnOnce(Arc<Bare>) -> Result<()>) {
     let make = || {
         let context = Context::primary(0)?;
         let graph = context.graph()?;
+        let instance = Mutex::new(graph.instantiate()?);
         let graphs = [graph.try_clone()?, graph, context.graph()?];
         let (streams, event) = ([context.stream()?, context.stream()?], context.event()?);
-        Ok(Arc::new(Bare { context, streams, event, graphs }))
+        Ok(Arc::new(Bare { context, streams, event, graphs, instance }))
     };
     in_own_process(|| {
         stand_in::install(Default::default()).unwrap();
@@ -116,6 +123,16 @@ fn a_record_of_a_captured_event_as_the_capture_ends() {
 #[test]
 fn a_record_outside_the_capture_is_no_breach() {
     assert_reports(&[BEGIN], END, RECORD_ELSEWHERE, &[]);
+}
+
+#[test]
+fn a_wait_beside_a_graphs_launch_on_its_stream() {
+    assert_reports(&[], LAUNCH, WAIT, &["cuGraphLaunch beside cuStreamWaitEvent, on one stream"]);
+}
+
+#[test]
+fn a_wait_on_another_stream_is_no_breach() {
+    assert_reports(&[], LAUNCH, WAIT_ELSEWHERE, &[]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod raw;
 mod report;
 mod shapes;
 mod stalls;
+mod synchronize;
 mod update;
 mod waits;
 mod work;
@@ -28,9 +29,10 @@ use std::time::Instant;
 
 type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 13] = [
     ("launches", launches::run),
     ("update", update::run),
+    ("synchronize", synchronize::run),
     ("chain", chain::run),
     ("decode", decode::run),
     ("shapes", shapes::run),

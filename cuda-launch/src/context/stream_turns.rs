@@ -1,0 +1,79 @@
+//! Keeping other calls on a stream away from a graph's launch or upload on it.
+//!
+//! Beside either, the driver crashes in `cuStreamWaitEvent` on that stream, and fails in
+//! `cuStreamQuery` and `cuStreamSynchronize`. So launches, uploads and waits take turns, in the order
+//! of their arrival. A query waits for no turn, and a shared stream is never given to
+//! `cuStreamSynchronize`, since that would hold a turn for as long as the work runs.
+
+use crate::driver::lock::{Held, Lock, Rank};
+use crate::value::address_map::AddressMap;
+use std::sync::Condvar;
+use std::time::Duration;
+
+/// The streams of one context that have a call in flight, by their keys.
+#[derive(Default)]
+pub(crate) struct StreamTurns {
+    streams: Lock<AddressMap<Calls>>,
+    call_ended: Condvar,
+}
+
+#[derive(Default)]
+struct Calls {
+    turns_asked_for: u64,
+    turns_ended: u64,
+    queries: u32,
+}
+
+impl Calls {
+    fn has_turns(&self) -> bool {
+        self.turns_asked_for != self.turns_ended
+    }
+}
+
+impl StreamTurns {
+    /// Waits for the stream's earlier turns and for its queries in flight.
+    pub(crate) fn take(&self, stream: usize) -> Turn<'_> {
+        let held = Held::new(Rank::StreamTurn);
+        let mut streams = self.streams.lock();
+        let calls = streams.entry(stream).or_default();
+        let place = calls.turns_asked_for;
+        calls.turns_asked_for += 1;
+        while streams.get(&stream).is_some_and(|it| it.turns_ended != place || it.queries > 0) {
+            streams = streams.wait(&self.call_ended, Duration::MAX);
+        }
+        Turn { turns: self, stream, is_query: false, _held: held }
+    }
+
+    /// A turn that other queries share. It is `None` if another thread is adding work to the stream.
+    pub(crate) fn try_query(&self, stream: usize) -> Option<Turn<'_>> {
+        let held = Held::new(Rank::StreamTurn);
+        let mut streams = self.streams.lock();
+        let calls = Some(streams.entry(stream).or_default()).filter(|calls| !calls.has_turns())?;
+        calls.queries += 1;
+        Some(Turn { turns: self, stream, is_query: true, _held: held })
+    }
+}
+
+pub(crate) struct Turn<'a> {
+    turns: &'a StreamTurns,
+    stream: usize,
+    is_query: bool,
+    _held: Held,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut streams = self.turns.streams.lock();
+        let Some(calls) = streams.get_mut(&self.stream) else { return };
+        if self.is_query {
+            calls.queries -= 1;
+        } else {
+            calls.turns_ended += 1;
+        }
+        if calls.has_turns() {
+            self.turns.call_ended.notify_all();
+        } else if calls.queries == 0 {
+            streams.remove(&self.stream);
+        }
+    }
+}
