@@ -8,6 +8,7 @@ use crate::report::{Report, Target};
 use crate::work::{STREAMS, Work, base};
 use cuda_launch::*;
 use cuda_launch_tests::race::{Contender, Standings, race};
+use std::sync::Mutex;
 
 /// The attributes of the launches.
 #[derive(Clone, Copy)]
@@ -34,12 +35,21 @@ pub fn ours(work: &Work, stream: &Stream, kind: Kind, kernels: usize) -> Result<
 
 /// The same through the bare driver.
 pub fn raw(work: &Work, stream: &raw::Stream, kind: Kind, kernels: usize) -> Result<raw::Graph> {
+    raw_with(stream, kind, kernels, |attributes| work.raw(stream, attributes))
+}
+
+fn raw_with(
+    stream: &raw::Stream,
+    kind: Kind,
+    kernels: usize,
+    launch: impl Fn(&mut [sys::CUlaunchAttribute]) -> Result<()>,
+) -> Result<raw::Graph> {
     let mut each = 0..kernels;
     stream.capture(|| match kind {
-        Kind::Plain => each.try_for_each(|_| work.raw(stream, &mut [])),
-        Kind::Cluster => each.try_for_each(|_| work.raw(stream, &mut [raw::cluster(2)])),
+        Kind::Plain => each.try_for_each(|_| launch(&mut [])),
+        Kind::Cluster => each.try_for_each(|_| launch(&mut [raw::cluster(2)])),
         Kind::ClusterAndCarveout => {
-            each.try_for_each(|_| work.raw(stream, &mut [raw::cluster(2), raw::carveout(50)]))
+            each.try_for_each(|_| launch(&mut [raw::cluster(2), raw::carveout(50)]))
         }
     })
 }
@@ -78,10 +88,22 @@ pub fn on_one_thread(context: &Context, report: &mut Report) -> Result<()> {
             assert_eq!(graph.nodes()?.len(), KERNELS);
             Ok(each)
         };
-        race(
-            ROUNDS,
-            vec![("raw", Box::new(raw)), ("raw again", Box::new(raw)), ("ours", Box::new(ours))],
-        )
+        // What any caller needs that gives out each node, and lets two threads add to one capture.
+        let with_node = |lock: Option<&Mutex<()>>| {
+            let launch = |attributes: &mut [_]| {
+                let _locked = lock.map(Mutex::lock);
+                work.raw(&raw_stream, attributes).and_then(|()| raw_stream.ask_for_last_node())
+            };
+            Ok(timed(KERNELS, || raw_with(&raw_stream, kind, KERNELS, launch))?.0)
+        };
+        let contenders: Vec<Contender> = vec![
+            ("raw", Box::new(raw)),
+            ("raw again", Box::new(raw)),
+            ("raw and its node", Box::new(|| with_node(None))),
+            ("raw, its node and a lock", Box::new(|| with_node(Some(&Mutex::new(()))))),
+            ("ours", Box::new(ours)),
+        ];
+        race(ROUNDS, contenders)
     })
 }
 

@@ -5,7 +5,7 @@ use cuda_launch::sys::{
 };
 use cuda_launch::{AsStream, BorrowedStream, Context, Result};
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 pub const THREADS: u32 = 256;
 
@@ -114,6 +114,25 @@ impl Stream {
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         Ok(unsafe { sys::driver()?.cuStreamSynchronize(self.handle) }?)
+    }
+
+    /// Asks which node the stream's last captured launch became.
+    #[inline]
+    pub fn ask_for_last_node(&self) -> Result<()> {
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let (mut nodes, mut edges, mut count) = (null(), null(), 0);
+        // SAFETY: the stream is alive, and the pointers are to locals or null, which is allowed.
+        Ok(unsafe {
+            sys::driver()?.cuStreamGetCaptureInfo_v3(
+                self.handle,
+                &mut status,
+                null_mut(),
+                null_mut(),
+                &mut nodes,
+                &mut edges,
+                &mut count,
+            )
+        }?)
     }
 
     pub fn capture(&self, record: impl FnOnce() -> Result<()>) -> Result<Graph> {
