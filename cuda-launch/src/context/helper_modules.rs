@@ -41,6 +41,10 @@ impl HelperModules {
         self.load_spares(driver);
     }
 
+    pub(super) fn has_spares(&self) -> bool {
+        !self.spares.lock().is_empty()
+    }
+
     pub(super) fn load_spares(&self, driver: &Entered) {
         let start = Instant::now();
         while self.spares.lock().len() < SPARES && start.elapsed() < LOADING_LIMIT {

@@ -4,9 +4,9 @@
 //! apart, in the first of these ways that covers all the work that could use the memory:
 //!
 //! 1. On an event of each of this crate's streams, if only their work can know the address.
-//! 2. By unloading a spare module, which waits for the whole context and holds up nobody.
-//! 3. With no spare left, in `cuMemFree` itself, once this crate's streams have caught up. New spares
-//!    are loaded then.
+//! 2. By unloading a spare module, which waits for the whole context and holds up nobody. Loading does
+//!    hold up others, so new spares are loaded just after the last one's wait.
+//! 3. With no spare, in `cuMemFree` itself, once this crate's streams have caught up.
 
 use super::handle::Context;
 use super::state::UnfreedMemory;
@@ -17,11 +17,22 @@ use std::time::{Duration, Instant};
 
 /// A wait for this crate's streams that takes no longer than this found them idle.
 const IDLE_WAIT: Duration = Duration::from_millis(1);
-/// How often to wait for them to be idle before `cuMemFree` is called regardless.
+/// How often to wait for them to be idle before holding up other threads regardless.
 const IDLE_ATTEMPTS: usize = 8;
 
 fn may_wait_here() -> bool {
     callback::may_release_here() && !worker::is_worker_thread()
+}
+
+/// Repeats `wait` until it finds nothing to wait for, or has been tried often enough.
+fn wait_until_idle(wait: &dyn Fn() -> bool) {
+    for _ in 0..IDLE_ATTEMPTS {
+        let start = Instant::now();
+        wait();
+        if start.elapsed() < IDLE_WAIT {
+            return;
+        }
+    }
 }
 
 impl Context {
@@ -50,21 +61,20 @@ impl Context {
         let wait_for_own_streams = || state.own_streams.wait_for_all(&driver, &state.captures);
         let is_tracked = || !is_exposed && !state.has_untracked_work();
         // A stream that is destroyed during the wait can leave work untracked, so that is asked twice.
-        if (is_tracked() && wait_for_own_streams() && is_tracked())
-            || state.helper_modules.wait_for_all_work(&driver)
-        {
-            // SAFETY: all the work that could use the memory is done.
-            return unsafe { driver.free_unused(allocations) };
-        }
-        for _ in 0..IDLE_ATTEMPTS {
-            let start = Instant::now();
-            wait_for_own_streams();
-            if start.elapsed() < IDLE_WAIT {
-                break;
+        let mut is_unused = is_tracked() && wait_for_own_streams() && is_tracked();
+        if !is_unused {
+            is_unused = state.helper_modules.wait_for_all_work(&driver);
+            if !state.helper_modules.has_spares() {
+                wait_until_idle(&wait_for_own_streams);
+                state.helper_modules.load_spares(&driver);
             }
         }
-        allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory));
-        state.helper_modules.load_spares(&driver);
+        if is_unused {
+            // SAFETY: all the work that could use the memory is done.
+            unsafe { driver.free_unused(allocations) }
+        } else {
+            allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory))
+        }
     }
 
     /// Unloads `module` after the work queued so far.

@@ -13,6 +13,7 @@ driver_tests!(
     a_closures_buffer_holds_up_nobody,
     a_graphs_buffer_holds_up_nobody,
     a_buffer_whose_address_was_taken_holds_up_nobody,
+    many_buffers_beside_borrowed_work_hold_up_nobody,
     a_buffer_outlives_work_on_an_own_stream,
     a_buffer_outlives_work_on_a_dropped_stream,
     a_buffer_outlives_work_on_a_stream_whose_handle_was_taken,
@@ -123,6 +124,21 @@ fn a_graphs_buffer_holds_up_nobody(context: &Context) -> Result<()> {
 
 fn a_buffer_whose_address_was_taken_holds_up_nobody(context: &Context) -> Result<()> {
     assert_nobody_waits(context, CLOSURE, true)
+}
+
+fn many_buffers_beside_borrowed_work_hold_up_nobody(context: &Context) -> Result<()> {
+    // There are more scenes than spare modules, and no module is loaded between two of them.
+    let scenes = (0..12).map(|_| Scene::new(context)).collect::<Result<Vec<_>>>()?;
+    let (kernel, own) = (kernels::load(context, "plain"), context.stream()?);
+    // SAFETY: the kernel takes no arguments.
+    let other_work =
+        || unsafe { kernel.launch(&own, &LaunchConfig::new(1, 1), ()) }.and(own.synchronize());
+    other_work()?;
+    raw::with_stream(context, |stream| {
+        let play =
+            |scene: &Scene| scene.play(CLOSURE, |buffer| scene.queue(stream, buffer), other_work);
+        scenes.iter().try_for_each(play)
+    })
 }
 
 fn assert_a_buffer_outlives(
