@@ -188,7 +188,11 @@ impl NodeTable {
 
     #[cold]
     fn replace_latest(&mut self, function: FunctionIndex, native: &NativeAttributes) -> u32 {
-        let position = if native.is_empty() { 0 } else { self.add_attributes(native.detached()) };
+        let position = if native.is_empty() {
+            0
+        } else {
+            self.add_attributes(Attributes::detached_from(native))
+        };
         let latest = &mut self.latest_attributes[function.0 as usize];
         latest.position = position;
         native.as_bytes().clone_into(&mut latest.native);

@@ -160,6 +160,17 @@ impl fmt::Debug for LaunchConfig<'_> {
     }
 }
 
+impl Attributes<'static> {
+    /// Those of `native` that borrow nothing, for a graph to remember.
+    pub(crate) fn detached_from(native: &NativeAttributes) -> Self {
+        let mut attributes = Attributes::default();
+        // SAFETY: every slot is initialised, and no event that is decoded is used.
+        let decoded = native.iter().filter_map(|slot| unsafe { Attribute::decode(slot) }.ok());
+        decoded.for_each(|attribute| _ = attributes.set(attribute));
+        attributes.detached()
+    }
+}
+
 impl fmt::Display for LaunchConfig<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "grid {}, block {}", self.grid, self.block)?;

@@ -3,7 +3,6 @@
 use super::attribute::AttributeInfo;
 use super::error::Result;
 use super::generated::attributes::{ATTRIBUTES, Attribute, CAPACITY, FunctionAttribute};
-use super::generated::config::Attributes;
 use cuda_launch_sys::{self as sys, CUlaunchAttribute};
 use std::fmt;
 use std::mem::MaybeUninit;
@@ -42,15 +41,6 @@ impl NativeAttributes {
     pub(crate) fn as_bytes(&self) -> &[u8] {
         // SAFETY: the slots in use are initialised, padding and all.
         unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), size_of_val::<[_]>(self)) }
-    }
-
-    /// The attributes less those that borrow, for a graph to remember.
-    pub(crate) fn detached(&self) -> Attributes<'static> {
-        let mut attributes = Attributes::default();
-        // SAFETY: every slot is initialised, and no event that is decoded is used.
-        let decoded = self.iter().filter_map(|native| unsafe { Attribute::decode(native) }.ok());
-        decoded.for_each(|attribute| _ = attributes.set(attribute));
-        attributes.detached()
     }
 
     /// Mutable, because the driver writes outputs into the array.
