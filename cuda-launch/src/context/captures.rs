@@ -90,7 +90,8 @@ pub(crate) struct CaptureTable {
 struct Object {
     /// A count for each [`Use`].
     claims: [u32; 2],
-    /// Only the whole context and its legacy stream can be in more than one.
+    /// The whole context and its legacy stream can be in many. An event is in the first, and
+    /// goes back to the next if that capture ends earlier.
     captures: Vec<Arc<ActiveCapture>>,
 }
 
@@ -145,7 +146,8 @@ impl CaptureTable {
         objects.get(&WHOLE_CONTEXT)?.captures.iter().find(|capture| capture.has_id(id)).cloned()
     }
 
-    /// Takes an object out of any capture, since it is destroyed or is new at this address.
+    /// Takes an object out of any capture, since it is destroyed, new at this address, or an event
+    /// that has been recorded outside.
     pub(crate) fn forget(&self, key: usize) {
         self.change(key, &|object| object.captures.clear());
     }
@@ -158,11 +160,13 @@ impl CaptureTable {
     ) -> Result<(), JoinError> {
         let mut objects = self.objects.lock();
         let object = objects.entry(key).or_default();
-        if object.captures.iter().any(|other| Arc::ptr_eq(other, capture)) {
-            return Ok(());
-        }
-        if let Some(other) = object.captures.first().filter(|_| key > LEGACY_STREAM) {
-            return Err(JoinError::InAnotherCapture(other.clone()));
+        let is_it = |other: &Arc<ActiveCapture>| Arc::ptr_eq(other, capture);
+        match object.captures.first() {
+            Some(other) if key > LEGACY_STREAM && !is_it(other) => {
+                return Err(JoinError::InAnotherCapture(other.clone()));
+            }
+            _ if object.captures.iter().any(is_it) => return Ok(()),
+            _ => {}
         }
         object.captures.push(capture.clone());
         let mut first_wait = None;
@@ -181,6 +185,35 @@ impl CaptureTable {
         drop(objects);
         capture.members.lock().push((self.clone(), key));
         Ok(())
+    }
+
+    /// Moves an event from the capture `from`, if it is still in that, to `to`, which is locked. It
+    /// fails if a call into `from` is under way.
+    pub(crate) fn take_over(
+        self: &Arc<Self>,
+        key: usize,
+        from: &Arc<ActiveCapture>,
+        to: &Arc<ActiveCapture>,
+    ) -> Result<(), JoinError> {
+        let put_first = |object: &mut Object| {
+            if object.captures.first().is_some_and(|first| Arc::ptr_eq(first, from)) {
+                object.captures.retain(|other| !Arc::ptr_eq(other, to));
+                object.captures.insert(0, to.clone());
+            }
+        };
+        from.contents.if_free(|| self.change(key, &put_first)).ok_or(JoinError::InUse)?;
+        to.members.lock().push((self.clone(), key));
+        Ok(())
+    }
+
+    /// Locks `capture`, if it is not over and the object is still in it.
+    pub(crate) fn lock_with_member<'a>(
+        &self,
+        capture: &'a Arc<ActiveCapture>,
+        key: usize,
+    ) -> Option<Guard<'a, CaptureContents>> {
+        let locked = capture.lock()?;
+        self.capture_of(key).is_some_and(|now| Arc::ptr_eq(&now, capture)).then_some(locked)
     }
 
     pub(crate) fn leave(&self, key: usize, capture: &ActiveCapture) {

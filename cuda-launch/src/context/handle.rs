@@ -3,7 +3,7 @@
 use super::captures::Use;
 use super::state::ContextState;
 use crate::driver::device::Device;
-use crate::driver::entry::Entered;
+use crate::driver::entry::{Entered, require_outside_callback};
 use crate::driver::handle::Live;
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
@@ -51,6 +51,7 @@ impl Context {
     /// The primary context of the GPU at `ordinal`, which the CUDA runtime and cudarc use too.
     #[doc(alias = "cuDevicePrimaryCtxRetain")]
     pub fn primary(ordinal: usize) -> Result<Self> {
+        require_outside_callback()?;
         let (raw, reference) = Device::get(ordinal)?.retain_primary()?;
         // SAFETY: the context lives as long as the reference.
         unsafe { Self::from_raw_with_owner(raw, reference) }

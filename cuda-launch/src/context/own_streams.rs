@@ -24,38 +24,69 @@ pub(crate) struct OwnStream {
     pub(crate) last_capture: AtomicU64,
     /// Whether it lies in a pool with its work done.
     pub(crate) is_idle: AtomicBool,
+    handles: Lock<Handles>,
+}
+
+pub(crate) struct Handles {
     /// `None` once it is destroyed.
-    handle: Lock<Option<Owned<RawStream>>>,
+    stream: Option<Owned<RawStream>>,
     /// Recorded on the stream to wait for its work, and before it is captured or destroyed.
-    progress: Owned<RawEvent>,
+    pub(crate) progress: Arc<Progress>,
+}
+
+/// An event that marks the work queued on a stream up to some moment.
+pub(crate) struct Progress {
+    event: Owned<RawEvent>,
     context: BorrowedContext<'static>,
     api: Api,
 }
 
-impl OwnStream {
-    /// Keeps [`OwnStreams::wait_for_all`] off the stream.
-    pub(crate) fn lock(&self) -> Guard<'_, Option<Owned<RawStream>>> {
-        self.handle.lock()
+impl Progress {
+    /// `context` is the current one.
+    fn new(driver: &Entered, context: BorrowedContext<'static>) -> Result<Arc<Self>> {
+        let event = driver.create_event(driver.flags_for_host_waits()?)?;
+        Ok(Arc::new(Self { event, context, api: **driver }))
     }
 
-    /// `stream` is this one, and is locked. It does nothing if the stream is capturing or exposed,
-    /// and says whether it recorded.
+    fn event(&self) -> Claimed<'_, RawEvent> {
+        // SAFETY: the event is never recorded in a capture.
+        unsafe { Claimed::new(self.event.live(), self) }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Ok(driver) = self.api.enter(self.context) {
+            // SAFETY: no other thread has the event.
+            unsafe { driver.destroy(self.event.take()) };
+        }
+    }
+}
+
+impl OwnStream {
+    /// Keeps [`OwnStreams::wait_for_all`] off the stream.
+    pub(crate) fn lock(&self) -> Guard<'_, Handles> {
+        self.handles.lock()
+    }
+
+    /// `stream` and `progress` are this one's, and it is locked. It does nothing if the stream is
+    /// capturing or exposed, and says whether it recorded.
     pub(crate) fn record_progress(
         &self,
         driver: &Entered,
         stream: Claimed<RawStream>,
+        progress: &mut Arc<Progress>,
     ) -> Result<bool> {
         if self.is_exposed.load(Relaxed)
             || (self.may_capture.load(Relaxed) && driver.is_capturing(stream.live())?)
         {
             return Ok(false);
         }
-        driver.record(stream, self.progress()).map(|()| true)
-    }
-
-    fn progress(&self) -> Claimed<'_, RawEvent> {
-        // SAFETY: the event is never recorded in a capture.
-        unsafe { Claimed::new(self.progress.live(), self) }
+        // A thread that waits for the event must not be made to wait for later work too.
+        if Arc::get_mut(progress).is_none() {
+            *progress = Progress::new(driver, progress.context)?;
+        }
+        driver.record(stream, progress.event()).map(|()| true)
     }
 
     /// Makes the event cover all the work queued so far, and says whether it does.
@@ -63,26 +94,18 @@ impl OwnStream {
         &self,
         driver: &Entered,
         captures: &CaptureTable,
-        handle: &Option<Owned<RawStream>>,
+        handles: &mut Handles,
     ) -> bool {
-        let Some(stream) = handle else { return true };
+        let Handles { stream: Some(stream), progress } = handles else { return true };
         match captures.claim(stream.live(), Use::Brief) {
-            Ok(claim) => matches!(self.record_progress(driver, claim.handle()), Ok(true)),
+            Ok(claim) => matches!(self.record_progress(driver, claim.handle(), progress), Ok(true)),
             Err(_) => !self.is_exposed.load(Relaxed),
         }
     }
 
     fn is_finished(&self, driver: &Entered) -> bool {
-        !matches!(driver.is_event_complete(self.progress()), Ok(false))
-    }
-}
-
-impl Drop for OwnStream {
-    fn drop(&mut self) {
-        if let Ok(driver) = self.api.enter(self.context) {
-            // SAFETY: no other thread has the event.
-            unsafe { driver.destroy(self.progress.take()) };
-        }
+        let progress = self.lock().progress.clone();
+        !matches!(driver.is_event_complete(progress.event()), Ok(false))
     }
 }
 
@@ -106,7 +129,7 @@ impl OwnStreams {
         context: BorrowedContext<'static>,
         priority: i32,
     ) -> Result<(Arc<OwnStream>, *mut RawStream)> {
-        let progress = driver.temporary_event(driver.flags_for_host_waits()?)?;
+        let progress = Progress::new(driver, context)?;
         let handle = driver.create_stream(priority)?;
         let raw = handle.get();
         let stream = Arc::new(OwnStream {
@@ -114,10 +137,7 @@ impl OwnStreams {
             is_exposed: AtomicBool::new(false),
             last_capture: AtomicU64::new(0),
             is_idle: AtomicBool::new(false),
-            handle: Lock::new(Rank::OwnStream, Some(handle)),
-            progress: progress.keep(),
-            context,
-            api: **driver,
+            handles: Lock::new(Rank::OwnStream, Handles { stream: Some(handle), progress }),
         });
         self.0.lock().live.insert(Arc::as_ptr(&stream).addr(), stream.clone());
         Ok((stream, raw))
@@ -136,10 +156,10 @@ impl OwnStreams {
         let capture = captures.capture_of(RawStream::key(raw));
         let is_covered = {
             let _capture = capture.as_ref().and_then(|capture| capture.lock());
-            let mut handle = stream.lock();
-            let is_covered = stream.update_progress(driver, captures, &handle);
+            let mut handles = stream.lock();
+            let is_covered = stream.update_progress(driver, captures, &mut handles);
             captures.forget(RawStream::key(raw));
-            if let Some(handle) = handle.take() {
+            if let Some(handle) = handles.stream.take() {
                 // SAFETY: nothing borrows the stream, and its capture, if any, is locked.
                 unsafe { driver.destroy(handle) };
             }
@@ -184,11 +204,14 @@ impl OwnStreams {
             all.filter(|stream| !stream.is_idle.load(Relaxed)).cloned().collect()
         };
         let mut is_covered = true;
+        let mut marks = Vec::with_capacity(streams.len());
         for stream in &streams {
-            is_covered &= stream.update_progress(driver, captures, &stream.lock());
+            let mut handles = stream.lock();
+            is_covered &= stream.update_progress(driver, captures, &mut handles);
+            marks.push(handles.progress.clone());
         }
-        for stream in &streams {
-            is_covered &= driver.synchronize_event(stream.progress()).is_ok();
+        for progress in marks {
+            is_covered &= driver.synchronize_event(progress.event()).is_ok();
         }
         self.forget_finished(driver);
         is_covered

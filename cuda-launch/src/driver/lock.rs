@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::{
     Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+    TryLockError,
 };
 use std::time::Duration;
 
@@ -62,6 +63,14 @@ impl<T> Lock<T> {
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         let held = Held::new(self.rank);
         Guard { guard: self.mutex.lock().unwrap_or_else(PoisonError::into_inner), held }
+    }
+
+    /// Runs `work` under the lock if that is free. It never waits, so the order does not apply.
+    pub(crate) fn if_free<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        match self.mutex.try_lock() {
+            Err(TryLockError::WouldBlock) => None,
+            _locked => Some(work()),
+        }
     }
 }
 

@@ -80,18 +80,16 @@ impl LockedCapture<'_> {
     ) -> Result<Claimed<'e, RawEvent>> {
         let key = RawEvent::key(event.get());
         loop {
-            match state.captures.join(key, self.capture) {
+            let taken = match state.captures.join(key, self.capture) {
                 // SAFETY: every call on a member holds this lock.
                 Ok(()) => return Ok(unsafe { Claimed::new(event, self) }),
                 Err(JoinError::InAnotherCapture(other)) if !other.is_of_another_thread() => {
-                    state.captures.leave(key, &other)
+                    state.captures.take_over(key, &other, self.capture)
                 }
-                Err(_) => {
-                    let operation =
-                        "recording an event that another thread is capturing or waiting for";
-                    return Err(not_capturable(operation, "give each thread its own event"));
-                }
-            }
+                refused => refused,
+            };
+            let operation = "recording an event that another thread is capturing or waiting for";
+            taken.map_err(|_| not_capturable(operation, "give each thread its own event"))?;
         }
     }
 }
@@ -248,11 +246,11 @@ impl EnteredStream<'_> {
         start: &dyn Fn(Claimed<RawStream>) -> Result<()>,
     ) -> Result<Option<()>> {
         let (table, key) = (&self.state.captures, self.stream.key());
-        let own = self.stream.own().map(|(own, _)| (own, own.lock()));
+        let mut own = self.stream.own().map(|(own, _)| (own, own.lock()));
         let is_blocking = own.is_none()
             && key != LEGACY_STREAM
             && (self.stream.is_default() || self.driver.is_blocking(self.stream.live())?);
-        let in_use = |operation| not_capturable(operation, "try again once that call has returned");
+        let in_use = |operation| not_capturable(operation, "capture once that call has returned");
         table
             .join(WHOLE_CONTEXT, capture)
             .and_then(|()| if is_blocking { table.join(LEGACY_STREAM, capture) } else { Ok(()) })
@@ -268,8 +266,8 @@ impl EnteredStream<'_> {
         }
         // SAFETY: every call on a member holds the capture's lock.
         let stream = unsafe { Claimed::new(self.stream.live(), locked) };
-        let prepared = own.as_ref().map_or(Ok(()), |(own, _)| {
-            own.record_progress(&self.driver, stream)?;
+        let prepared = own.as_mut().map_or(Ok(()), |(own, handles)| {
+            own.record_progress(&self.driver, stream, &mut handles.progress)?;
             own.may_capture.store(true, Relaxed);
             Ok(())
         });

@@ -32,7 +32,7 @@ pub(super) fn destroy_event(state: &ContextState, driver: &Entered, event: Owned
     let capture = state.captures.capture_of(key);
     let _locked = capture.as_ref().and_then(|capture| {
         let locked = capture.lock();
-        state.captures.leave(key, capture);
+        state.captures.forget(key);
         locked
     });
     // SAFETY: nothing borrows the event, and its capture, if any, is locked.

@@ -66,8 +66,16 @@ impl EnteredStream<'_> {
                         let operation = "recording an event that another thread is capturing";
                         return Err(not_capturable(operation, "give each thread its own event"));
                     }
-                    // This thread is the one that ends the capture, so that cannot happen meanwhile.
-                    Err(capture) => self.state.captures.leave(key, &capture),
+                    Err(capture) => {
+                        let table = &self.state.captures;
+                        let Some(locked) = table.lock_with_member(&capture, key) else { continue };
+                        // SAFETY: the event is a member of the locked capture.
+                        let event = unsafe { Claimed::new(event, &locked) };
+                        // For the driver, the event is in the capture until it has been recorded.
+                        self.driver.record(stream.handle(), event)?;
+                        table.forget(key);
+                        return Ok(());
+                    }
                 }
             },
             Access::Captured(mut capture) => {
@@ -150,10 +158,9 @@ impl EnteredStream<'_> {
             return Err(not_capturable(operation, "use another stream"));
         }
         let key = RawEvent::key(event.get());
-        let Some(mut contents) = capture.lock() else { return Ok(None) };
-        if !owner.captures.capture_of(key).is_some_and(|now| Arc::ptr_eq(&now, capture)) {
+        let Some(mut contents) = owner.captures.lock_with_member(capture, key) else {
             return Ok(None);
-        }
+        };
         // SAFETY: the event is a member of the locked capture.
         let claimed = unsafe { Claimed::new(event, &contents) };
         let joined =

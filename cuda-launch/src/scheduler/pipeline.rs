@@ -6,6 +6,7 @@ use crate::context::panics::{Destination, PanicReport};
 use crate::graph::handle::Graph;
 use crate::resource::stream::{AsStream, BorrowedStream, Stream};
 use crate::value::error::Result;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 /// Starts a pipeline on `scheduler`.
@@ -86,10 +87,10 @@ impl<'a> Pipeline<'a> {
     fn enqueue_between(self, stream: &BorrowedStream) -> Result<()> {
         let panics = stream.state()?.panics.destination_of(stream.key());
         let mut streams = Streams { leases: Vec::new(), panics };
-        let queued = self.queue(&mut streams, Some(stream));
-        // Also after an error: a capture cannot end while a stream is out.
+        let queued = catch_unwind(AssertUnwindSafe(|| self.queue(&mut streams, Some(stream))));
+        // Also after an error or a panic: a capture cannot end while a stream is out.
         let joined = streams.leases.last().map_or(Ok(()), |last| stream.follow(&last.stream));
-        queued.and(joined)
+        queued.unwrap_or_else(|panic| resume_unwind(panic)).and(joined)
     }
 
     /// Records the steps as a graph, whose nodes keep their schedulers' priorities.

@@ -2,6 +2,7 @@
 
 use crate::context::handle::Context;
 use crate::context::panics::Destination;
+use crate::driver::entry::require_outside_callback;
 use crate::driver::lock::Lock;
 use crate::resource::stream::Stream;
 use crate::value::error::Result;
@@ -15,8 +16,9 @@ const MOST_BUSY: usize = 32;
 /// Streams of one context, made as needed and reused. Clones share them.
 ///
 /// A pipeline has its streams to itself while its [`Submission`](crate::Submission) lives. Work that
-/// nobody waits for gets idle streams too, until 32 of one priority are busy; then it queues
-/// behind the oldest. A step that changes its stream's attributes should change them back.
+/// nobody waits for gives its streams back while they are still busy. Once 32 of one priority are,
+/// the next pipeline queues behind the oldest of them, so give such work a pool of its own. A step
+/// that changes its stream's attributes should change them back.
 #[derive(Clone, Debug)]
 pub struct StreamPool(Arc<Shared>);
 
@@ -75,6 +77,7 @@ impl Scheduler {
 
     /// Takes a stream out of the pool. The panics of its host functions go to `panics`.
     pub(super) fn lease(&self, panics: &Destination) -> Result<Lease> {
+        require_outside_callback()?;
         let reused = match self.with_level(|level| level.finished.pop()) {
             Some(stream) => Some(stream),
             None => self.take_unwaited()?,

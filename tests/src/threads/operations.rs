@@ -136,6 +136,10 @@ pub const OPERATIONS: &[Operation] = &[
             |it| capture(it, &it.stream, |_| it.stream.record(&it.event)),
             |it| capture(it, &it.stream, |_| it.stream.record(&it.timers[1])),
             |it| {
+                let record = |stream: &Stream| stream.record(&it.event);
+                capture(it, &it.stream, |_| record(&it.stream).and_then(|()| record(&it.own)))
+            },
+            |it| {
                 capture(it, &it.stream, |capture| {
                     capture.fork(&it.second)?;
                     it.second.host_function(it.kept.make(()))?;

@@ -1,8 +1,9 @@
-//! Who is told of a closure's panic.
+//! Who is told of a closure's panic, and what a step's panic leaves behind.
 
 use cuda_launch::*;
 use cuda_launch_tests::{DropCounter, block_on, eventually};
 use pretty_assertions::assert_eq;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 driver_tests!(
     with_a_watchdog:
@@ -10,6 +11,7 @@ driver_tests!(
     a_panic_in_a_replay_goes_to_the_pipeline_that_launched_it,
     a_panic_outside_a_pipeline_goes_to_the_context,
     the_panic_of_a_dropped_submission_goes_to_the_context,
+    a_step_that_panics_is_joined_to_its_stream,
 );
 
 const WAITS: [fn(Submission) -> Result<()>; 2] = [Submission::wait, block_on];
@@ -77,5 +79,18 @@ fn the_panic_of_a_dropped_submission_goes_to_the_context(context: &Context) -> R
     // This one may get the same stream.
     assert_eq!(message(schedule(&scheduler).wait()), None);
     assert_eq!(message(context.synchronize()).as_deref(), Some("dropped"));
+    Ok(())
+}
+
+fn a_step_that_panics_is_joined_to_its_stream(context: &Context) -> Result<()> {
+    let (scheduler, stream) = (lowest(context)?, context.stream()?);
+    let graph = stream.capture(|_| {
+        let pipeline = schedule(&scheduler)
+            .then(|stream| stream.host_function(|| ()))
+            .then(|_| -> Result<()> { panic!("step") });
+        assert!(catch_unwind(AssertUnwindSafe(|| pipeline.enqueue_on(&stream))).is_err());
+        stream.host_function(|| ())
+    })?;
+    assert_eq!(graph.edges()?.len(), 1);
     Ok(())
 }

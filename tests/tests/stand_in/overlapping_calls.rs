@@ -4,7 +4,9 @@
 use crate::any_driver::occupancy::ask_everything;
 use cuda_launch::*;
 use cuda_launch_stand_in as stand_in;
-use cuda_launch_tests::{kernels, let_other_threads_run, raw, unless_refused};
+use cuda_launch_tests::{
+    LongClosure, kernels, let_other_threads_run, on_another_thread, raw, refusal, unless_refused,
+};
 use pretty_assertions::assert_eq;
 use std::sync::mpsc::channel;
 
@@ -14,7 +16,9 @@ driver_tests!(
     a_synchronize_keeps_clear_of_a_captures_ends,
     calls_on_a_stream_keep_clear_of_its_captures_ends,
     calls_on_an_event_keep_clear_of_its_captures_end,
+    an_event_stays_in_its_capture_until_it_is_recorded_elsewhere,
     a_capture_keeps_clear_of_calls_in_flight,
+    a_drop_waits_for_no_later_work,
     calls_on_a_stream_keep_clear_of_a_graph_on_it,
     a_query_never_lends_the_function_its_carveout,
 );
@@ -133,6 +137,45 @@ fn calls_on_an_event_keep_clear_of_its_captures_end(context: &Context) -> Result
         &|| event.elapsed_since(&event).map(drop),
     ];
     beside_a_capture(&context.stream()?, &event, &[END], &others)
+}
+
+fn an_event_stays_in_its_capture_until_it_is_recorded_elsewhere(context: &Context) -> Result<()> {
+    let (stream, outside, event) = (context.stream()?, context.stream()?, context.event()?);
+    let record = || outside.record(&event);
+    stream.capture(|_| {
+        stream.record(&event)?;
+        overlap("cuEventRecord", record, || event.is_complete().map(drop))?;
+        event.synchronize()?;
+
+        stream.record(&event)?;
+        stand_in::fail_next("cuEventRecord", sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+        assert!(outside.capture(|_| record()).is_err());
+        assert!(matches!(refusal(event.is_complete()), Refusal::NotCapturable { .. }));
+        outside.capture(|_| record().and_then(|()| outside.wait(&event)))?;
+        stream.record(&event)?;
+        stream.wait(&event)
+    })?;
+    assert_eq!(stand_in::take_lost_captures(), [""; 0]);
+    Ok(())
+}
+
+fn a_drop_waits_for_no_later_work(context: &Context) -> Result<()> {
+    let afterwards: [fn(Stream) -> Result<()>; 2] =
+        [|_dropped| Ok(()), |stream| stream.capture(|_| Ok(())).map(drop)];
+    for then in afterwards {
+        let (stream, buffer) = (context.stream()?, DeviceBuffer::<u8>::zeroed(context, 8)?);
+        let (queued, was_queued) = channel();
+        stand_in::before_next("cuEventSynchronize", move || {
+            on_another_thread(move || {
+                queued.send(LongClosure::start(&stream.as_stream())?).unwrap();
+                then(stream)
+            })
+            .unwrap()
+        });
+        drop(buffer);
+        was_queued.try_recv().unwrap().stop();
+    }
+    Ok(())
 }
 
 fn a_capture_keeps_clear_of_calls_in_flight(context: &Context) -> Result<()> {

@@ -6,15 +6,29 @@ use crate::entry::entry_points;
 use crate::model;
 use crate::state::{Context, Outcome, Recorded, STALE, State, find, handle, require};
 use cuda_launch_sys::*;
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ffi::c_char;
 
 thread_local! {
-    static STACK: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    /// The contexts and their number. It has no destructor, so that another's may call the driver.
+    static STACK: Cell<([usize; 16], usize)> = const { Cell::new(([0; 16], 0)) };
 }
 
 pub fn current_context() -> Outcome<usize> {
-    STACK.with_borrow(|stack| stack.last().copied()).ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)
+    let (contexts, depth) = STACK.get();
+    contexts[..depth].last().copied().ok_or(CUresult::CUDA_ERROR_INVALID_CONTEXT)
+}
+
+fn push(context: usize) {
+    let (mut contexts, depth) = STACK.get();
+    contexts[depth] = context;
+    STACK.set((contexts, depth + 1));
+}
+
+fn pop() -> Outcome<usize> {
+    let (top, (contexts, depth)) = (current_context().map_err(|_| STALE)?, STACK.get());
+    STACK.set((contexts, depth - 1));
+    Ok(top)
 }
 
 /// As in the real driver, a primary context that is made again has the same address.
@@ -91,13 +105,15 @@ entry_points! {
     fn cuCtxCreate_v2(context: *mut CUcontext, flags: u32, device: CUdevice) {
         let new = state.addresses.take(Kind::Context);
         retain(state, new, device, flags);
-        STACK.with_borrow_mut(|stack| stack.push(new));
+        push(new);
         *context = handle(new);
     }
     fn cuCtxDestroy_v2(context: CUcontext) {
         release(state, context.addr())?;
         state.addresses.free(Kind::Context, context.addr());
-        STACK.with_borrow_mut(|stack| stack.pop_if(|top| *top == context.addr()));
+        if current_context() == Ok(context.addr()) {
+            pop()?;
+        }
     }
     fn cuCtxGetId(context: CUcontext, id: *mut u64) {
         let context = if context.is_null() { handle(state.current()?) } else { context };
@@ -111,10 +127,10 @@ entry_points! {
     }
     fn cuCtxPushCurrent_v2(context: CUcontext) {
         find(&mut state.contexts, context)?;
-        STACK.with_borrow_mut(|stack| stack.push(context.addr()));
+        push(context.addr());
     }
     fn cuCtxPopCurrent_v2(context: *mut CUcontext) {
-        *context = handle(STACK.with_borrow_mut(Vec::pop).ok_or(STALE)?);
+        *context = handle(pop()?);
     }
     fn cuCtxGetDevice(device: *mut CUdevice) {
         *device = state.contexts[&state.current()?].device;
