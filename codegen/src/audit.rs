@@ -1,12 +1,14 @@
 //! Holds the spec's claims about the past against the header of every release.
 
-use crate::diagnostic::{Diagnostics, Reporter};
-use crate::header::{Effect, Header, TARGETS};
-use crate::project::Spec;
+use crate::base::diagnostic::{Diagnostics, Reporter};
+use crate::base::error::Result;
+use crate::base::source::At;
+use crate::base::version::Version;
+use crate::input::header::compare::Effect;
+use crate::input::header::declarations::{Header, TARGETS};
+use crate::input::spec::Spec;
+use crate::project::Project;
 use crate::releases::Release;
-use crate::source::At;
-use crate::version::Version;
-use crate::{Project, Result};
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -82,7 +84,7 @@ impl Project {
         let mut diagnostics = Diagnostics::default();
         let spec = self.read_spec(&mut diagnostics)?;
         self.compare_targets(&spec, &self.read_header(&spec)?, &mut diagnostics)?;
-        diagnostics.finish()
+        Ok(diagnostics.finish()?)
     }
 
     fn compare_targets(
@@ -132,8 +134,7 @@ fn constant_claims(spec: &Spec) -> Vec<Claim<'_>> {
             since: since.clone(),
             not_before: Version::FIRST,
         });
-        let values = entry.values().map(|(_, value)| value);
-        let enums = values.filter(|value| value.kind.as_ref().is_some_and(|it| it.value == "enum"));
+        let enums = entry.value.all().into_iter().filter(|value| value.is_enum_or_bits());
         for variant in enums.flat_map(|value| value.variants.iter().flatten()) {
             let inherited = At { value: since.value, span: variant.name.span.clone() };
             claims.extend(variant.stands_for.as_ref().map(|id| Claim {

@@ -1,13 +1,17 @@
 //! One checkout, and the run from its spec to its generated files.
 
-use crate::diagnostic::Diagnostics;
-use crate::header::{Header, TARGETS, Wanted, is_word_character};
-use crate::model::Model;
-use crate::output::Files;
-use crate::resolve::{self, Reserved};
-use crate::source::Source;
-use crate::spec::{self, Driver, Entry};
-use crate::{Error, Result, render};
+use crate::back;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::error::{Error, Result};
+use crate::base::generated::Files;
+use crate::base::identifier::is_word_character;
+use crate::input::header::declarations::{Header, TARGETS, Wanted};
+use crate::input::reserved::Reserved;
+use crate::input::spec::cuda::Driver;
+use crate::input::spec::{Spec, file};
+use crate::model::attribute::Model;
+use crate::model::words::{Family, ValueKind};
+use crate::{output, resolve};
 use cuda_launch_fetch::Cache;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,14 +32,6 @@ pub struct Project {
     pub cache: Cache,
     /// A header to use in place of the pinned one.
     pub header: Option<PathBuf>,
-}
-
-/// Both spec files, read.
-pub(crate) struct Spec {
-    pub attributes_source: Source,
-    pub entries: Vec<Entry>,
-    pub driver_source: Source,
-    pub driver: Driver,
 }
 
 impl Project {
@@ -61,8 +57,9 @@ impl Project {
             Err(failure) => return Err(failure),
         };
         let model = self.resolve(&spec, &header, diagnostics)?;
-        self.check_released_api(&render::api_listing(&model, &header))?;
-        render::files(&model, &header, &spec.driver.pin)
+        let bindings = header.bindings(&model.functions);
+        self.check_released_api(&back::api::listing(&model, &bindings))?;
+        output::formatted(back::files(&model, &bindings)?)
     }
 
     /// The header that generation uses, fetched if need be.
@@ -75,8 +72,8 @@ impl Project {
     /// Reads the spec. Mistakes that leave enough to go on with are only added to `diagnostics`.
     pub(crate) fn read_spec(&self, diagnostics: &mut Diagnostics) -> Result<Spec> {
         Spec::parse(
-            Source::read(&self.root, ATTRIBUTES_FILE)?,
-            Source::read(&self.root, DRIVER_FILE)?,
+            file::read(&self.root, ATTRIBUTES_FILE)?,
+            file::read(&self.root, DRIVER_FILE)?,
             diagnostics,
         )
     }
@@ -99,11 +96,11 @@ impl Project {
         mut diagnostics: Diagnostics,
     ) -> Result<Model> {
         let model = resolve::resolve(spec, header, &self.reserved_names()?, &mut diagnostics);
-        diagnostics.finish().map(|()| model)
+        Ok(diagnostics.finish().map(|()| model)?)
     }
 
     pub(crate) fn reserved_names(&self) -> Result<Reserved> {
-        Reserved::scan(&self.root.join("cuda-launch").join("src"))
+        Reserved::scan(&self.root.join("cuda-launch").join("src"), back::rust::template_words())
     }
 
     /// Users' programs and our hand-written code both rest on the released names.
@@ -111,7 +108,7 @@ impl Project {
         if !self.root.join(RELEASED_FILE).exists() {
             return Ok(());
         }
-        let released = Source::read(&self.root, RELEASED_FILE)?;
+        let released = file::read(&self.root, RELEASED_FILE)?;
         let listing: BTreeSet<&str> = listing.iter().map(String::as_str).collect();
         let mut diagnostics = Diagnostics::default();
         let mut start = 0;
@@ -126,27 +123,11 @@ impl Project {
             }
             start += line.len() + 1;
         }
-        diagnostics.finish()
+        Ok(diagnostics.finish()?)
     }
 }
 
 impl Spec {
-    pub fn parse(
-        attributes_source: Source,
-        driver_source: Source,
-        diagnostics: &mut Diagnostics,
-    ) -> Result<Self> {
-        let entries =
-            spec::read_entries(&attributes_source, &mut diagnostics.about(&attributes_source));
-        let driver = spec::read_driver(&driver_source, &mut diagnostics.about(&driver_source));
-        match entries.zip(driver) {
-            Some((entries, driver)) => {
-                Ok(Self { attributes_source, entries, driver_source, driver })
-            }
-            None => Err(Error::Spec(std::mem::take(diagnostics))),
-        }
-    }
-
     /// Every word of the spec and of the hand-written library: the C names that they rest on.
     pub fn names_in_use<'a>(&'a self, reserved: &'a Reserved) -> BTreeSet<&'a str> {
         let texts = [&self.attributes_source.text, &self.driver_source.text, &reserved.code];
@@ -158,11 +139,10 @@ impl Spec {
         let values = self
             .entries
             .iter()
-            .flat_map(|entry| entry.values().map(move |(_, value)| (entry, value)));
+            .flat_map(|entry| entry.value.all().into_iter().map(move |value| (entry, value)));
         // A launch attribute's enum comes with its member; any other is found by its constants.
         let apart = values.filter(|(entry, value)| {
-            entry.family == spec::Family::Function
-                || value.kind.as_ref().is_some_and(|kind| kind.value == "int")
+            entry.family == Family::Function || !value.is(ValueKind::Enum)
         });
         let constants = apart
             .flat_map(|(_, value)| value.variants.iter().flatten())

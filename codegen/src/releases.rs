@@ -1,8 +1,8 @@
 //! The CUDA releases that NVIDIA has published as wheels.
 
-use crate::header::{Header, TARGETS, Wanted};
-use crate::version::Version;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::version::Version;
+use crate::input::header::declarations::{Header, TARGETS, Wanted};
 use cuda_launch_fetch::{Cache, Wheel};
 use std::collections::BTreeMap;
 use std::fs;

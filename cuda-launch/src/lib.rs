@@ -30,7 +30,8 @@
 //! | use handles that you already have | [`AsStream`], [`AsEvent`], [`AsFunction`], [`DeviceMemory`] |
 //!
 //! The driver is loaded at run time, so building needs no CUDA toolkit. With the feature `cudarc`,
-//! cudarc's functions, streams, events, slices and views work wherever this crate's own do.
+//! cudarc's functions, streams, events, slices and views work wherever this crate's own do. With
+//! `serde`, a [`LaunchConfig`] and the types of its values can be kept in TOML or JSON.
 
 // The layers, from the bottom up. Each imports only from those before it.
 mod value;
@@ -85,6 +86,7 @@ pub use scheduler::submission::Submission;
 pub use value::attribute::AttributeInfo;
 pub use value::config::LaunchConfig;
 pub use value::dim::{Blocks, Clusters, Dim3};
+pub use value::driver_handle::DriverHandle;
 pub use value::edge::{Edge, EdgeKind};
 pub use value::error::{Error, Result};
 pub use value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};

@@ -20,7 +20,7 @@ mod version;
 
 #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 mod generated {
-    #[allow(missing_docs, clippy::undocumented_unsafe_blocks)]
+    #[allow(missing_docs, clippy::all, clippy::undocumented_unsafe_blocks)]
     pub mod bindings;
     pub mod functions;
     mod results;

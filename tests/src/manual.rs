@@ -13,5 +13,6 @@ pages! {
     cudarc_and_raw_handles: "docs/cudarc-and-raw-handles.md",
     overlap_and_graphs: "docs/overlap-and-graphs.md",
     persistent_kernels: "docs/persistent-kernels.md",
+    settings: "docs/settings.md",
     threads: "docs/threads.md",
 }

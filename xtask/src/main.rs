@@ -12,6 +12,7 @@ mod released;
 mod shell;
 mod test;
 mod upgrade;
+mod valgrind;
 
 use clap::Parser;
 use cuda_launch_codegen::{Project, Result, provide_libclang};
@@ -51,6 +52,8 @@ enum Task {
     ReleasedApi,
     /// Time a clean release build of a program on cuda-launch, and of the same on cudarc
     BuildTime,
+    /// Install valgrind with apt-get if it is missing, for the memory check of `test`
+    Valgrind,
 }
 
 fn main() -> ExitCode {
@@ -83,15 +86,15 @@ fn run(task: Task) -> Result<()> {
         Task::ReleasedApi => released::run(&project),
         Task::BuildTime => build_time::run(&project),
         Task::Audit => audit::run(&project),
+        Task::Valgrind => valgrind::install(),
     }
 }
 
-/// The checkout that the command runs in, or else the one that it was built from.
+/// The checkout that the command runs in, or else the one that cargo ran it from.
 fn checkout() -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();
-    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(&here);
-    here.ancestors()
-        .find(|folder| folder.join(cuda_launch_codegen::DRIVER_FILE).exists())
-        .unwrap_or(built_in)
-        .to_owned()
+    let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+    let mut folders = here.ancestors().chain(package.parent());
+    let has_a_spec = |folder: &&Path| folder.join(cuda_launch_codegen::DRIVER_FILE).exists();
+    folders.find(has_a_spec).unwrap_or(&here).to_owned()
 }

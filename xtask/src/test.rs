@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every test that needs no GPU.
 
-use crate::consumers;
 use crate::shell::{self, cargo};
+use crate::{consumers, valgrind};
 use cuda_launch_codegen::{Project, Result};
 use std::process::Command;
 
@@ -19,8 +19,8 @@ pub fn run(project: &Project) -> Result<()> {
 }
 
 fn check_memory(project: &Project) -> Result<()> {
-    if Command::new("valgrind").arg("--version").output().is_err() {
-        eprintln!("warning: SKIPPED the memory check; for it, run `sudo apt-get install valgrind`");
+    if !valgrind::is_installed() {
+        eprintln!("warning: SKIPPED the memory check; for it, run `cargo xtask valgrind`");
         return Ok(());
     }
     let built = shell::build(&mut cargo(&project.root, "test --workspace --quiet --no-run"))?;

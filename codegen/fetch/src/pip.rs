@@ -111,12 +111,16 @@ pub fn pip() -> Result<Command> {
         .ok_or("pip is not installed")?;
     let mut command = Command::new(program);
     command.args(arguments).args(["--no-cache-dir", "--disable-pip-version-check", "--no-input"]);
+    // Nothing is installed into any Python environment.
+    command.env("PIP_REQUIRE_VIRTUALENV", "0");
     Ok(command)
 }
 
 /// Unpacks wheels into `folder`. Source packages are refused, so no downloaded code runs.
 pub fn pip_install(folder: &Path, arguments: &[&str]) -> Result<()> {
     let mut command = pip()?;
-    command.args(["install", "--quiet", "--no-compile", "--only-binary=:all:", "--target"]);
+    // A person's settings of where pip installs would clash with `--target`.
+    command.args(["install", "--no-user", "--prefix="]);
+    command.args(["--quiet", "--no-compile", "--only-binary=:all:", "--target"]);
     output_of(command.arg(folder).args(arguments)).map(drop)
 }

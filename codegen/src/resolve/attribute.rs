@@ -1,26 +1,25 @@
 //! Resolves what an entry says about the attribute as a whole.
 
 use super::names::check_snake_case;
+use super::resolver::{Resolver, check_since};
 use super::value::Place;
-use super::{Resolver, check_since};
-use crate::header::{Constant, VALUE_UNION};
-use crate::model::{Attribute, Kind, Scopes, Shape, bounds_of};
-use crate::source::At;
-use crate::spec::{Entry, Family};
+use crate::base::source::At;
+use crate::input::header::declarations::{Constant, VALUE_UNION};
+use crate::input::spec::entry::{Entry, SkippedEntry};
+use crate::model::attribute::{Attribute, Relations, Skipped};
+use crate::model::types::Type;
+use crate::model::words::{Evidence, Family, Scope};
 use heck::ToUpperCamelCase;
+use std::collections::{BTreeMap, BTreeSet};
 
 impl<'a> Resolver<'a> {
-    pub(super) fn attribute(&mut self, entry: &Entry) -> Option<Attribute> {
+    pub(super) fn attribute(&mut self, entry: &'a Entry) -> Option<Attribute> {
         let earlier = self.entries.iter().take_while(|other| !std::ptr::eq(*other, entry));
         if let Some(first) = earlier.clone().find(|other| other.id.value == entry.id.value) {
-            let hint = format!(
-                "line {} has it already; remove one entry",
-                self.report.line_of(&first.id.span)
-            );
-            self.report.error(&entry.id.span, format!("duplicate id `{}`", entry.id.value), hint);
+            self.report_duplicate(&entry.id, &first.id);
             return None;
         }
-        let id = self.id(entry);
+        let id = self.id(entry.family, &entry.id);
         if let Some(member) = &entry.value.member {
             let shares_it = |other: &&Entry| {
                 other.value.member.as_ref().is_some_and(|other| other.value == member.value)
@@ -31,19 +30,19 @@ impl<'a> Resolver<'a> {
             check_since(since, self.header, &mut self.report);
         }
         let scopes = self.scopes(entry);
-        let name = self.claim_names(entry, scopes);
-        let example_with = self.companions(entry);
+        self.claim_names(entry, &scopes);
         let place = match entry.family {
-            Family::Launch => self.member(&Place::union(), entry.value.member.as_ref()?)?,
+            Family::Launch => self.union_member(entry.value.member.as_ref()?)?,
             Family::Function => Place::function(),
         };
-        let shape = self.shape(&entry.value, &place)?;
-        Some(Attribute {
+        let ty = self.value_type(&entry.value, &place)?;
+        let mut attribute = Attribute {
             family: entry.family,
             id: entry.id.value.clone(),
-            unset: entry.unset.as_ref().and_then(|unset| self.unset(unset, &shape)),
+            unset: entry.unset.as_ref().map(|unset| self.unset(unset, &ty)),
             number: id?.value,
-            name,
+            name: entry.name.value.clone(),
+            member: entry.value.member.as_ref().map(|member| member.value.clone()),
             doc: entry.value.doc.clone(),
             scopes,
             since: entry.since.as_ref()?.value,
@@ -51,21 +50,50 @@ impl<'a> Resolver<'a> {
             min_kernel_target: entry.min_kernel_target,
             hint: entry.hint,
             droppable: entry.hint || entry.droppable,
-            example_with,
             driver_refuses: entry.driver_refuses.clone(),
-            shape,
-        })
+            evidence: BTreeMap::new(),
+            ty,
+            relations: Relations::default(),
+        };
+        attribute.evidence = self.evidence(entry, &attribute);
+        attribute.relations = self.relations(entry, &attribute);
+        Some(attribute)
     }
 
-    fn id(&mut self, entry: &Entry) -> Option<&'a Constant> {
-        let ids = self.header.real_constants(entry.family.id_type());
-        let id = ids.iter().find(|id| id.name == entry.id.value).copied();
+    pub(super) fn skipped(&mut self, entries: &[SkippedEntry]) -> Vec<Skipped> {
+        let mut ids = BTreeMap::from_iter(self.entries.iter().map(|it| (&it.id.value, &it.id)));
+        let mut skipped = Vec::new();
+        for SkippedEntry { family, id, reason } in entries {
+            if self.report.is_full() {
+                break;
+            } else if let Some(first) = ids.insert(&id.value, id) {
+                self.report_duplicate(id, first);
+            } else if let Some(constant) = self.id(*family, id) {
+                let (id, reason) = (id.value.clone(), reason.clone());
+                skipped.push(Skipped { family: *family, id, number: constant.value, reason });
+            }
+        }
+        skipped.sort_by_key(|entry| (entry.family, entry.number));
+        skipped
+    }
+
+    fn report_duplicate(&mut self, id: &At<String>, first: &At<String>) {
+        let line = self.report.line_of(&first.span);
+        let hint = format!("line {line} has it already; remove one entry");
+        self.report.error(&id.span, format!("duplicate id `{}`", id.value), hint);
+    }
+
+    fn id(&mut self, family: Family, name: &At<String>) -> Option<&'a Constant> {
+        let ids = self.header.constants(family.id_type());
+        let id = ids.iter().position(|id| id.name == name.value);
+        let id = id.filter(|index| Constant::is_real(ids, *index)).map(|index| &ids[index]);
         if id.is_none() {
+            let real = self.header.real_constants(family.id_type());
             self.report.unknown(
-                &entry.id.span,
+                &name.span,
                 "id",
-                &entry.id.value,
-                ids.iter().map(|id| id.name.as_str()),
+                &name.value,
+                real.iter().map(|id| id.name.as_str()),
             );
         }
         id
@@ -108,108 +136,85 @@ impl<'a> Resolver<'a> {
         );
     }
 
-    fn scopes(&mut self, entry: &Entry) -> Scopes {
-        let find = |name: &str| entry.scopes.iter().find(|scope| scope.value == name);
-        if let (Some(_), Some(capture)) = (find("launch"), find("capture")) {
-            self.report.error(
-                &capture.span,
-                "`capture` means launches under capture only",
-                "remove it or `launch`",
-            );
+    fn scopes(&mut self, entry: &Entry) -> BTreeSet<Scope> {
+        let find = |scope| entry.scopes.iter().find(|written| written.value == scope);
+        if let (Some(_), Some(capture)) = (find(Scope::Launch), find(Scope::Capture)) {
+            let message = "`capture` means launches under capture only";
+            self.report.error(&capture.span, message, "remove it or `launch`");
         }
-        Scopes {
-            launch: find("launch").or(find("capture")).is_some(),
-            capture_only: find("capture").is_some(),
-            stream: find("stream").is_some(),
-            node: find("node").is_some(),
-            function: entry.writable,
-        }
+        let mut scopes = BTreeSet::from_iter(entry.scopes.iter().map(|scope| scope.value));
+        scopes.extend((entry.family == Family::Function).then_some(Scope::Get));
+        scopes.extend(entry.writable.then_some(Scope::Set));
+        scopes
     }
 
     /// Takes every name that the attribute's own leads to.
-    fn claim_names(&mut self, entry: &Entry, scopes: Scopes) -> String {
-        let name = name_of(entry);
-        if !check_snake_case(&name, &mut self.report) {
-            return name.value;
+    fn claim_names(&mut self, entry: &Entry, scopes: &BTreeSet<Scope>) {
+        let At { value: name, span } = &entry.name;
+        if !check_snake_case(&entry.name, &mut self.report) {
+            return;
         }
-        let (variant, get, set) = (
-            name.value.to_upper_camel_case(),
-            format!("get_{}", name.value),
-            format!("set_{}", name.value),
-        );
-        let is_launch = entry.family == Family::Launch;
-        let names = [
-            (is_launch, "Attribute", &variant),
-            (!is_launch, "FunctionAttribute", &variant),
-            (scopes.launch, "LaunchConfig", &name.value),
-            (scopes.launch, "LaunchConfig", &get),
-            (scopes.stream, "BorrowedStream", &get),
-            (scopes.stream, "BorrowedStream", &set),
-            (scopes.node, "KernelNode", &get),
-            (scopes.node, "KernelNode", &set),
-            (!is_launch, "Function", &get),
-            (scopes.function, "Function", &set),
-        ];
+        let (variant, get, set) =
+            (name.to_upper_camel_case(), format!("get_{name}"), format!("set_{name}"));
+        let holder = if entry.family == Family::Launch { "Attribute" } else { "FunctionAttribute" };
+        let mut names = vec![(holder, &variant)];
+        for scope in scopes {
+            names.extend(match scope {
+                Scope::Capture if scopes.contains(&Scope::Launch) => Vec::new(),
+                Scope::Launch | Scope::Capture => {
+                    vec![("LaunchConfig", name), ("LaunchConfig", &get)]
+                }
+                Scope::Stream => vec![("BorrowedStream", &get), ("BorrowedStream", &set)],
+                Scope::Node => vec![("KernelNode", &get), ("KernelNode", &set)],
+                Scope::Get => vec![("Function", &get)],
+                Scope::Set => vec![("Function", &set)],
+            });
+        }
         // One collision is enough to tell: the rest would repeat it.
-        names.iter().filter(|(applies, ..)| *applies).all(|(_, owner, derived)| {
-            self.names.claim(owner, derived, &name.span, &mut self.report)
-        });
-        name.value
-    }
-
-    fn companions(&mut self, entry: &Entry) -> Vec<String> {
-        if entry.example_with.is_empty() {
-            return Vec::new();
-        }
-        let is_companion = |other: &&Entry| {
-            !std::ptr::eq(*other, entry) && other.scopes.iter().any(|scope| scope.value == "launch")
-        };
-        let known: Vec<String> =
-            self.entries.iter().filter(is_companion).map(|other| name_of(other).value).collect();
-        for At { value, span } in
-            entry.example_with.iter().filter(|name| !known.contains(&name.value))
-        {
-            self.report.unknown(span, "launch attribute", value, known.iter().map(String::as_str));
-        }
-        let mut names: Vec<String> =
-            entry.example_with.iter().map(|name| name.value.clone()).collect();
-        names.sort();
         names
+            .iter()
+            .all(|(owner, derived)| self.names.claim(owner, derived, span, &mut self.report));
     }
 
-    fn unset(&mut self, unset: &At<i128>, shape: &Shape) -> Option<i128> {
-        let is_a_value = match shape {
-            Shape::Single(leaf) => match &leaf.kind {
-                Kind::Dimensions { .. } => unset.value != 0,
-                Kind::Enum { rust, .. } => {
-                    let mut variants =
-                        self.enums.iter().filter(|ty| ty.rust == *rust).flat_map(|ty| &ty.variants);
-                    i32::try_from(unset.value).is_err()
-                        || variants.any(|variant| variant.value == unset.value)
-                }
-                Kind::Int(int) if int.named.is_none() => {
-                    let within = |[min, max]: [i128; 2]| (min..=max).contains(&unset.value);
-                    within(int.range) || !within(bounds_of(&leaf.native))
-                }
-                _ => true,
-            },
-            Shape::Struct { .. } => true,
+    fn unset(&mut self, unset: &At<i128>, ty: &Type) -> i128 {
+        let At { value: number, span } = unset;
+        let can_mean_unset = match ty {
+            Type::Dimensions { .. } => *number == 0,
+            Type::Enum { of, .. } => {
+                i32::try_from(*number).is_ok() && of.variants.iter().all(|it| it.value != *number)
+            }
+            Type::Int(int) if int.named.is_none() => {
+                int.native.holds(*number) && !(int.range[0]..=int.range[1]).contains(number)
+            }
+            _ => false,
         };
-        if is_a_value {
+        if !can_mean_unset {
             let hint = "it must fit the C type and be no valid value: 0 for dimensions, or a number outside an enum or a range";
+            self.report.error(span, format!("{number} cannot stand for unset here"), hint);
+        }
+        *number
+    }
+
+    fn evidence(&mut self, entry: &Entry, attribute: &Attribute) -> BTreeMap<Scope, Evidence> {
+        for (scope, At { value, span }) in &entry.evidence {
+            let obstacle = match self.tested_on {
+                _ if !attribute.has(*scope) => format!("it has no scope `{scope}`"),
+                _ if attribute.is_refused_in(*scope) => {
+                    "`driver_refuses` says all of it".to_owned()
+                }
+                _ if *value == Evidence::StandIn => continue,
+                None => "the file has no `tested_on` to say on which hardware".to_owned(),
+                Some(tested) if tested.cuda < attribute.since => {
+                    format!("the driver of `tested_on` is CUDA {}, which lacks it", tested.cuda)
+                }
+                Some(_) => continue,
+            };
             self.report.error(
-                &unset.span,
-                format!("{} cannot stand for unset here", unset.value),
-                hint,
+                span,
+                format!("there can be no such evidence for `{scope}`"),
+                obstacle,
             );
         }
-        Some(unset.value)
+        entry.evidence.iter().map(|(scope, evidence)| (*scope, evidence.value)).collect()
     }
-}
-
-fn name_of(entry: &Entry) -> At<String> {
-    entry.name.clone().unwrap_or_else(|| At {
-        value: entry.family.default_name(&entry.id.value),
-        span: entry.id.span.clone(),
-    })
 }

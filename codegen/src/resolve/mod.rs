@@ -1,31 +1,29 @@
 //! Holds the spec against the header, both ways, and gives every error or a model.
 
 mod attribute;
+mod constraints;
 mod enums;
+mod literal;
 mod names;
 mod number;
+mod relations;
+mod resolver;
 mod value;
 
-pub use names::{Reserved, is_keyword};
-
-use crate::diagnostic::{Diagnostics, Reporter};
-use crate::header::{Header, is_word_character};
-use crate::model::{DriverFunction, EnumType, Model};
-use crate::project::Spec;
-use crate::source::At;
-use crate::spec::{Driver, Entry, Family};
-use crate::version::Version;
+use crate::base::diagnostic::{Diagnostics, Reporter};
+use crate::base::identifier::is_word_character;
+use crate::base::source::At;
+use crate::base::version::Version;
+use crate::input::header::declarations::Header;
+use crate::input::reserved::Reserved;
+use crate::input::spec::Spec;
+use crate::input::spec::cuda::Driver;
+use crate::model::attribute::Model;
+use crate::model::words::Family;
 use names::Names;
+use resolver::{Resolver, check_since};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-
-struct Resolver<'a> {
-    header: &'a Header,
-    entries: &'a [Entry],
-    report: Reporter<'a>,
-    names: Names<'a>,
-    enums: Vec<EnumType>,
-}
 
 /// The model, which is whole only if nothing was added to `diagnostics`.
 pub fn resolve(
@@ -35,52 +33,57 @@ pub fn resolve(
     diagnostics: &mut Diagnostics,
 ) -> Model {
     let functions = functions(&spec.driver, header, &mut diagnostics.about(&spec.driver_source));
-    report_ids_without_entry(&spec.entries, header, &mut diagnostics.about(&header.source));
+    report_ids_without_entry(spec, header, &mut diagnostics.about(&header.source));
 
-    let report = diagnostics.about(&spec.attributes_source);
     let mut resolver = Resolver {
         header,
         entries: &spec.entries,
-        report,
+        tested_on: spec.tested_on.as_ref(),
+        report: diagnostics.about(&spec.attributes_source),
         names: Names::new(reserved),
         enums: Vec::new(),
     };
     // Enums first, so that an entry may use one that a later entry declares.
-    for entry in &spec.entries {
-        resolver.declare_enums(entry);
-    }
-    let mut attributes = Vec::new();
+    spec.entries.iter().for_each(|entry| resolver.declare_enums(entry));
+    let mut resolved = Vec::new();
     for entry in &spec.entries {
         // Each entry is held against the others, which a flood of wrong ones would make slow.
         if !resolver.report.is_full() {
-            attributes.extend(resolver.attribute(entry));
+            resolved.extend(resolver.attribute(entry).map(|attribute| (entry, attribute)));
         }
     }
-    attributes.sort_by_key(|attribute| (attribute.family, attribute.number));
-    let mut enums = resolver.enums;
-    enums.sort_by(|a, b| a.rust.cmp(&b.rust));
-    Model { attributes, enums, functions }
+    resolved.sort_by_key(|(_, attribute)| (attribute.family, attribute.number));
+    constraints::resolve(&mut resolved, &mut resolver.report);
+    let skipped = resolver.skipped(&spec.skipped);
+    resolver.enums.sort_by(|a, b| a.name.cmp(&b.name));
+    Model {
+        version: header.version,
+        pin: spec.driver.pin.clone(),
+        tested_on: spec.tested_on.clone(),
+        attributes: resolved.into_iter().map(|(_, attribute)| attribute).collect(),
+        skipped,
+        enums: resolver.enums,
+        functions,
+        results: header.real_constants("CUresult").iter().map(|it| it.name.clone()).collect(),
+    }
 }
 
-fn report_ids_without_entry(entries: &[Entry], header: &Header, report: &mut Reporter) {
+fn report_ids_without_entry(spec: &Spec, header: &Header, report: &mut Reporter) {
+    let ids = BTreeSet::from_iter(spec.ids());
     for family in Family::ALL {
-        for id in header.real_constants(family.id_type()) {
-            if !entries.iter().any(|entry| entry.family == family && entry.id.value == id.name) {
-                let hint = format!(
-                    "add an `[[{}]]` to spec/attributes.toml; `cargo xtask upgrade` drafts it",
-                    family.table()
-                );
-                report.error(
-                    &header.span_of(&id.name),
-                    format!("`{}` has no entry in the spec", id.name),
-                    hint,
-                );
-            }
+        let constants = header.real_constants(family.id_type());
+        for id in constants.iter().filter(|id| !ids.contains(id.name.as_str())) {
+            let hint = format!(
+                "add an `[[{}]]` to spec/attributes.toml; `cargo xtask upgrade` drafts it",
+                family.table()
+            );
+            let message = format!("`{}` has no entry in the spec", id.name);
+            report.error(&header.span_of(&id.name), message, hint);
         }
     }
 }
 
-fn functions(driver: &Driver, header: &Header, report: &mut Reporter) -> Vec<DriverFunction> {
+fn functions(driver: &Driver, header: &Header, report: &mut Reporter) -> Vec<(String, Version)> {
     let words = |prefix| {
         let all = header.source.text.split(|character| !is_word_character(character));
         all.filter(|word| word.starts_with(prefix)).collect::<BTreeSet<_>>()
@@ -107,25 +110,8 @@ fn functions(driver: &Driver, header: &Header, report: &mut Reporter) -> Vec<Dri
                     "only such functions can be bound",
                 );
             }
-            Some(signature) => functions.push(DriverFunction {
-                name: name.value.clone(),
-                since: since.value,
-                signature: signature.clone(),
-            }),
+            Some(_) => functions.push((name.value.clone(), since.value)),
         }
     }
     functions
-}
-
-fn check_since(since: &At<Version>, header: &Header, report: &mut Reporter) {
-    if since.value < Version::FIRST {
-        report.error(
-            &since.span,
-            format!("CUDA {} had no launch attributes", since.value),
-            format!("write \"{}\" for that or anything earlier", Version::FIRST),
-        );
-    } else if since.value > header.version {
-        let hint = format!("the header of CUDA {} already has it", header.version);
-        report.error(&since.span, format!("CUDA {} is later than the header", since.value), hint);
-    }
 }

@@ -1,18 +1,21 @@
 //! Resolves integers and floats: their ranges, device limits and named values.
 
-use super::Resolver;
-use super::names::TYPES;
-use crate::model::{DeviceLimit, Int, Kind, Meaning, NamedInt, NamedValue, bounds_of};
-use crate::source::At;
-use crate::spec::{Literal, Value, Variant};
+use super::literal::float_within;
+use super::resolver::Resolver;
+use crate::base::source::At;
+use crate::input::reserved::TYPES;
+use crate::input::spec::entry::{Literal, Variant, WrittenType};
+use crate::model::types::{
+    DeviceLimit, Float, Int, IntType, Meaning, NamedInt, NamedValue, Precision,
+};
 
 const SWAP_HINT: &str = "write the least value first";
 
 impl Resolver<'_> {
     pub(super) fn int(
         &mut self,
-        value: &Value,
-        native: &'static str,
+        value: &WrittenType,
+        native: IntType,
         of_function: bool,
     ) -> Option<Int> {
         let range = self.int_range(value.range.as_ref(), native);
@@ -36,16 +39,21 @@ impl Resolver<'_> {
             }
         };
         // The driver passes every function attribute as `int`, though most are counts.
-        let ty = if of_function && min >= 0 && named.is_none() { "u32" } else { native };
+        let shown =
+            if of_function && min >= 0 && named.is_none() { IntType::UNSIGNED } else { native };
         let named = match named {
             Some(named) => Some(named?),
             None => None,
         };
-        Some(Int { ty, range, limit, example, named })
+        Some(Int { native, shown, range, limit, example, named })
     }
 
-    fn int_range(&mut self, written: Option<&At<[Literal; 2]>>, native: &str) -> Option<[i128; 2]> {
-        let [least, greatest] = bounds_of(native);
+    fn int_range(
+        &mut self,
+        written: Option<&At<[Literal; 2]>>,
+        native: IntType,
+    ) -> Option<[i128; 2]> {
+        let [least, greatest] = native.bounds();
         let Some(At { value, span }) = written else { return Some([least, greatest]) };
         let bounds = value.each_ref().map(|bound| match bound {
             Literal::Int(number) => Some(*number),
@@ -74,46 +82,31 @@ impl Resolver<'_> {
         None
     }
 
-    fn device_limit(&mut self, value: &Value) -> Option<DeviceLimit> {
-        if let Some(second) =
-            [&value.at_most, &value.below, &value.within].into_iter().flatten().nth(1)
-        {
-            self.report.error(
-                &second.span,
-                "a value has one device limit",
-                "keep one of `at_most`, `below` and `within`",
-            );
+    fn device_limit(&mut self, value: &WrittenType) -> Option<DeviceLimit> {
+        let bounds = [&value.at_most, &value.below].into_iter().flatten();
+        let mut places =
+            bounds.clone().map(|it| &it.span).chain(value.within.iter().map(|it| &it.span));
+        if let Some(second) = places.nth(1) {
+            let hint = "keep one of `at_most`, `below` and `within`";
+            self.report.error(second, "a value has one device limit", hint);
         }
-        let known = || {
-            self.header
-                .constants("CUdevice_attribute")
-                .iter()
-                .map(|constant| constant.name.as_str())
-        };
-        for At { value, span } in value
-            .at_most
-            .iter()
-            .chain(&value.below)
-            .filter(|name| known().all(|known| known != name.value))
-        {
-            self.report.unknown(span, "device attribute", value, known());
-        }
+        bounds.for_each(|name| self.check_device_attribute(name));
         let name = |written: &Option<At<String>>| written.as_ref().map(|name| name.value.clone());
         name(&value.at_most)
             .map(DeviceLimit::AtMost)
             .or(name(&value.below).map(DeviceLimit::Below))
-            .or(name(&value.within).map(DeviceLimit::Within))
+            .or(value.within.as_ref().map(|range| DeviceLimit::Within(range.value)))
     }
 
     fn named(
         &mut self,
         rust: &At<String>,
         variants: &[Variant],
-        native: &str,
+        native: IntType,
         has_device_range: bool,
     ) -> Option<NamedInt> {
         self.names.claim_camel_case(TYPES, rust, &mut self.report);
-        let [least, greatest] = bounds_of(native);
+        let [least, greatest] = native.bounds();
         let (mut names, mut others) = (Vec::<NamedValue>::new(), Vec::new());
         for variant in variants {
             self.names.claim_camel_case(&rust.value, &variant.name, &mut self.report);
@@ -158,14 +151,15 @@ impl Resolver<'_> {
             );
         }
         names.sort_by_key(|named| named.value);
-        Some(NamedInt { rust: rust.value.clone(), names, other: others.pop()? })
+        let (other, other_doc) = others.pop()?;
+        Some(NamedInt { name: rust.value.clone(), values: names, other, other_doc })
     }
 
-    pub(super) fn float(&mut self, value: &Value, native: &str) -> Option<Kind> {
+    pub(super) fn float(&mut self, value: &WrittenType, precision: Precision) -> Option<Float> {
         let range = match &value.range {
             None => None,
             Some(At { value, span }) => {
-                match value.each_ref().map(|bound| float_within(bound, None, native)) {
+                match value.each_ref().map(|bound| float_within(bound, None, precision)) {
                     [Some(min), Some(max)] if min <= max => Some([min, max]),
                     [Some(_), Some(_)] => {
                         self.report.error(span, "the range is reversed", SWAP_HINT);
@@ -175,7 +169,10 @@ impl Resolver<'_> {
                         self.report.error(
                             span,
                             "the C type cannot hold this range",
-                            format!("write two finite numbers that fit an `{native}`"),
+                            match precision {
+                                Precision::Single => "write two finite numbers that fit an `f32`",
+                                Precision::Double => "write two finite numbers",
+                            },
                         );
                         return None;
                     }
@@ -183,9 +180,9 @@ impl Resolver<'_> {
             }
         };
         let Some(At { value, span }) = &value.example else {
-            return Some(Kind::Float { range, example: range.map_or(1.0, |[_, max]| max) });
+            return Some(Float { precision, range, example: range.map_or(1.0, |[_, max]| max) });
         };
-        let example = float_within(value, range, native);
+        let example = float_within(value, range, precision);
         if example.is_none() {
             self.report.error(
                 span,
@@ -193,21 +190,6 @@ impl Resolver<'_> {
                 "write a number within the range",
             );
         }
-        Some(Kind::Float { range, example: example? })
+        Some(Float { precision, range, example: example? })
     }
-}
-
-/// `literal` as a number that the type `native` holds, if it is one and lies in `range`.
-pub fn float_within(literal: &Literal, range: Option<[f64; 2]>, native: &str) -> Option<f64> {
-    let mut number = match literal {
-        Literal::Float(number) => *number,
-        Literal::Int(number) => *number as f64,
-        _ => return None,
-    };
-    if native == "f32" {
-        // The shortest decimal for the nearest `f32`, so that Rust and C round it alike.
-        number = (number as f32).to_string().parse().ok()?;
-    }
-    (number.is_finite() && range.is_none_or(|[min, max]| (min..=max).contains(&number)))
-        .then_some(number)
 }

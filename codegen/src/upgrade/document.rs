@@ -1,8 +1,9 @@
 //! Edits the spec files in place, whatever their style, keeping comments and order.
 
-use crate::Result;
-use crate::source::Source;
-use crate::spec::{Family, Pin};
+use crate::base::error::Result;
+use crate::base::source::Source;
+use crate::model::attribute::Pin;
+use crate::model::words::Family;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TableLike, Value, value};
 
 /// An addition to `attributes.toml`.
@@ -13,12 +14,19 @@ pub enum Draft {
     Part(Place, String, Table),
 }
 
-/// The `variants` or `fields` of an entry, or of one of its fields.
+/// Some table within an entry.
+#[derive(Clone)]
 pub struct Place {
     pub family: Family,
     pub id: String,
-    pub field: Option<String>,
-    pub key: &'static str,
+    /// The keys that lead to it.
+    pub keys: Vec<String>,
+}
+
+impl Place {
+    pub fn at(&self, key: &str) -> Self {
+        Self { keys: [&self.keys[..], &[key.to_owned()]].concat(), ..self.clone() }
+    }
 }
 
 /// `attributes.toml` with `drafts` added.
@@ -81,9 +89,6 @@ fn find<'a>(document: &'a mut DocumentMut, place: &Place) -> Option<&'a mut dyn 
     let index = (0..)
         .map_while(|index| entries.get(index))
         .position(|entry| entry.get("id").and_then(Item::as_str) == Some(&place.id))?;
-    let mut holder = entries.get_mut(index)?;
-    if let Some(field) = &place.field {
-        holder = holder.get_mut("fields")?.get_mut(field)?;
-    }
-    holder.get_mut(place.key)?.as_table_like_mut()
+    let entry = entries.get_mut(index)?;
+    place.keys.iter().try_fold(entry, |holder, key| holder.get_mut(key))?.as_table_like_mut()
 }

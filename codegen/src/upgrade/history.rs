@@ -1,9 +1,9 @@
 //! Finds the release in which a constant came, reading as few headers as it can.
 
-use crate::header::{Header, Wanted};
+use crate::base::error::{Error, Result};
+use crate::base::version::Version;
+use crate::input::header::declarations::{Header, Wanted};
 use crate::releases::Release;
-use crate::version::Version;
-use crate::{Error, Result};
 use cuda_launch_fetch::Cache;
 use std::collections::btree_map::{BTreeMap, Entry};
 

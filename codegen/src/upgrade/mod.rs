@@ -4,17 +4,23 @@ mod document;
 mod draft;
 mod history;
 mod naming;
+mod value;
 
-use crate::diagnostic::Diagnostics;
-use crate::header::{Header, TARGETS, Wanted};
-use crate::output::{self, Files};
-use crate::project::Spec;
+use crate::back::api;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::error::{Error, Result};
+use crate::base::generated::Files;
+use crate::base::source::Source;
+use crate::base::version::Version;
+use crate::input::header::comments::Remarks;
+use crate::input::header::declarations::{Header, Member, TARGETS, Wanted};
+use crate::input::spec::Spec;
+use crate::model::attribute::Pin;
+use crate::model::words::Family;
+use crate::output;
+use crate::project::Project;
 use crate::releases::Release;
 use crate::resolve::resolve;
-use crate::source::Source;
-use crate::spec::{Family, Pin};
-use crate::version::Version;
-use crate::{Error, Project, Result, render};
 use history::History;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -87,8 +93,10 @@ impl Project {
             if change.breaks(&in_use) { &mut breaking } else { &mut compatible }
                 .push(change.description);
         }
-        let kept = render::api_listing(&model_of(&drafted, &new), &new);
-        let promised = render::api_listing(&model_of(&spec, &old), &old);
+        let [kept, promised] = [(&drafted, &new), (&spec, &old)].map(|(spec, header)| {
+            let model = model_of(spec, header);
+            api::listing(&model, &header.bindings(&model.functions))
+        });
         let lost = promised.iter().filter(|line| !kept.contains(line));
         breaking.extend(lost.map(|line| format!("the API would lose `{line}`")));
         let edits = [
@@ -121,11 +129,16 @@ impl Project {
     }
 }
 
-/// A function attribute is an `int` in C, so its enum is bound only if it is asked for by name.
+/// An enum that only a comment ties to an integer is bound only if it is asked for by name.
 fn read_with_value_types(path: &Path, mut wanted: Wanted) -> Result<(Header, Wanted)> {
     let header = Header::read(path, &wanted, TARGETS[0])?;
     let named =
         header.constants(Family::Function.id_type()).iter().filter_map(|id| id.value_type());
+    let ids = header.constants(Family::Launch.id_type()).iter();
+    let members = header.records.values().flat_map(|record| &record.members);
+    let remarks = ids.map(|id| id.remarks(None)).chain(members.map(Member::remarks));
+    let remarks = Vec::from_iter(remarks);
+    let named = named.chain(remarks.iter().flat_map(Remarks::flag_types));
     let unbound: Vec<String> =
         named.filter(|ty| header.constants(ty).is_empty()).map(String::from).collect();
     if unbound.is_empty() {

@@ -1,12 +1,16 @@
 //! Proposes Rust names for C ones. Whoever confirms a draft has the last word.
 
-use crate::header::Constant;
-use crate::resolve::is_keyword;
+use crate::base::identifier::is_keyword;
+use crate::input::header::declarations::Constant;
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
 /// `CUaccessProperty` gives `AccessProperty`.
 pub fn of_type(c_type: &str) -> String {
-    c_type.trim_start_matches("CU").trim_end_matches("_enum").to_upper_camel_case()
+    c_type
+        .trim_start_matches("CU")
+        .trim_end_matches("_enum")
+        .trim_end_matches("_st")
+        .to_upper_camel_case()
 }
 
 /// `hitRatio` gives `hit_ratio`.

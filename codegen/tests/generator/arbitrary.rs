@@ -1,9 +1,10 @@
 //! Random attributes of every type, with the names, numbers and text most likely to go wrong.
 //! Many are invalid: the generator has to tell which.
 
-use crate::random::Random;
+use crate::choices::Choices;
 use crate::support::invented::Invented;
 use crate::text::{AWKWARD, quoted};
+use fastrand::Rng;
 
 const METHOD_NAMES: &str = "value native raw number target min max new default self type match gen \
     try union grid block attribute attributes info name since check read write set get len iter \
@@ -13,7 +14,7 @@ const METHOD_NAMES: &str = "value native raw number target min max new default s
 const TYPE_NAMES: &str = "E T F A Ab AB X1 Self Option Result Ok None Some Vec Box String Error \
     Version Attribute Attributes Outputs Target Scope Dim3 Event Stream Oracle Subject Samples \
     Resources Priority Refusal Blocks Default Debug Copy Into PartialEq NonZeroU64 U32 Rig Send \
-    Iterator FromIterator AsyncFn Display Output All ALL New lower Two_Words";
+    Iterator FromIterator AsyncFn Display Output All Empty Each Tree Table Saved ALL New lower Two_Words";
 const INTEGERS: [(&str, i128, i128); 9] = [
     ("signed char", i8::MIN as i128, i8::MAX as i128),
     ("unsigned char", 0, u8::MAX as i128),
@@ -28,11 +29,24 @@ const INTEGERS: [(&str, i128, i128); 9] = [
 const INT: usize = 4;
 const FLOATS: &str = "-3.4e38 -1e16 -2.5 -0.0 0 1e-40 0.1 1 3.14159 16777217 1e30 3.4e38 1e300";
 
+const RELATIONS: &[&str] = &[
+    "needs = [\"cluster_dimension\"]",
+    "needs = [\"priority\", \"cooperative\"]",
+    "conflicts = [\"programmatic_event\"]",
+    "occupancy = true",
+    "occupancy = true",
+    "edge = \"programmatic\"",
+    "set_before = [\"priority\"]",
+    "set_last = true",
+    "tune = [0, 1]",
+    "tune = [true]",
+];
+
 /// A value type: its C type and its keys.
 type Value = (String, Vec<String>);
 
 struct Maker<'a> {
-    random: &'a mut Random,
+    random: &'a mut Rng,
     number: usize,
     /// The C types declared so far.
     types: String,
@@ -40,16 +54,16 @@ struct Maker<'a> {
 }
 
 /// The attribute `made_up_{number}`.
-pub fn attribute(random: &mut Random, number: usize) -> Invented {
+pub fn attribute(random: &mut Rng, number: usize) -> Invented {
     let mut maker = Maker { random, number, types: String::new(), names_given: 0 };
     let is_function = maker.random.one_in(5);
-    let (c_type, mut keys) = match maker.random.below(3) {
+    let (c_type, mut keys) = match maker.random.usize(..3) {
         _ if is_function => {
-            let kind = maker.random.word("flag int int enum");
+            let kind = maker.random.word("flag int int enum bits");
             maker.leaf(kind, INT, false)
         }
-        0 => maker.structure(),
-        _ => maker.any_leaf("", false),
+        0 => maker.structure(4, "output zero array struct"),
+        _ => maker.any_leaf("array", false),
     };
     maker.maybe(&mut keys, 3, |maker| format!("name = \"{}\"", maker.random.word(METHOD_NAMES)));
     maker.maybe(&mut keys, 3, |_| "hint = true".to_owned());
@@ -71,6 +85,7 @@ pub fn attribute(random: &mut Random, number: usize) -> Invented {
     keys.push(format!("scopes = {:?}", Vec::from_iter(scopes.split(','))));
     maker.maybe(&mut keys, 8, |maker| format!("unset = {}", maker.random.word("0 -1 101")));
     maker.maybe(&mut keys, 6, |_| "example_with = [\"cluster_dimension\"]".to_owned());
+    maker.maybe(&mut keys, 3, |maker| maker.random.pick(RELATIONS).to_owned());
     Invented { types: maker.types, ..Invented::launch(number, &c_type, &keys.join("\n")) }
 }
 
@@ -111,11 +126,12 @@ impl Maker<'_> {
         format!("{key} = {{ {} }}", Vec::from_iter(parts).join(", "))
     }
 
-    fn structure(&mut self) -> Value {
+    fn structure(&mut self, most: usize, further_kinds: &str) -> Value {
         let (mut members, mut fields) = (String::new(), Vec::new());
         // Four of the largest type fit the union.
-        for member in ["type", "value", "self", "plain"].iter().take(1 + self.random.below(4)) {
-            let (c_type, keys) = self.any_leaf("output zero", true);
+        for member in ["type", "value", "self", "plain"].iter().take(1 + self.random.usize(..most))
+        {
+            let (c_type, keys) = self.any_leaf(further_kinds, true);
             members += &format!("{c_type} {member}; ");
             let keys = format!("member = \"{member}\", {}", keys.join(", "));
             fields.push((self.name(METHOD_NAMES, "field"), keys));
@@ -130,9 +146,24 @@ impl Maker<'_> {
     }
 
     fn any_leaf(&mut self, further_kinds: &str, is_field: bool) -> Value {
-        let kinds = format!("flag int int int float enum dimensions event pointer {further_kinds}");
-        let (kind, integer) = (self.random.word(&kinds), self.random.below(INTEGERS.len()));
-        self.leaf(kind, integer, is_field)
+        let kinds = format!(
+            "flag int int int float enum bits dimensions event handle pointer {further_kinds}"
+        );
+        let (kind, integer) = (self.random.word(&kinds), self.random.usize(..INTEGERS.len()));
+        match kind {
+            "struct" => self.structure(1, ""),
+            "array" => self.array(integer),
+            _ => self.leaf(kind, integer, is_field),
+        }
+    }
+
+    fn array(&mut self, integer: usize) -> Value {
+        let kind = self.random.word("flag int float enum bits event handle pointer");
+        let ((of, mut element), c_type) = (self.leaf(kind, integer, false), self.fresh("CUmadeUp"));
+        self.types += &format!("typedef {of} {c_type}[{}];\n", self.random.usize(1..3));
+        element.retain(|key| !key.starts_with("doc"));
+        let element = format!("element = {{ {} }}", element.join(", "));
+        (c_type, vec!["type = \"array\"".to_owned(), self.doc(), element])
     }
 
     fn leaf(&mut self, kind: &str, integer: usize, is_field: bool) -> Value {
@@ -147,12 +178,16 @@ impl Maker<'_> {
                 (self.random.word("float double").to_owned(), bounds[1].to_owned())
             }
             "enum" => self.enumeration(&mut keys),
+            "bits" => (INTEGERS[integer].0.to_owned(), self.bits(&mut keys)),
+            "handle" => {
+                (self.random.word("CUstream CUcontext CUgraph CUarray").to_owned(), "0".to_owned())
+            }
             "dimensions" => {
                 ("struct { unsigned x, y, z; }".to_owned(), "[1, 2, 4294967295]".to_owned())
             }
             "event" => ("CUevent".to_owned(), String::new()),
             "pointer" => (
-                self.random.pick(&["void *", "const float *", "CUdeviceptr"]).to_owned(),
+                self.random.pick(&["void *", "const void *", "CUdeviceptr"]).to_owned(),
                 "0".to_owned(),
             ),
             "output" => {
@@ -196,12 +231,27 @@ impl Maker<'_> {
         self.random.pick(&bounds).to_string()
     }
 
+    /// Declares an enum of bits and adds its keys; gives a default.
+    fn bits(&mut self, keys: &mut Vec<String>) -> String {
+        let (mut constants, mut variants) = (String::new(), Vec::new());
+        for shift in [0, self.random.pick(&[1, 6, 7, 15, 31])] {
+            let id = self.fresh("CU_MADE_UP_");
+            constants += &format!("{id} = 1u << {shift}, ");
+            variants.push((self.name(TYPE_NAMES, "Bit"), format!("id = \"{id}\", {}", self.doc())));
+        }
+        let c_type = self.fresh("CUmadeUp");
+        self.types += &format!("typedef enum {c_type}_enum {{ {constants}}} {c_type};\n");
+        let default = format!("[\"{}\"]", variants[0].0);
+        keys.extend([self.rust(), Self::named("variants", variants)]);
+        default
+    }
+
     /// Declares an enum and adds its keys; gives its C type and a default.
     fn enumeration(&mut self, keys: &mut Vec<String>) -> (String, String) {
         let c_type = self.fresh("CUmadeUp");
         let first = self.random.pick(&[0i64, 0, 1, -2, 0x7fff_fffe]);
         let (mut constants, mut variants) = (String::new(), Vec::new());
-        for value in (first..).take(1 + self.random.below(3)) {
+        for value in (first..).take(1 + self.random.usize(..3)) {
             let id = self.fresh("CU_MADE_UP_");
             constants += &format!("{id} = {value}, ");
             variants

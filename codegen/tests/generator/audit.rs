@@ -25,7 +25,7 @@ fn failure(checkout: &Checkout) -> cuda_launch_codegen::Error {
 #[test]
 fn true_claims_pass() {
     let audit = or_panic(with_history(str::to_owned).project.audit());
-    assert_eq!(audit.claims, 13 + 3 + 2);
+    assert_eq!(audit.claims, 17 + 7 + 2);
     assert_mentions(audit, "agree in CUDA 12.0, 12.2, 12.4");
 }
 

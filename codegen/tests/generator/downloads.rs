@@ -38,3 +38,20 @@ fn a_failed_download_is_tried_again_and_a_finished_one_is_not() {
     assert!(!entry.join("half").exists());
     assert_eq!(cache.entry("wheel", |_| Err("fetched twice".to_owned())), Ok(entry));
 }
+
+/// pip refuses `--target` beside these settings, before it looks for the package.
+#[test]
+fn a_persons_pip_settings_do_not_stop_a_download() {
+    const NAME: &str = "downloads::a_persons_pip_settings_do_not_stop_a_download";
+    let folder = tempfile::tempdir().unwrap();
+    if std::env::var_os("PIP_PREFIX").is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", NAME]).env("PIP_PREFIX", folder.path());
+        let report = cuda_launch_fetch::output_of(
+            again.env("PIP_USER", "1").env("PIP_REQUIRE_VIRTUALENV", "1"),
+        );
+        return support::assert_mentions(report.unwrap(), "1 passed");
+    }
+    let failure = cuda_launch_fetch::pip_install(folder.path(), &["--no-index", "made-up-package"]);
+    support::assert_mentions(failure.unwrap_err(), "No matching distribution");
+}

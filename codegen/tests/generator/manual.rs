@@ -1,8 +1,7 @@
 //! docs/adding-an-attribute.md is true: its examples are real, and it has every key.
 
 use crate::support::invented::{Invented, extend_header, extend_spec};
-use crate::support::{Checkout, assert_mentions};
-use crate::support::{SMALL_HEADER, SMALL_SPEC};
+use crate::support::{Checkout, assert_mentions, real_header};
 use cuda_launch_codegen::{ATTRIBUTES_FILE, MAX_DEPTH, MAX_SPEC_BYTES};
 
 const MANUAL: &str = include_str!("../../../docs/adding-an-attribute.md");
@@ -14,19 +13,28 @@ fn blocks(language: &str) -> Vec<&'static str> {
 
 #[test]
 fn the_examples_generate() {
+    let names = ["WARM_UP", "PACING", "ROUTE", "LABEL", "DRIFT", "DEPTH", "STAGGER", "SIGNAL"];
+    let ids =
+        names.iter().zip(90..).map(|(name, id)| format!("CU_LAUNCH_ATTRIBUTE_{name} = {id},"));
+    let members = "unsigned warmUp; CUpacing pacing; CUroute route; const char *label; int drift; \
+        CUdepth depth; unsigned stagger; CUsignal signal;";
     let examples = [Invented {
-        types: blocks("c")[0].to_owned(),
-        launch_id: "CU_LAUNCH_ATTRIBUTE_WARM_UP = 90, CU_LAUNCH_ATTRIBUTE_PACING = 91,".to_owned(),
-        member: "unsigned warmUp; CUpacing pacing;".to_owned(),
+        types: blocks("c").join("\n"),
+        launch_id: ids.collect(),
+        function_id: "CU_FUNC_ATTRIBUTE_STAGGER = 90,".to_owned(),
+        member: members.to_owned(),
         entry: blocks("toml").join("\n"),
-        ..Invented::default()
     }];
-    let mut checkout = Checkout::small();
-    checkout.use_header(&extend_header(SMALL_HEADER, &examples));
-    checkout.write(ATTRIBUTES_FILE, extend_spec(SMALL_SPEC, &examples));
-    let listing = &checkout.generate()["spec/generated/api.txt"];
+    let mut checkout = Checkout::real();
+    checkout.use_header(&extend_header(&real_header(), &examples));
+    checkout.write(ATTRIBUTES_FILE, extend_spec(&checkout.read(ATTRIBUTES_FILE), &examples));
+    let files = checkout.generate();
     for line in blocks("text").iter().flat_map(|block| block.lines()) {
-        assert_mentions(listing, &format!("\n{line}\n"));
+        assert_mentions(&files["spec/generated/api.txt"], &format!("\n{line}\n"));
+    }
+    let reference = files["docs/attributes.md"].replace('\n', " ");
+    for line in blocks("markdown").iter().flat_map(|block| block.lines()) {
+        assert_mentions(&reference, line);
     }
 }
 

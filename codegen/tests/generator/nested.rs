@@ -2,10 +2,11 @@
 
 use crate::support::invented::{Invented, extend_header, extend_spec};
 use crate::support::{self, or_panic, real_header, this_project};
+use cuda_launch_codegen::upgrade::Destination;
 use cuda_launch_codegen::{ATTRIBUTES_FILE, Project, output};
 use cuda_launch_fetch::HEADER_VARIABLE;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 /// There is one copy, always in the same place, so that every test shares one build.
@@ -18,7 +19,7 @@ pub struct Nested {
 impl Nested {
     /// Waits for the copy, and makes it the same as this checkout.
     pub fn checkout() -> Self {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generator");
+        let folder = support::build_folder().with_file_name("tmp").join("generator");
         fs::create_dir_all(&folder).unwrap();
         let turn = File::create(folder.join("lock")).unwrap();
         turn.lock().unwrap();
@@ -48,6 +49,15 @@ impl Nested {
         spec
     }
 
+    /// What `cargo xtask upgrade --header` does with the real header plus `attributes`. It returns the spec.
+    pub fn upgrade(&self, attributes: &[Invented]) -> String {
+        let header = self.project.header.clone().unwrap();
+        support::write(&header, extend_header(&real_header(), attributes));
+        let before = Project { header: this_project().header.clone(), ..self.project.clone() };
+        or_panic(or_panic(before.plan_upgrade(&Destination::Header(header))).apply());
+        fs::read_to_string(self.project.root.join(ATTRIBUTES_FILE)).unwrap()
+    }
+
     /// What `cargo xtask gen` does.
     pub fn generate(&self) {
         or_panic(output::write(&self.project.root, &or_panic(self.project.generate())));
@@ -56,9 +66,9 @@ impl Nested {
     /// Runs a cargo command that must succeed with no warning, and returns its standard output.
     #[track_caller]
     pub fn cargo(&self, command: &str) -> String {
-        let output = Command::new(env!("CARGO"))
+        let output = Command::new(std::env::var_os("CARGO").unwrap())
             .args(command.split(' '))
-            .arg("--offline")
+            .env("CARGO_NET_OFFLINE", "true")
             .current_dir(&self.project.root)
             .env("CARGO_TARGET_DIR", &self.target)
             .env("CARGO_TERM_COLOR", "never")

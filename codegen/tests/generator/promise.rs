@@ -1,8 +1,10 @@
 //! The promise: a new attribute is one spec entry, then `cargo xtask gen`, and no other edit.
 
 use crate::nested::Nested;
+use crate::novelties::{self, Novelty, ODD, RELATIONS, SHAPES};
 use crate::support::invented::Invented;
-use crate::support::{self, assert_mentions};
+use crate::support::{self, assert_mentions, replaced, this_project};
+use cuda_launch_codegen::ATTRIBUTES_FILE;
 
 #[test]
 fn a_new_attribute_takes_one_entry_and_no_other_edit() {
@@ -28,4 +30,53 @@ fn a_new_attribute_takes_one_entry_and_no_other_edit() {
         assert_mentions(&reference, &format!("### `made_up_{number}`"));
     }
     assert_mentions(&results, &format!("made_up_{with_event}::refuses_invalid_values ... ok"));
+}
+
+/// Does what a person does with the draft of `novelty`.
+fn confirm(spec: &str, novelty: &Novelty) -> String {
+    let id = format!("id = \"{}\"\n", novelty.id());
+    let draft = spec.split("[[").find(|entry| entry.contains(&id)).unwrap();
+    assert_mentions(draft, novelty.drafted);
+    let with_keys = replaced(draft, &id, &format!("{id}{}\n", novelty.keys));
+    let edited =
+        novelty.edits.iter().fold(with_keys, |entry, (old, new)| replaced(&entry, old, new));
+    replaced(spec, draft, &edited)
+}
+
+#[test]
+fn every_shape_and_relation_goes_from_the_header_to_a_tested_library() {
+    let (copy, novelties) = (Nested::checkout(), Vec::from_iter(SHAPES.iter().chain(RELATIONS)));
+    let all = || novelties.iter().copied().chain([&ODD]);
+    let in_the_header = all().enumerate().map(|(index, it)| it.in_the_header(index));
+    let drafted = copy.upgrade(&Vec::from_iter(in_the_header.chain([novelties::overridden()])));
+    assert_eq!(crate::schema::validator("attributes")(&drafted), Ok(()));
+    let spec = all().fold(drafted, |spec, novelty| confirm(&spec, novelty));
+    let spec = spec.replace("draft = true", "doc = \"Confirmed.\"");
+    support::write(&copy.project.root.join(ATTRIBUTES_FILE), spec);
+    copy.generate();
+
+    let (ours, copied) =
+        (support::contents(&this_project().root), support::contents(&copy.project.root));
+    let changed = copied.iter().filter(|(path, bytes)| ours.get(*path) != Some(bytes));
+    let by_hand = changed.filter(|(path, _)| !path.iter().any(|part| part == "generated"));
+    let by_hand = Vec::from_iter(by_hand.map(|(path, _)| path.to_str().unwrap()));
+    assert_eq!(by_hand, ["docs/attributes.md", ATTRIBUTES_FILE]);
+
+    let results = copy.cargo("test -p cuda-launch-tests --test round_trip")
+        + &copy.cargo("test -p cuda-launch-tests --test stand_in -- attributes:: relations:: graphs:: costs::");
+    assert_mentions(&results, "every_value_reaches_the_driver_in_every_scope ... ok");
+    for novelty in &novelties {
+        for test in
+            ["round_trips", "agrees_with_c", "is_kept_by_a_config"].iter().chain(novelty.tests)
+        {
+            assert_mentions(&results, &format!("{}::{test} ... ok", novelty.id().to_lowercase()));
+        }
+    }
+    assert_mentions(&results, "cu_launch_attribute_priority::is_set_after_leader ... ok");
+    copy.cargo("clippy -p cuda-launch-sys -p cuda-launch -p cuda-launch-tests --all-targets");
+
+    let reference = String::from_utf8_lossy(&copied[std::path::Path::new("docs/attributes.md")]);
+    assert_mentions(&reference, "| `CU_LAUNCH_ATTRIBUTE_ODD` | No value type of the spec fits");
+    assert_mentions(&reference, "It needs `leader`.");
+    assert_mentions(&reference, "Tested: launch, stand-in only.");
 }

@@ -1,8 +1,8 @@
 //! Over seeded random specs: whatever is accepted compiles, and nothing makes the generator panic.
 
 use crate::arbitrary;
+use crate::choices::{self, Choices};
 use crate::nested::Nested;
-use crate::random::Random;
 use crate::support::{Checkout, SMALL_SPEC, mistakes};
 use cuda_launch_codegen::ATTRIBUTES_FILE;
 
@@ -12,7 +12,7 @@ const CANDIDATES: usize = 160;
 /// single build judges all the rest.
 #[test]
 fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
-    let mut random = Random::seeded();
+    let mut random = choices::seeded();
     let mut attributes: Vec<_> =
         (0..CANDIDATES).map(|number| arbitrary::attribute(&mut random, number)).collect();
     let copy = Nested::checkout();
@@ -42,12 +42,12 @@ fn whatever_is_accepted_compiles_cleanly_and_passes_its_tests() {
     copy.generate();
     let results = copy.cargo("test -p cuda-launch-tests --test round_trip made_up");
     assert_eq!(results.matches("::agrees_with_c ... ok").count(), accepted);
-    copy.cargo("clippy -p cuda-launch");
+    copy.cargo("clippy -p cuda-launch --features serde");
     copy.cargo("doc -p cuda-launch --no-deps");
     // A code block that escaped from the documentation would be a test.
     let doctests = copy.cargo("test -p cuda-launch --doc generated");
     assert!(!doctests.contains("generated/"), "{doctests}");
-    copy.cargo("test -p cuda-launch-tests --test gpu --no-run");
+    copy.cargo("test -p cuda-launch-tests --test gpu --test stand_in --no-run");
 }
 
 #[test]
@@ -55,13 +55,13 @@ fn a_damaged_spec_gives_files_or_errors_that_point_into_it() {
     const VALUES: &str = "0 -1 1e999 nan true \"\" \"é\" [] [[]] {} [{}] 1979-05-27 \"other\" \
         \"struct\" \"enum\" \"int\" \"zero\" \"Flavour\" \"shelf\" [\"max\",\"min\"] {A={}} \
         170141183460469231731687303715884105728 \" ' \\ \u{202e}";
-    let (mut random, checkout) = (Random::seeded(), Checkout::small());
+    let (mut random, checkout) = (choices::seeded(), Checkout::small());
     let mut refused = 0;
     for _ in 0..150 {
         let mut lines: Vec<String> = SMALL_SPEC.lines().map(String::from).collect();
         for _ in 0..3 {
-            let [here, there] = [(); 2].map(|()| random.below(lines.len()));
-            match (random.below(4), lines[here].split_once(" = ")) {
+            let [here, there] = [(); 2].map(|()| random.usize(..lines.len()));
+            match (random.usize(..4), lines[here].split_once(" = ")) {
                 (0, _) => lines.swap(here, there),
                 (1, _) | (_, None) => drop(lines.remove(here)),
                 (_, Some((key, _))) => lines[here] = format!("{key} = {}", random.word(VALUES)),

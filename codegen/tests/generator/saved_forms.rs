@@ -27,7 +27,7 @@ pub fn inline_and_reversed(text: &str) -> String {
     fn inline(key: &str, value: &Value) -> String {
         match value {
             Value::Table(table) => format!("{{ {} }}", pairs(table).join(", ")),
-            Value::Array(items) if !matches!(key, "range" | "example") => {
+            Value::Array(items) if !matches!(key, "range" | "example" | "tune") => {
                 let items: Vec<String> = items.iter().rev().map(|item| inline("", item)).collect();
                 format!("[\n{}\n]", items.join(",\n"))
             }

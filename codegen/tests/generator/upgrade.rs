@@ -247,7 +247,7 @@ fn a_header_on_disk_is_drafted_from_and_the_pin_stays() {
     or_panic(plan.apply());
     assert_eq!(checkout.read(DRIVER_FILE), pin);
     // The header says nothing about this one, and the draft does not guess.
-    let draft = "_MUTE\"\nscopes = []\nsince = \"12.5\"\ndraft = true\n";
+    let draft = "_MUTE\"\nscopes = []\nsince = \"12.5\"\nskip = \"The header does not say";
     assert_mentions(checkout.read(ATTRIBUTES_FILE), draft);
     assert_eq!(plan.notes.len(), 2);
 }

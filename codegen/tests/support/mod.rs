@@ -20,7 +20,8 @@ const SMALL_DRIVER: &str = include_str!("../fixtures/small/cuda.toml");
 pub fn this_project() -> &'static Project {
     static PROJECT: OnceLock<Project> = OnceLock::new();
     PROJECT.get_or_init(|| {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+        let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap());
+        let root = package.parent().unwrap();
         let mut project = Project::new(root);
         // Tests run in their package's folder, and a person names a file from the top one.
         project.header = project.header.map(|path| root.join(path));
@@ -29,6 +30,11 @@ pub fn this_project() -> &'static Project {
         unsafe { cuda_launch_codegen::provide_libclang(&project.cache) }.unwrap();
         project
     })
+}
+
+/// Where cargo put the programs. A path that is compiled in goes stale when the checkout moves.
+pub fn build_folder() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
 }
 
 /// The text of the pinned header, or of the one that `CUDA_LAUNCH_HEADER` names.

@@ -23,7 +23,11 @@ impl Trial {
     pub fn new(context: &Context) -> Result<Self> {
         let memory = DeviceBuffer::zeroed(context, 1024)?;
         Ok(Self {
-            resources: Resources { event: context.event()?, memory: memory.address() },
+            resources: Resources {
+                event: context.event()?,
+                stream: context.stream()?,
+                memory: memory.address(),
+            },
             context: context.clone(),
             report: context
                 .load_module(include_str!("../kernels/attributes.ptx"))?

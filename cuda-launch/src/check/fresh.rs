@@ -1,7 +1,6 @@
 //! Checks that ask the driver for what the cached facts lack or may have wrong.
 
 use super::launch_rules::NotPassed;
-use super::residency::{carveout_that_matters, shape_key};
 use crate::driver::entry::Entered;
 use crate::resource::facts::Setting;
 use crate::resource::function::Function;
@@ -101,15 +100,12 @@ impl LockedFunction<'_> {
             match self.function.check_all_but_residency(config, native) {
                 Ok(grouping) => break grouping,
                 Err(NotPassed::Failed(error)) => return Err(error),
-                Err(NotPassed::NeedsDriver) => {
-                    self.raise_shared_memory_limit(config.dynamic_shared_memory)?
-                }
+                Err(NotPassed::NeedsDriver) => self.raise_limit_despite_mode(config)?,
             }
         };
         let Some(grouping) = grouping else { return Ok(()) };
-        let blocks =
-            self.measure_residency(config, grouping.cluster, carveout_that_matters(config))?;
-        self.function.facts().residency.insert(shape_key(config, grouping.cluster), blocks);
+        let blocks = self.measure_residency(config, grouping.cluster, grouping.is_cooperative)?;
+        self.function.facts().residency.insert(grouping.shape_key(config), blocks);
         grouping.require_resident(config.grid, blocks)
     }
 }

@@ -1,8 +1,8 @@
-//! The rules that relate a config to its kernel, and one attribute to another. They go by cached
-//! facts, and make no driver call.
+//! The rules that relate a config to its kernel, and the geometry of its clusters. They go by cached
+//! facts, and make no driver call. Other relations between attributes come from the spec.
 
-use super::residency::shape_key;
 use crate::resource::function::Function;
+use crate::resource::residency_cache::ShapeKey;
 use crate::value::config::LaunchConfig;
 use crate::value::dim::Dim3;
 use crate::value::error::{Error, Result};
@@ -11,7 +11,6 @@ use crate::value::generated::values::SharedMemoryMode;
 use crate::value::native::NativeAttributes;
 use crate::value::refusal::Refusal;
 use crate::value::rules::{self, require};
-use cuda_launch_sys::CUdevice_attribute as Limit;
 
 /// Why a check against cached facts did not pass.
 pub(crate) enum NotPassed {
@@ -35,6 +34,20 @@ pub(super) struct Grouping {
 }
 
 impl Grouping {
+    /// All that the residency of `config` depends on. What the driver's queries take from the
+    /// function in place of the launch can lead to a refusal only if the launch is cooperative.
+    #[inline(always)]
+    pub(super) fn shape_key(self, config: &LaunchConfig) -> ShapeKey {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let cluster = self.cluster.unwrap_or(Dim3::new(0, 0, 0));
+        [
+            pair(config.block.count() as u32, config.dynamic_shared_memory),
+            pair(cluster.x, cluster.y),
+            cluster.z.into(),
+            config.attributes.occupancy_key(self.is_cooperative),
+        ]
+    }
+
     /// `limit` is how many blocks are resident at once.
     #[inline(always)]
     pub(super) fn require_resident(self, grid: Dim3, limit: u32) -> Result<()> {
@@ -56,7 +69,7 @@ impl Function {
         native: &mut NativeAttributes,
     ) -> Result<(), NotPassed> {
         if let Some(grouping) = self.check_all_but_residency(config, native)? {
-            let cached = self.facts().residency.get(shape_key(config, grouping.cluster));
+            let cached = self.facts().residency.get(grouping.shape_key(config));
             grouping.require_resident(config.grid, cached.ok_or(NotPassed::NeedsDriver)?)?;
         }
         Ok(())
@@ -71,25 +84,23 @@ impl Function {
         within_axes("grid", config.grid, self.context().limits().max_grid)?;
         self.check_block(config)?;
         config.attributes.check_into(&self.target(), native)?;
+        self.check_selected_block(config)?;
         self.check_shared_memory(config)?;
         let cluster = self.cluster_of(config)?;
         if let Some(cluster) = cluster {
             divides_grid("cluster_dimension", cluster, config.grid)?;
         }
-        let is_cooperative = config.get_cooperative() == Some(true);
-        if let Some(preferred) = config.get_preferred_cluster_dimension() {
-            let cluster = cluster.ok_or_else(|| {
-                Error::from(Refusal::ClusterMissing { needed_by: "`preferred_cluster_dimension`" })
-            })?;
+        config.attributes.check_needs(cluster.is_some())?;
+        if let (Some(preferred), Some(cluster)) =
+            (config.get_preferred_cluster_dimension(), cluster)
+        {
             require(cluster.divides(preferred) && cluster.z == preferred.z, || {
                 Refusal::PreferredClusterMismatch { preferred, cluster }
             })?;
             divides_grid("preferred_cluster_dimension", preferred, config.grid)?;
-            require(!is_cooperative, || Refusal::Conflict {
-                setting: "preferred_cluster_dimension",
-                other: "cooperative",
-            })?;
         }
+        config.attributes.check_conflicts(cluster.is_some())?;
+        let is_cooperative = config.get_cooperative() == Some(true);
         Ok((is_cooperative || cluster.is_some()).then_some(Grouping { cluster, is_cooperative }))
     }
 
@@ -98,6 +109,20 @@ impl Function {
         within_axes("block", config.block, self.context().limits().max_block)?;
         let (threads, limit) = (config.block.count(), self.facts().max_threads);
         require(threads <= limit.into(), || Refusal::BlockTooLarge { threads, limit })
+    }
+
+    /// It comes after the attributes' own checks, since an old driver may not know the limit.
+    #[inline(always)]
+    pub(super) fn check_selected_block(&self, config: &LaunchConfig) -> Result<()> {
+        let Some((limit, setting)) = config.attributes.block_size_limit(&self.target())? else {
+            return Ok(());
+        };
+        let threads = config.block.count();
+        require(threads <= limit.into(), || Refusal::BlockOverSelectedLimit {
+            setting,
+            threads,
+            limit,
+        })
     }
 
     /// The cluster that the launch runs in: the config's, or else the function's.
@@ -118,27 +143,36 @@ impl Function {
 
     #[inline(always)]
     pub(super) fn check_shared_memory(&self, config: &LaunchConfig) -> Result<(), NotPassed> {
-        let bytes = config.dynamic_shared_memory;
-        let mode =
-            config.get_shared_memory_mode().filter(|mode| *mode != SharedMemoryMode::Default);
-        let limits = self.context().limits();
-        let limit = match mode.unwrap_or_else(|| self.facts().shared_memory_mode()) {
-            SharedMemoryMode::Default if bytes <= self.facts().max_dynamic_shared_memory() => {
-                return Ok(());
-            }
-            SharedMemoryMode::Default => {
-                self.require_shared_memory_within(bytes, limits.opt_in_shared_memory()?)?;
-                return Err(NotPassed::NeedsDriver);
-            }
-            SharedMemoryMode::RequirePortable => {
-                limits.get(Limit::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
-            }
-            SharedMemoryMode::AllowNonPortable => limits.opt_in_shared_memory()?,
-            _ => limits
-                .get(Limit::CU_DEVICE_ATTRIBUTE_MAX_OVERSIZED_SHARED_MEMORY_PER_BLOCK)?
-                .max(limits.opt_in_shared_memory()?),
-        };
-        Ok(self.require_shared_memory_within(bytes, limit)?)
+        let (bytes, facts) = (config.dynamic_shared_memory, self.facts());
+        let selected = config.attributes.shared_memory_limit(&self.target())?;
+        if let Some((limit, _)) = selected {
+            self.require_shared_memory_within(bytes, limit)?;
+        }
+        // A mode replaces the function's own limit, and the launch's mode replaces the function's.
+        if config.get_shared_memory_mode().is_some_and(|mode| mode != SharedMemoryMode::Default) {
+            return Ok(());
+        }
+        if facts.shared_memory_mode() != SharedMemoryMode::Default {
+            return Ok(self.check_own_shared_memory_mode(bytes)?);
+        }
+        if bytes <= facts.max_dynamic_shared_memory() {
+            return Ok(());
+        }
+        let opt_in = self.context().limits().opt_in_shared_memory()?;
+        if selected.is_none() {
+            self.require_shared_memory_within(bytes, opt_in)?;
+        } else if facts.max_dynamic_shared_memory() + facts.static_shared_memory >= opt_in {
+            return Ok(());
+        }
+        Err(NotPassed::NeedsDriver)
+    }
+
+    #[cold]
+    fn check_own_shared_memory_mode(&self, bytes: u32) -> Result<()> {
+        let with_mode =
+            LaunchConfig::new(1, 1).shared_memory_mode(self.facts().shared_memory_mode());
+        let selected = with_mode.attributes.shared_memory_limit(&self.target())?;
+        selected.map_or(Ok(()), |(limit, _)| self.require_shared_memory_within(bytes, limit))
     }
 
     /// Whether the kernel can be the consumer of a programmatic edge.

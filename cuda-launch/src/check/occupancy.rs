@@ -36,11 +36,7 @@ impl Function {
             let cluster = self
                 .cluster_of(config)?
                 .ok_or(Refusal::ClusterMissing { needed_by: "`max_active_clusters`" })?;
-            let blocks = locked.measure_residency(
-                config,
-                Some(cluster),
-                config.get_shared_memory_carveout(),
-            )?;
+            let blocks = locked.measure_residency(config, Some(cluster), true)?;
             Ok(Clusters(blocks / cluster.count() as u32))
         })
     }
@@ -77,6 +73,7 @@ impl Function {
         locked.refresh()?;
         self.check_block(config)?;
         config.attributes().try_for_each(|attribute| attribute.check(&self.target()).map(drop))?;
+        self.check_selected_block(config)?;
         match self.check_shared_memory(config) {
             Err(NotPassed::Failed(error)) => Err(error),
             _ => locked.raise_limit_despite_mode(config),

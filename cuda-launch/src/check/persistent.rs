@@ -69,8 +69,7 @@ impl Function {
             let (cluster, all_sms) =
                 (self.cluster_of(config)?, self.context().limits().sm_count()?.max(1));
             let sms = sms.min(all_sms);
-            let resident =
-                locked.measure_residency(config, cluster, config.get_shared_memory_carveout())?;
+            let resident = locked.measure_residency(config, cluster, true)?;
             let blocks = u64::from(resident) * u64::from(sms) / u64::from(all_sms);
             let units = (blocks / cluster.map_or(1, Dim3::count)) as u32;
             rules::require(units > 0, || Refusal::NothingFits { sms })?;

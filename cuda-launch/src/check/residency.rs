@@ -1,15 +1,17 @@
 //! Asking the driver how many blocks and clusters of a kernel fit on the device at once.
 //!
-//! Its queries go by a function's own carveout and ignore a launch's. Giving the function that
-//! carveout for a moment would change other threads' launches, so a helper kernel gets it instead.
+//! Its queries ignore some of a launch's attributes, such as the carveout, and go by the function's
+//! own. Giving the function those overrides for a moment would change other threads' launches, so a
+//! helper kernel gets them instead.
 
 use crate::driver::handle::{Live, RawFunction};
 use crate::resource::facts::Setting;
 use crate::resource::function_attributes::LockedFunction;
-use crate::resource::residency_cache::ShapeKey;
 use crate::value::config::LaunchConfig;
 use crate::value::dim::Dim3;
 use crate::value::error::Result;
+use crate::value::generated::codecs::cu_launch_attribute_cluster_dimension as cluster_dimension;
+use crate::value::generated::config::Attributes;
 use crate::value::generated::values::{Carveout, ClusterSchedulingPolicy, PortableClusterSizeMode};
 use crate::value::refusal::Refusal;
 use cuda_launch_sys::{CUdevice_attribute as Limit, CUfunction_attribute as Id};
@@ -22,13 +24,13 @@ const REGISTER_UNIT: u32 = 256;
 
 /// These methods expect fresh facts.
 impl LockedFunction<'_> {
-    /// How many blocks of `config` are resident at once, in a launch with this cluster and carveout.
-    /// A cluster that cannot run is refused.
+    /// How many blocks of `config` are resident at once, in a launch with this cluster, and
+    /// `with_overrides` or without. A cluster that cannot run is refused.
     pub(super) fn measure_residency(
         &self,
         config: &LaunchConfig,
         cluster: Option<Dim3>,
-        carveout: Option<u32>,
+        with_overrides: bool,
     ) -> Result<u32> {
         self.raise_limit_despite_mode(config)?;
         if let Some(cluster) = cluster {
@@ -42,29 +44,32 @@ impl LockedFunction<'_> {
             }
         };
         let mut blocks = measure(self.function.live(), config)?;
-        // The driver admits a cooperative grid by the function's carveout and then runs it with
+        // The driver admits a cooperative grid by the function's attributes and then runs it with
         // the launch's, so a grid must fit under both.
-        if let Some(percent) = carveout {
-            blocks = blocks.min(self.query_helper(config, percent, &measure)?);
+        if with_overrides && has_overrides(config) {
+            blocks = blocks.min(self.query_helper(config, &measure)?);
         }
         Ok(blocks)
     }
 
-    /// How many blocks of `config` fit on one SM, under its carveout if it has one.
+    /// How many blocks of `config` fit on one SM, under its overrides.
     pub(super) fn blocks_per_sm(&self, config: &LaunchConfig) -> Result<u32> {
         let mut own = self.query_blocks_per_sm(self.function.live(), config)?;
-        let Some(percent) = config.get_shared_memory_carveout() else { return Ok(own) };
+        if !has_overrides(config) {
+            return Ok(own);
+        }
         let facts = self.function.facts();
         // The function's own preference may have held that answer down, and the launch's replaces it.
-        if facts.setting(Setting::Carveout) != Carveout::Default.to_raw()
-            || facts.has_cache_preference.load(Relaxed)
+        if config.get_shared_memory_carveout().is_some()
+            && (facts.setting(Setting::Carveout) != Carveout::Default.to_raw()
+                || facts.has_cache_preference.load(Relaxed))
         {
             own = own.max(self.blocks_by_registers(config)?);
         }
         let query = |kernel: Live<RawFunction>, shape: &LaunchConfig| {
             self.query_blocks_per_sm(kernel, shape)
         };
-        Ok(own.min(self.query_helper(config, percent, &query)?))
+        Ok(own.min(self.query_helper(config, &query)?))
     }
 
     fn blocks_by_registers(&self, config: &LaunchConfig) -> Result<u32> {
@@ -81,7 +86,6 @@ impl LockedFunction<'_> {
     fn query_helper(
         &self,
         config: &LaunchConfig,
-        carveout: u32,
         query: &dyn Fn(Live<RawFunction>, &LaunchConfig) -> Result<u32>,
     ) -> Result<u32> {
         let (facts, state) = (self.function.facts(), self.function.context().state());
@@ -97,9 +101,20 @@ impl LockedFunction<'_> {
         {
             shape = shape.cluster_scheduling_policy_preference(own_policy);
         }
-        state
-            .helper_modules
-            .with_kernel(self.driver, &state.limits, carveout, &|kernel| query(kernel, &shape))
+        let mut settings = Vec::new();
+        for (info, value) in config.attributes.function_overrides() {
+            let id = Id(info.id);
+            match value {
+                // The driver's queries cannot be told of an attribute that its functions lack.
+                _ if self.function.target().supports(info, true).is_err() => {}
+                Some(value) => settings.push((id, value)),
+                None => {
+                    settings.push((id, self.driver.function_attribute(self.function.live(), id)?))
+                }
+            }
+        }
+        let query = |kernel: Live<RawFunction>| query(kernel, &shape);
+        state.helper_modules.with_kernel(self.driver, &state.limits, &settings, &query)
     }
 
     fn require_cluster_runs(&self, config: &LaunchConfig, cluster: Dim3) -> Result<()> {
@@ -147,7 +162,21 @@ impl LockedFunction<'_> {
             .driver
             .function_attribute(kernel, Id::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         let bytes = config.dynamic_shared_memory.min(most as u32);
-        self.driver.blocks_per_sm(kernel, config.block.count() as u32, bytes)
+        let blocks = self.driver.blocks_per_sm(kernel, config.block.count() as u32, bytes)?;
+        let attributes = config.attributes.for_queries(false);
+        if attributes == Attributes::default()
+            || self.function.target().supports(cluster_dimension::INFO, true).is_err()
+        {
+            return Ok(blocks);
+        }
+        // Only the query for clusters takes attributes. It has limits of its own, so its answer
+        // counts only if they lower it.
+        let plain = LaunchConfig::new(1, config.block).dynamic_shared_memory(bytes);
+        let with = self.active_clusters(kernel, &LaunchConfig { attributes, ..plain }, 1.into())?;
+        if with >= self.active_clusters(kernel, &plain, 1.into())? {
+            return Ok(blocks);
+        }
+        Ok(blocks.min(with / self.function.context().limits().sm_count()?.max(1)))
     }
 
     fn active_clusters(
@@ -169,38 +198,13 @@ impl LockedFunction<'_> {
     }
 }
 
-/// The part of `config` that the driver's queries go by. It must agree with [`shape_key`].
+/// The part of `config` that the driver's queries for clusters go by.
 fn occupancy_shape(config: &LaunchConfig) -> LaunchConfig<'static> {
-    let mut shape =
+    let shape =
         LaunchConfig::new(1, config.block).dynamic_shared_memory(config.dynamic_shared_memory);
-    shape = config
-        .get_cluster_scheduling_policy_preference()
-        .map_or(shape, |policy| shape.cluster_scheduling_policy_preference(policy));
-    shape = config
-        .get_portable_cluster_size_mode()
-        .map_or(shape, |mode| shape.portable_cluster_size_mode(mode));
-    config.get_shared_memory_mode().map_or(shape, |mode| shape.shared_memory_mode(mode))
+    LaunchConfig { attributes: config.attributes.for_queries(true), ..shape }
 }
 
-#[inline(always)]
-pub(super) fn shape_key(config: &LaunchConfig, cluster: Option<Dim3>) -> ShapeKey {
-    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-    let cluster = cluster.unwrap_or(Dim3::new(0, 0, 0));
-    let choices = u32::from_le_bytes([
-        carveout_that_matters(config).map_or(u8::MAX, |percent| percent as u8),
-        config.get_cluster_scheduling_policy_preference().map_or(u8::MAX, |policy| policy as u8),
-        config.get_portable_cluster_size_mode().map_or(u8::MAX, |mode| mode as u8),
-        config.get_shared_memory_mode().map_or(u8::MAX, |mode| mode as u8),
-    ]);
-    [
-        pair(config.block.count() as u32, config.dynamic_shared_memory),
-        pair(cluster.x, cluster.y),
-        pair(cluster.z, choices),
-    ]
-}
-
-/// A launch's carveout can lead to a refusal only if the launch is cooperative.
-#[inline(always)]
-pub(super) fn carveout_that_matters(config: &LaunchConfig) -> Option<u32> {
-    config.get_shared_memory_carveout().filter(|_| config.get_cooperative() == Some(true))
+fn has_overrides(config: &LaunchConfig) -> bool {
+    config.attributes.function_overrides().iter().any(|(_, value)| value.is_some())
 }

@@ -62,13 +62,13 @@ impl HelperModules {
         spare.is_some_and(|module| driver.unload_module(module).is_ok())
     }
 
-    /// Lends `query` a kernel with this carveout, which has no registers or static shared memory to
+    /// Lends `query` a kernel with these `settings`, which has no registers or static shared memory to
     /// speak of and may use the largest block, shared memory and cluster.
     pub(crate) fn with_kernel(
         &self,
         driver: &Entered,
         limits: &Limits,
-        carveout: u32,
+        settings: &[(Id, i32)],
         query: &dyn Fn(Live<RawFunction>) -> Result<u32>,
     ) -> Result<u32> {
         let mut slot = self.kernel.lock();
@@ -78,8 +78,9 @@ impl HelperModules {
         };
         // SAFETY: its module is never unloaded.
         let kernel = unsafe { Live::new(kernel.get()) };
-        let id = Id::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
-        driver.set_function_attribute(kernel, id, carveout as i32)?;
+        settings
+            .iter()
+            .try_for_each(|(id, value)| driver.set_function_attribute(kernel, *id, *value))?;
         query(kernel)
     }
 }

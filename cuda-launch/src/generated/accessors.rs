@@ -160,6 +160,8 @@ impl KernelNode<'_> {
     /// A grid that cannot be resident is refused. `persistent_grid` gives the largest one that can.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, since CUDA 11.8. Needs compute capability 6.0.
+    ///
+    /// It conflicts with `preferred_cluster_dimension`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_COOPERATIVE")]
     #[inline]
     pub fn set_cooperative(&self, value: bool) -> Result<()> {
@@ -180,6 +182,8 @@ impl KernelNode<'_> {
     /// kernel was compiled with, if any.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`, since CUDA 11.8. Needs compute capability 9.0.
+    ///
+    /// A new node gets it after `portable_cluster_size_mode`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION")]
     #[inline]
     pub fn set_cluster_dimension(&self, value: impl Into<Dim3>) -> Result<()> {
@@ -202,6 +206,9 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE`, since CUDA 11.8. Needs compute
     /// capability 9.0. It is only a hint. `adapt` drops it where it is unsupported.
+    ///
+    /// Occupancy queries and residency checks take it in. The values worth trying are
+    /// `ClusterSchedulingPolicy::Spread` and `ClusterSchedulingPolicy::LoadBalancing`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE")]
     #[inline]
     pub fn set_cluster_scheduling_policy_preference(
@@ -281,12 +288,14 @@ impl KernelNode<'_> {
 
     /// A larger cluster that the GPU may use in place of the regular one wherever it has room.
     ///
-    /// It needs a regular cluster, must be a multiple of it with the same z, and must divide the
-    /// grid. It cannot be combined with a cooperative launch.
+    /// It must be a multiple of the regular cluster with the same z, and must divide the grid.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION`, since CUDA 12.8. Needs compute capability
     /// 9.0. It is only a hint. `adapt` drops it where it is unsupported. Drivers up to CUDA 13.0
     /// may refuse these calls, which the header allows: node get, node set.
+    ///
+    /// It needs `cluster_dimension`, or a kernel that has its own cluster. It conflicts with
+    /// `cooperative`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION")]
     #[inline]
     pub fn set_preferred_cluster_dimension(&self, value: impl Into<Dim3>) -> Result<()> {
@@ -312,6 +321,8 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE`, since CUDA 12.4. A launch takes it only
     /// under capture.
+    ///
+    /// A new node gets it last.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE")]
     #[inline]
     pub fn set_device_updatable_kernel_node(
@@ -336,6 +347,9 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`, since CUDA 12.5. From 0 to 100. It
     /// is only a hint. `adapt` drops it where it is unsupported.
+    ///
+    /// Occupancy queries and residency checks take it in, though the driver's own do not. The
+    /// values worth trying are `0`, `25`, `50`, `75` and `100`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT")]
     #[inline]
     pub fn set_shared_memory_carveout(&self, value: u32) -> Result<()> {
@@ -377,6 +391,9 @@ impl KernelNode<'_> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE`, since CUDA 13.2. Needs compute capability
     /// 9.0.
+    ///
+    /// A new node gets it before `cluster_dimension`. Occupancy queries and residency checks take
+    /// it in.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE")]
     #[inline]
     pub fn set_portable_cluster_size_mode(&self, value: PortableClusterSizeMode) -> Result<()> {
@@ -396,6 +413,9 @@ impl KernelNode<'_> {
     /// Without it, a launch raises the function's limit as needed, on any driver.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE`, since CUDA 13.2.
+    ///
+    /// Occupancy queries and residency checks take it in. It selects the limit on a block's shared
+    /// memory.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE")]
     #[inline]
     pub fn set_shared_memory_mode(&self, value: SharedMemoryMode) -> Result<()> {

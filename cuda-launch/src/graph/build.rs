@@ -14,7 +14,7 @@ use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
 use crate::value::edge::EdgeKind;
 use crate::value::error::{Error, Result};
-use crate::value::generated::attributes::Attribute;
+use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
 use crate::value::native::NativeAttributes;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
@@ -50,7 +50,8 @@ impl Graph {
 /// The nodes that a new kernel depends on, by the kind of its edge.
 struct Dependencies<'g> {
     full: Vec<CUgraphNode>,
-    programmatic: Vec<Claimed<'g, RawNode>>,
+    /// The kernels that get another kind.
+    early: Vec<Claimed<'g, RawNode>>,
 }
 
 impl<'g> Locked<'g> {
@@ -65,7 +66,15 @@ impl<'g> Locked<'g> {
         values: &mut Values,
         dependencies: &[Node],
     ) -> Result<Node> {
-        let Dependencies { full, programmatic } = self.sort_dependencies(config, dependencies)?;
+        // An early edge only allows an overlap, so a full one is right where the driver has no other.
+        let kind = match self.driver.has_edge_kinds() {
+            true => config.attributes.incoming_edge(),
+            false => EdgeKind::Full,
+        };
+        let Dependencies { full, early } = self.sort_dependencies(kind, dependencies)?;
+        if kind.is_programmatic() && !early.is_empty() {
+            function.require_can_wait()?;
+        }
         let (driver, graph) = (self.driver, self.graph);
         let attributes = node_attributes(function, config)?;
         let set_attributes = |node: Claimed<RawNode>| {
@@ -81,9 +90,9 @@ impl<'g> Locked<'g> {
         let index = self.hold(function)?;
         // SAFETY: the caller vouches for the arguments, and the dependencies are the graph's own.
         let node = unsafe { driver.add_kernel_node(graph, &full, &launch)? };
-        let add_edge = |from| driver.add_edge(graph, [from, node], EdgeKind::Programmatic);
+        let add_edge = |from| driver.add_edge(graph, [from, node], kind);
         if let Err(error) =
-            programmatic.into_iter().try_for_each(add_edge).and_then(|()| set_attributes(node))
+            early.into_iter().try_for_each(add_edge).and_then(|()| set_attributes(node))
         {
             // SAFETY: nobody has been told of the node.
             let is_removed = unsafe { driver.remove_node(node) }.is_ok();
@@ -97,15 +106,8 @@ impl<'g> Locked<'g> {
         Ok(node)
     }
 
-    fn sort_dependencies(
-        &mut self,
-        config: &LaunchConfig,
-        nodes: &[Node],
-    ) -> Result<Dependencies<'g>> {
-        // PDL only allows an overlap, so a full edge is right where the driver has no other.
-        let is_pdl = config.get_programmatic_stream_serialization() == Some(true)
-            && self.driver.has_edge_kinds();
-        let mut sorted = Dependencies { full: Vec::new(), programmatic: Vec::new() };
+    fn sort_dependencies(&mut self, kind: EdgeKind, nodes: &[Node]) -> Result<Dependencies<'g>> {
+        let mut sorted = Dependencies { full: Vec::new(), early: Vec::new() };
         let mut seen = AddressMap::default();
         for &node in nodes {
             let own = self.own_node(node)?;
@@ -113,8 +115,8 @@ impl<'g> Locked<'g> {
                 setting: "dependencies",
                 problem: "names a node twice; give each once",
             })?;
-            if is_pdl && self.driver.node_kind(own)? == NodeKind::Kernel {
-                sorted.programmatic.push(own);
+            if kind != EdgeKind::Full && self.driver.node_kind(own)? == NodeKind::Kernel {
+                sorted.early.push(own);
             } else {
                 sorted.full.push(own.get());
             }
@@ -141,21 +143,13 @@ fn node_attributes<'a>(
     function: &Function,
     config: &LaunchConfig<'a>,
 ) -> Result<Vec<Attribute<'a>>> {
-    // A large cluster needs its opt-in first. A device-updatable node cannot be removed again, so
-    // that attribute goes last.
-    let mut turns = [Vec::new(), Vec::new(), Vec::new()];
+    let mut turns = [None; ATTRIBUTES.len()];
     for attribute in config.attributes() {
-        let turn = match attribute {
-            Attribute::ProgrammaticStreamSerialization(_) => continue,
-            _ if attribute.recorded_event().is_some() => continue,
-            Attribute::PortableClusterSizeMode(_) => 0,
-            _ if attribute.info().allows(Scope::Launch) => 1,
-            _ => 2,
-        };
+        let Some(turn) = attribute.node_turn() else { continue };
         attribute.info().require(Scope::Node)?;
-        turns[turn].push(attribute.check(&function.target())?);
+        turns[turn] = Some(attribute.check(&function.target())?);
     }
-    Ok(turns.concat())
+    Ok(turns.into_iter().flatten().collect())
 }
 
 fn with_node_left(error: Error) -> Error {

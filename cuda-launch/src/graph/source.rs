@@ -11,7 +11,8 @@ use crate::driver::lock::{Lock, Rank};
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
-use crate::value::generated::attributes::ATTRIBUTES;
+use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
+use crate::value::generated::config::Attributes;
 use crate::value::native;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
@@ -160,9 +161,10 @@ impl<'a> Locked<'a> {
             if let Ok(Some(attribute)) =
                 native::read_unborrowed(info, || self.driver.node_attribute(node, info))
             {
-                config.attributes.set(attribute);
+                config.attributes = with_reported(config.attributes, attribute);
             }
         }
+        config.attributes = config.attributes.without_unmet_needs();
         Ok(Kernel { function: self.foreign_function(&launch)?, config })
     }
 
@@ -183,4 +185,15 @@ impl<'a> Locked<'a> {
         };
         Ok(self.table_mut().add_function(key, function))
     }
+}
+
+/// The driver reports a value for an attribute that was never set, too. That is zero, or else need not
+/// pass the checks that a launch with the value would get.
+fn with_reported<'a>(others: Attributes<'a>, reported: Attribute<'a>) -> Attributes<'a> {
+    let mut with_it = others;
+    with_it.set(reported);
+    let is_set = !reported.is_all_zeros()
+        && reported.validate().is_ok()
+        && with_it.check_conflicts(false).is_ok();
+    if is_set { with_it } else { others }
 }

@@ -4,6 +4,7 @@ use crate::resource::function::Function;
 use crate::value::attribute::AttributeInfo;
 use crate::value::config::LaunchConfig;
 use crate::value::error::{Error, Result};
+use crate::value::generated::attributes::ATTRIBUTES;
 use crate::value::generated::config::Attributes;
 use crate::value::refusal::Refusal;
 
@@ -53,7 +54,20 @@ impl Function {
                 _ => adapted.config = adapted.config.attribute(attribute)?,
             }
         }
+        adapted.drop_what_needed_the_dropped();
         self.check(&adapted.config)?;
         Ok(adapted)
+    }
+}
+
+impl Adapted<'_> {
+    fn drop_what_needed_the_dropped(&mut self) {
+        while let Some([setting, other]) = self.config.attributes.unmet_need()
+            && self.dropped.iter().any(|dropped| dropped.attribute.name == other)
+            && let Some(attribute) = ATTRIBUTES.iter().find(|it| it.name == setting && it.droppable)
+        {
+            self.config.attributes = self.config.attributes.without(setting);
+            self.dropped.push(Dropped { attribute, reason: Refusal::Needs { setting, other } });
+        }
     }
 }

@@ -12,8 +12,8 @@ use crate::resource::arguments::{Many, lend_once};
 use crate::resource::event::live;
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
+use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
-use crate::value::generated::attributes::Attribute;
 use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 
@@ -100,9 +100,14 @@ fn admit_events(
     capture: &mut LockedCapture,
     config: &LaunchConfig,
 ) -> Result<()> {
-    for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
-        capture.admit_event(&entered.state, live(event))?;
-        capture.contents.set_programmatic(RawEvent::key(event.as_raw()), kind.is_programmatic());
+    for attribute in config.attributes() {
+        let edge = attribute.recorded_event().map(|(_, kind)| kind);
+        attribute.try_for_each_event(|event| {
+            capture.admit_event(&entered.state, live(event))?;
+            let is_programmatic = edge.is_some_and(EdgeKind::is_programmatic);
+            capture.contents.set_programmatic(RawEvent::key(event.as_raw()), is_programmatic);
+            Ok(())
+        })?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ pub(crate) mod adapt;
 pub(crate) mod as_function;
 mod captured;
 mod captured_again;
+mod driver_handles;
 mod enqueue;
 mod node;
 mod slow;

@@ -101,6 +101,7 @@ impl Function {
                     let hint = "the kernel was compiled with this attribute, which fixes it";
                     error.with_hint(CUresult::CUDA_ERROR_NOT_PERMITTED, hint)
                 })?;
+                self.facts().residency.clear();
                 locked.refresh()
             })
         })

@@ -10,7 +10,7 @@ const SLOTS: usize = 2 * CAPACITY;
 /// A slot holds a count of blocks in these bits, and the top of its key's hash above them.
 const COUNT_MASK: u64 = (1 << 24) - 1;
 
-pub(crate) type ShapeKey = [u64; 3];
+pub(crate) type ShapeKey = [u64; 4];
 
 /// An open-addressed table, which is allocated on first use. One thread at a time may change it.
 ///
@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn it_holds_its_capacity_and_then_starts_again() {
-        let (cache, key) = (ResidencyCache::default(), |shape: usize| [(shape as u64) << 32, 2, 0]);
+        let (cache, key) =
+            (ResidencyCache::default(), |shape: usize| [(shape as u64) << 32, 2, 0, 0]);
         (0..CAPACITY).for_each(|shape| cache.insert(key(shape), shape as u32));
         cache.insert(key(0), 7);
         assert_eq!(cache.get(key(0)), Some(7));

@@ -31,7 +31,7 @@ pub struct AttributeInfo {
     pub hint: bool,
     /// Whether a correct kernel stays correct without it, so that `adapt` may drop it.
     pub droppable: bool,
-    /// Whether its value borrows an event.
+    /// Whether its value borrows an event or another handle.
     pub borrows: bool,
 }
 
@@ -55,12 +55,12 @@ impl AttributeInfo {
         rules::driver_has(self.name, None, self.since, found)
     }
 
-    /// A stream or node would keep the event past the borrow.
+    /// A stream or node would keep the handle past the borrow.
     pub(crate) fn require_unborrowed(&self) -> Result<()> {
         if self.borrows {
             return Err(Refusal::Invalid {
                 setting: self.name,
-                problem: "borrows an event, so only its own typed methods can set or get it",
+                problem: "borrows an event or handle, so only its own typed methods can set or get it",
             }
             .into());
         }

@@ -14,7 +14,7 @@ use std::fmt;
 ///
 /// It is plain data: building one needs no driver and allocates nothing, and it is checked when it
 /// is launched. A setter replaces its attribute's earlier value. `'a` is the life of the events
-/// that it names.
+/// and handles that it names.
 ///
 /// ```
 /// use cuda_launch::{LaunchConfig, Priority};
@@ -119,7 +119,7 @@ impl<'a> LaunchConfig<'a> {
             grid: self.grid,
             block: self.block,
             dynamic_shared_memory: self.dynamic_shared_memory,
-            attributes: self.attributes.detached(),
+            attributes: self.attributes.detached().without_unmet_needs(),
         }
     }
 
@@ -167,7 +167,25 @@ impl Attributes<'static> {
         // SAFETY: every slot is initialised, and no event that is decoded is used.
         let decoded = native.iter().filter_map(|slot| unsafe { Attribute::decode(slot) }.ok());
         decoded.for_each(|attribute| _ = attributes.set(attribute));
-        attributes.detached()
+        attributes.detached().without_unmet_needs()
+    }
+}
+
+impl Attributes<'_> {
+    #[inline(never)]
+    pub(crate) fn without(self, name: &str) -> Self {
+        let (mut rest, all) = (Self::default(), self.slots().into_iter().flatten());
+        all.filter(|it| it.info().name != name).for_each(|attribute| _ = rest.set(attribute));
+        rest
+    }
+
+    /// A graph remembers only some of a launch's attributes, and these must pass its checks again.
+    #[inline]
+    pub(crate) fn without_unmet_needs(mut self) -> Self {
+        while let Some([name, _]) = self.unmet_need() {
+            self = self.without(name);
+        }
+        self
     }
 }
 

@@ -1,8 +1,6 @@
 //! Dependencies between graph nodes.
 
 use super::error::Result;
-use super::event::BorrowedEvent;
-use super::generated::attributes::Attribute;
 use super::node::Node;
 use super::refusal::Refusal;
 use cuda_launch_sys::{self as sys, CUgraphDependencyType as Type, CUgraphEdgeData};
@@ -76,19 +74,5 @@ impl EdgeKind {
 
     pub(crate) fn is_programmatic(self) -> bool {
         matches!(self, Self::Programmatic | Self::ProgrammaticAtBlockStart)
-    }
-}
-
-impl<'a> Attribute<'a> {
-    /// The event that a launch with this attribute records, and the edge that a wait for it becomes.
-    pub(crate) fn recorded_event(self) -> Option<(BorrowedEvent<'a>, EdgeKind)> {
-        match self {
-            Self::ProgrammaticEvent(value) if value.trigger_at_block_start => {
-                Some((value.event, EdgeKind::ProgrammaticAtBlockStart))
-            }
-            Self::ProgrammaticEvent(value) => Some((value.event, EdgeKind::Programmatic)),
-            Self::LaunchCompletionEvent(value) => Some((value.event, EdgeKind::LaunchCompletion)),
-            _ => None,
-        }
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod address_map;
 pub(crate) mod attribute;
 pub(crate) mod config;
 pub(crate) mod dim;
+pub(crate) mod driver_handle;
 pub(crate) mod edge;
 pub(crate) mod error;
 pub(crate) mod event;
@@ -17,6 +18,8 @@ pub(crate) mod refusal;
 pub(crate) mod rules;
 pub(crate) mod scope;
 pub(crate) mod serial;
+#[cfg(feature = "serde")]
+pub(crate) mod settings;
 pub(crate) mod target;
 pub(crate) mod vocabulary;
 
@@ -36,6 +39,9 @@ pub(crate) mod generated {
     pub mod attributes;
     pub mod codecs;
     pub mod config;
+    mod relations;
     mod setters;
+    #[cfg(feature = "serde")]
+    mod settings;
     pub mod values;
 }

@@ -100,6 +100,14 @@ impl Attribute<'_> {
         self.write(&mut native.value);
         native
     }
+
+    pub(crate) fn is_all_zeros(&self) -> bool {
+        let mut native = NativeAttributes::new();
+        self.write(native.push(self.info()));
+        native.as_bytes()[std::mem::offset_of!(CUlaunchAttribute, value)..]
+            .iter()
+            .all(|byte| *byte == 0)
+    }
 }
 
 impl FunctionAttribute {

@@ -219,6 +219,24 @@ pub enum Refusal {
         /// What is wrong with it.
         problem: &'static str,
     },
+    /// An attribute is valid only beside another, which is not set.
+    #[non_exhaustive]
+    Needs {
+        /// The one that is set.
+        setting: &'static str,
+        /// The one that is missing.
+        other: &'static str,
+    },
+    /// A block has more threads than the limit that an attribute selects.
+    #[non_exhaustive]
+    BlockOverSelectedLimit {
+        /// The attribute.
+        setting: &'static str,
+        /// The threads asked for.
+        threads: u64,
+        /// The limit.
+        limit: u32,
+    },
 }
 
 impl fmt::Display for Refusal {
@@ -360,6 +378,13 @@ impl fmt::Display for Refusal {
                 "no kernel added to this graph records the event; give it to `add_kernel` in a config first"
             ),
             Self::Invalid { setting, problem } => write!(f, "`{setting}` {problem}"),
+            Self::Needs { setting, other } => {
+                write!(f, "`{setting}` needs `{other}`; set both, or neither")
+            }
+            Self::BlockOverSelectedLimit { setting, threads, limit } => write!(
+                f,
+                "a block of {threads} threads is too large: `{setting}` allows {limit}; use a smaller block"
+            ),
         }
     }
 }

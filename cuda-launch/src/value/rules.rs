@@ -1,4 +1,4 @@
-//! The checks on a single value.
+//! The checks on values that need no device.
 
 use super::dim::Dim3;
 use super::error::{Error, Result};
@@ -51,6 +51,27 @@ pub(crate) fn driver_has(
     // No older driver loads, so most of these checks are compiled away.
     let has_it = needs <= Driver::OLDEST || found >= needs;
     require(has_it, || Refusal::DriverTooOld { setting, value, needs, found })
+}
+
+#[inline(always)]
+#[allow(dead_code)] // A spec need not have this relation.
+pub(crate) fn has_cluster_for(
+    needed_by: &'static str,
+    is_set: bool,
+    has_cluster: bool,
+) -> Result<()> {
+    require(!is_set || has_cluster, || Refusal::ClusterMissing { needed_by })
+}
+
+#[inline(always)]
+pub(crate) fn needs_are_met(unmet: Option<[&'static str; 2]>) -> Result<()> {
+    unmet.map_or(Ok(()), |[setting, other]| Err(Refusal::Needs { setting, other }.into()))
+}
+
+#[inline(always)]
+#[allow(dead_code)] // A spec need not have this relation.
+pub(crate) fn not_both([setting, other]: [&'static str; 2], are_both_set: bool) -> Result<()> {
+    require(!are_both_set, || Refusal::Conflict { setting, other })
 }
 
 /// A count, which the driver reports as a signed number.

@@ -60,6 +60,22 @@ impl<'a> Target<'a> {
         self.limits.get(id).map(i128::from)
     }
 
+    /// `setting` selects the greatest of `ids`, if there are any. This is the lesser of that and `so_far`.
+    #[inline(always)]
+    #[allow(dead_code)] // A spec need not have this relation.
+    pub(crate) fn lesser_limit(
+        &self,
+        so_far: Option<(u32, &'static str)>,
+        setting: &'static str,
+        ids: &[sys::CUdevice_attribute],
+    ) -> Result<Option<(u32, &'static str)>> {
+        let mut selected = None;
+        for id in ids {
+            selected = selected.max(Some((self.limits.get(*id)?, setting)));
+        }
+        Ok(so_far.into_iter().chain(selected).min())
+    }
+
     #[inline(always)]
     pub(crate) fn stream_priorities(&self) -> [i128; 2] {
         self.limits.priorities.map(i128::from)

@@ -1,7 +1,13 @@
 //! The hand-written names that generated code uses.
 
+// Not every spec needs every name.
+#![allow(unused_imports)]
+
+pub(crate) use super::address_map::mix;
 pub(crate) use super::attribute::AttributeInfo;
 pub(crate) use super::dim::Dim3;
+pub(crate) use super::driver_handle::DriverHandle;
+pub(crate) use super::edge::EdgeKind;
 pub(crate) use super::error::Result;
 pub(crate) use super::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
 pub(crate) use super::pointer::DevicePointer;

@@ -20,7 +20,8 @@ pub use entry::is_inside_a_call;
 pub use state::{Launch, Machine};
 
 use cuda_launch_sys::{
-    CUevent_flags, CUfunction, CUlaunchAttributeID, CUresult, Driver, LoadError, SYMBOLS,
+    CUdevice_attribute, CUevent_flags, CUfunction, CUfunction_attribute, CUgraphNode,
+    CUlaunchAttribute, CUlaunchAttributeID, CUresult, Driver, LoadError, SYMBOLS,
 };
 use state::state;
 use std::ffi::{CStr, c_void};
@@ -108,6 +109,30 @@ pub fn reuse_addresses() {
 /// Refuses to set the attribute `id` on a node, as real drivers do with some.
 pub fn refuse_on_nodes(id: CUlaunchAttributeID) {
     state().refused_on_nodes.push(id);
+}
+
+/// The attributes that have been set on `node`, in that order.
+pub fn attributes_set_on(node: CUgraphNode) -> Vec<CUlaunchAttributeID> {
+    let settings = &state().node_settings;
+    settings.iter().filter(|(of, _)| *of == node.addr()).map(|(_, id)| *id).collect()
+}
+
+/// Makes every device report `value` for `id`.
+pub fn set_device_attribute(id: CUdevice_attribute, value: i32) {
+    state().device_attributes.insert(id.0, value);
+}
+
+/// Halves the answer to each occupancy query that is given this attribute with this value.
+pub fn crowd_launches_with(attribute: CUlaunchAttribute) {
+    let mut attributes = state::Attributes::new();
+    // SAFETY: the pointer is to a whole value.
+    unsafe { calls::store(&mut attributes, attribute.id, &raw const attribute.value) };
+    state().crowding.launch = attributes;
+}
+
+/// Halves the answer to each occupancy query about a function that has been given `value` for `id`.
+pub fn crowd_functions_with(id: CUfunction_attribute, value: i32) {
+    state().crowding.function = Some((id.0, value));
 }
 
 /// Holds back all work, as a busy GPU would, until [`resume`] or a call that has to wait for some.

@@ -1,7 +1,7 @@
 //! An imagined GPU, and the verdict that a real driver was seen to give on each kind of launch.
 //! It shares no code with the library's checks, so that the two can be compared.
 
-use crate::state::{Function, Launch, Machine, Outcome, State, require};
+use crate::state::{Attributes, Function, Launch, Machine, Outcome, State, require};
 use cuda_launch_sys::{
     CUdevice_attribute as Device, CUfunction_attribute as Own, CUlaunchAttributeID as Id, *,
 };
@@ -126,6 +126,24 @@ impl Function {
         let per_sm = self.blocks_per_sm(volume(launch.block) as u32, launch.shared_memory).min(8);
         let in_group = |sms: u32| sms * per_sm / volume(cluster) as u32;
         Ok(machine.sms / GROUP * in_group(GROUP) + in_group(machine.sms % GROUP))
+    }
+}
+
+/// The attributes that a test has made to halve the answers of occupancy queries.
+#[derive(Default)]
+pub struct Crowding {
+    pub launch: Attributes,
+    pub function: Option<(u32, i32)>,
+}
+
+impl Crowding {
+    pub fn apply(&self, answer: u32, function: &Function, query: &Launch) -> i32 {
+        let is_crowded =
+            self.launch.iter().any(|(id, value)| query.attributes.get(id) == Some(value))
+                || self
+                    .function
+                    .is_some_and(|(id, value)| function.attributes.get(&id) == Some(&value));
+        (if is_crowded { answer / 2 } else { answer }) as i32
     }
 }
 

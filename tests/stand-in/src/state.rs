@@ -4,6 +4,7 @@ use crate::addresses::{Addresses, Kind};
 use crate::calls::current_context;
 use crate::capture::Capture;
 use crate::entry::this_thread;
+use crate::model::Crowding;
 use crate::ptx::Kernel;
 use crate::queue::{Mark, NO_CONTEXT, Pending, Waiting};
 use crate::rules::Call;
@@ -166,6 +167,11 @@ pub struct State {
     pub machine: Machine,
     pub lacking: Vec<&'static str>,
     pub refused_on_nodes: Vec<CUlaunchAttributeID>,
+    /// Each node and attribute that has been set on it.
+    pub node_settings: Vec<(usize, CUlaunchAttributeID)>,
+    /// Values that replace the model's, by id.
+    pub device_attributes: BTreeMap<u32, i32>,
+    pub crowding: Crowding,
     pub hook: Option<(&'static str, Hook)>,
     pub yields: bool,
 

@@ -59,11 +59,15 @@ fn with_samples(name: &str, test: impl FnOnce(&Context, &Trial, &Samples)) {
     let (_turn, context) = crate::gpu();
     let trial = Trial::new(&context).unwrap();
     let all = of_launch_attributes(&trial.resources);
-    test(
-        &context,
-        &trial,
-        all.iter().find(|samples| samples.values[0].0.info().name == name).unwrap(),
-    );
+    let samples = all.iter().find(|samples| samples.values[0].0.info().name == name).unwrap();
+    match samples.companions.iter().find(|it| it.info().since > context.driver_version()) {
+        // It is then refused for that one's sake, whatever its own value.
+        Some(too_new) => {
+            let reason = refusal(trial.launch(samples, *too_new, Ok));
+            assert!(matches!(reason, Refusal::DriverTooOld { .. }), "{reason}");
+        }
+        None => test(&context, &trial, samples),
+    }
 }
 
 pub fn on_a_launch(

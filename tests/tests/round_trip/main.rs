@@ -6,11 +6,12 @@ use cuda_launch_tests as _;
 #[path = "generated/attributes.rs"]
 mod attributes;
 mod decoding;
+mod settings;
 mod wrong_header;
 
 use cuda_launch::{
-    Attribute, BorrowedContext, BorrowedEvent, FunctionAttribute, LaunchConfig, Refusal, Result,
-    sys,
+    Attribute, BorrowedContext, BorrowedEvent, DriverHandle, FunctionAttribute, LaunchConfig,
+    Refusal, Result, sys,
 };
 use pretty_assertions::assert_eq;
 use std::ffi::{c_int, c_void};
@@ -127,6 +128,23 @@ fn made_up_event(address: usize) -> &'static BorrowedEvent<'static> {
     }))
 }
 
+#[allow(dead_code)] // A spec need not have a handle.
+fn made_up_handle<T>(address: usize) -> DriverHandle<'static, T> {
+    // SAFETY: the handle is only compared, and never reaches a driver.
+    unsafe { DriverHandle::from_raw(std::ptr::without_provenance_mut(address)) }
+}
+
+/// The offset and size of a scalar within `native`. `offset_of!` cannot index an array.
+macro_rules! span {
+    ($native:ident, $($path:tt)+) => {{
+        #[allow(unused_unsafe)] // A function attribute has no union.
+        // SAFETY: every byte is initialised, and valid for every member.
+        let scalar = unsafe { &$native.$($path)+ };
+        [std::ptr::from_ref(scalar).addr() - (&raw const $native).addr(), size_of_val(scalar)]
+    }};
+}
+use span;
+
 fn assert_round_trips<S: Subject>(cases: &[S]) {
     assert!(!cases.is_empty());
     for case in cases {
@@ -146,7 +164,7 @@ fn assert_refused<S: Subject>(name: &str, cases: &[S]) {
                     | Refusal::FloatOutOfRange { setting, .. }
                     | Refusal::ValueNotAllowed { setting, .. }
                     | Refusal::EmptyDimension { setting, .. }
-                ) if setting.split('.').next() == Some(name)
+                ) if setting.split(['.', '[']).next() == Some(name)
             ),
             "{error}"
         );

@@ -12,7 +12,8 @@ fn for_each_sample(
     test: impl for<'a> Fn(Attribute<'a>, Version, LaunchConfig<'a>) -> Result<()>,
 ) -> Result<()> {
     let memory = DeviceBuffer::<u8>::zeroed(context, 4096)?;
-    let resources = Resources { event: context.event()?, memory: memory.address() };
+    let resources =
+        Resources { event: context.event()?, stream: context.stream()?, memory: memory.address() };
     let all = samples::of_launch_attributes(&resources);
     assert_eq!(all.len(), ATTRIBUTES.len());
     for Samples { values, companions, .. } in all {
@@ -49,11 +50,11 @@ fn resolved<'a>(value: Attribute<'a>, context: &Context) -> Attribute<'a> {
 }
 
 /// A GPU that no attribute, present or future, is too new for.
-fn newest() -> Machine {
+pub fn newest() -> Machine {
     Machine { compute_capability: Version::new(99, 0), ..Machine::default() }
 }
 
-fn newest_kernel(context: &Context) -> Result<Function> {
+pub fn newest_kernel(context: &Context) -> Result<Function> {
     context.load_module(".target sm_990\n.entry nothing() {}")?.function("nothing")
 }
 
@@ -98,7 +99,10 @@ fn refuses_exactly_what_came_after(version: Version) {
         let kernel = newest_kernel(context)?;
         for_each_sample(context, |value, since, base| {
             let info = value.info();
-            if !info.allows(Scope::Capture) {
+            // What it needs may be too new itself, and be refused first.
+            let is_too_new =
+                |error: Error| matches!(error.refusal(), Some(Refusal::DriverTooOld { .. }));
+            if !info.allows(Scope::Capture) || kernel.check(&base).is_err_and(is_too_new) {
                 return Ok(());
             }
             let outcome = run(&kernel, value, &base.attribute(value)?);

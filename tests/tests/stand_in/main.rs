@@ -35,6 +35,10 @@ mod no_stream_callbacks;
 mod old_machines;
 mod overlapping_calls;
 mod races;
+#[allow(dead_code)] // A spec need not have every relation.
+mod relation_rig;
+#[path = "generated/relations.rs"]
+mod relations;
 mod reused_addresses;
 mod rules;
 mod schedulers;

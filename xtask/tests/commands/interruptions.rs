@@ -1,7 +1,7 @@
 //! A run that is killed, runs out of room or meets another leaves each file whole.
 
 use crate::support::{Checkout, assert_mentions};
-use crate::{XTASK, command_in, finish, next_header, xtask};
+use crate::{command_in, finish, next_header, xtask, xtask_program};
 use cuda_launch_codegen::ATTRIBUTES_FILE;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ fn stale() -> (Checkout, Contents) {
     let [checkout, finished] = [(); 2].map(|()| Checkout::small());
     xtask(&checkout, "gen", 0);
     for checkout in [&checkout, &finished] {
-        checkout.edit(ATTRIBUTES_FILE, "member = \"eager\"", "member = \"eager\"\nname = \"keen\"");
+        checkout.edit(ATTRIBUTES_FILE, "member = \"ratio\"", "member = \"ratio\"\nname = \"keen\"");
     }
     xtask(&finished, "gen", 0);
     (checkout, finished.contents())
@@ -25,12 +25,16 @@ fn stale() -> (Checkout, Contents) {
 fn with_little_room(checkout: &Checkout, task: &str, survives: bool) -> Command {
     let trap = if survives { "trap '' XFSZ;" } else { "" };
     let mut command = command_in(checkout, "sh");
-    command.args(["-c", &format!("{trap} ulimit -c 0; ulimit -f 2; exec \"$0\" {task}"), XTASK]);
+    command.args([
+        "-c",
+        &format!("{trap} ulimit -c 0; ulimit -f 2; exec \"$0\" {task}"),
+        &xtask_program(),
+    ]);
     command
 }
 
 fn start_gen(checkout: &Checkout) -> Child {
-    command_in(checkout, XTASK).arg("gen").stderr(Stdio::null()).spawn().unwrap()
+    command_in(checkout, &xtask_program()).arg("gen").stderr(Stdio::null()).spawn().unwrap()
 }
 
 #[track_caller]

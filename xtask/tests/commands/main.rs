@@ -14,7 +14,9 @@ use pretty_assertions::assert_eq;
 use std::process::Command;
 use support::{Checkout, SMALL_HEADER, assert_mentions, replaced};
 
-const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
+fn xtask_program() -> String {
+    support::build_folder().join("xtask").display().to_string()
+}
 
 /// `program`, to be run in `checkout` with its cache and header.
 fn command_in(checkout: &Checkout, program: &str) -> Command {
@@ -34,7 +36,7 @@ fn command_in(checkout: &Checkout, program: &str) -> Command {
 /// Runs a task, expects the exit code, and returns all that it printed.
 #[track_caller]
 fn xtask(checkout: &Checkout, arguments: &str, code: i32) -> String {
-    finish(command_in(checkout, XTASK).args(arguments.split(' ')), Some(code))
+    finish(command_in(checkout, &xtask_program()).args(arguments.split(' ')), Some(code))
 }
 
 /// The same for any command. A killed one has no exit code.
@@ -112,7 +114,7 @@ fn a_release_is_drafted_confirmed_and_generated_with_no_pip() {
     assert_mentions(xtask_changing_nothing(&checkout, "upgrade 12.5.10 --dry-run", 0), draft);
 
     let without_pip = |release| {
-        let mut command = command_in(&checkout, XTASK);
+        let mut command = command_in(&checkout, &xtask_program());
         command.args(["upgrade", release]).env("PATH", checkout.path("spec"));
         command
     };

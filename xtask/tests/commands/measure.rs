@@ -2,7 +2,7 @@
 
 use crate::support::invented::{Invented, extend_header, extend_spec};
 use crate::support::{self, Checkout, real_header, this_project};
-use crate::{XTASK, command_in};
+use crate::{command_in, xtask_program};
 use cuda_launch_codegen::ATTRIBUTES_FILE;
 use cuda_launch_codegen::output::MARKER;
 use std::process::Stdio;
@@ -20,7 +20,7 @@ fn measure(checkout: &Checkout) -> (f64, f64) {
         }
         let start = Instant::now();
         assert!(
-            command_in(checkout, XTASK)
+            command_in(checkout, &xtask_program())
                 .arg("gen")
                 .stderr(Stdio::null())
                 .status()

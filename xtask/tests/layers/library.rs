@@ -1,10 +1,10 @@
-//! The layers of cuda-launch, which docs/architecture.md describes.
+//! The layers of the library and of the generator, which docs/architecture.md describes.
 
 use crate::modules::Sources;
 use crate::rules::Rules;
 use std::path::Path;
 
-const RULES: Rules = Rules {
+const LIBRARY: Rules = Rules {
     layers: &[
         "value",
         "driver",
@@ -19,6 +19,19 @@ const RULES: Rules = Rules {
     ],
     driver_layer: Some("driver"),
 };
+
+const GENERATOR: Rules = Rules {
+    layers: &[
+        "base", "bindings", "model", "input", "resolve", "back", "output", "project", "releases",
+        "audit", "upgrade",
+    ],
+    driver_layer: None,
+};
+
+/// Tests run in their package's folder.
+fn sources_in(folder: &str) -> Sources {
+    sources(&Path::new("..").join(folder), "")
+}
 
 /// The Rust files under `folder`, each named by `prefix` and its path from there.
 fn sources(folder: &Path, prefix: &str) -> Sources {
@@ -36,7 +49,29 @@ fn sources(folder: &Path, prefix: &str) -> Sources {
 
 #[test]
 fn the_library_keeps_to_its_layers() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda-launch/src");
-    let breaches = RULES.breaches(&sources(&folder, ""));
+    let breaches = LIBRARY.breaches(&sources_in("cuda-launch/src"));
     assert!(breaches.is_empty(), "in cuda-launch/src:\n{}", breaches.join("\n"));
+}
+
+#[test]
+fn the_generator_flows_one_way() {
+    let sources = sources_in("codegen/src");
+    let mut breaches = GENERATOR.breaches(&sources);
+    // The back ends know only the model, so they can just as well come before the input.
+    let mut layers = GENERATOR.layers.to_vec();
+    layers[3..6].rotate_right(1);
+    breaches.extend(Rules { layers: layers.leak(), ..GENERATOR }.breaches(&sources));
+    assert!(breaches.is_empty(), "in codegen/src:\n{}", breaches.join("\n"));
+}
+
+/// Cargo does not rebuild when a checkout is moved.
+#[test]
+fn no_path_is_compiled_into_the_tools() {
+    for (name, text) in
+        ["codegen/src", "codegen/fetch/src", "xtask/src"].into_iter().flat_map(sources_in)
+    {
+        let compiled_in =
+            |line: &&str| line.contains("env!(\"CARGO_MANIFEST") && !line.contains("include_str!");
+        assert_eq!(text.lines().find(compiled_in), None, "in {name}");
+    }
 }

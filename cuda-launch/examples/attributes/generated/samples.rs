@@ -8,6 +8,9 @@ use cuda_launch::*;
 pub struct Resources {
     /// An event for attributes to record.
     pub event: Event,
+    /// A stream for attributes to name, if any does.
+    #[allow(dead_code)]
+    pub stream: Stream,
     /// The address of a buffer of at least 4 KiB.
     pub memory: DevicePointer,
 }

@@ -343,7 +343,7 @@ impl<'a> Attribute<'a> {
     ///
     /// # Safety
     ///
-    /// The member of the value that the id selects is initialised, and an event in it lives for `'a`.
+    /// The member of the value that the id selects is initialised, and an event or handle in it lives for `'a`.
     #[inline]
     pub unsafe fn decode(native: &sys::CUlaunchAttribute) -> Result<Self> {
         // SAFETY: the caller's contract.

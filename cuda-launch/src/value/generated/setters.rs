@@ -33,6 +33,8 @@ impl<'a> LaunchConfig<'a> {
     /// A grid that cannot be resident is refused. `persistent_grid` gives the largest one that can.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, since CUDA 11.8. Needs compute capability 6.0.
+    ///
+    /// It conflicts with `preferred_cluster_dimension`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_COOPERATIVE")]
     #[inline]
     #[must_use]
@@ -53,6 +55,8 @@ impl<'a> LaunchConfig<'a> {
     /// kernel was compiled with, if any.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`, since CUDA 11.8. Needs compute capability 9.0.
+    ///
+    /// A new node gets it after `portable_cluster_size_mode`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION")]
     #[inline]
     #[must_use]
@@ -71,6 +75,9 @@ impl<'a> LaunchConfig<'a> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE`, since CUDA 11.8. Needs compute
     /// capability 9.0. It is only a hint. `adapt` drops it where it is unsupported.
+    ///
+    /// Occupancy queries and residency checks take it in. The values worth trying are
+    /// `ClusterSchedulingPolicy::Spread` and `ClusterSchedulingPolicy::LoadBalancing`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE")]
     #[inline]
     #[must_use]
@@ -89,11 +96,13 @@ impl<'a> LaunchConfig<'a> {
     /// ahead of it ends.
     ///
     /// Set it on the consumer, which must call `cudaGridDependencySynchronize()` before it touches
-    /// the producer's data. In a graph it becomes a programmatic edge.
+    /// the producer's data.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, since CUDA 11.8. Needs compute
     /// capability 9.0. The kernel must be compiled for `sm_90` or later. `adapt` drops it where it
     /// is unsupported.
+    ///
+    /// In a graph, the edges from the kernels before it are `EdgeKind::Programmatic`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
     #[inline]
     #[must_use]
@@ -113,10 +122,12 @@ impl<'a> LaunchConfig<'a> {
     ///
     /// Set it on the producer, whose blocks trigger with
     /// `cudaTriggerProgrammaticLaunchCompletion()` or by ending. A kernel behind the event must
-    /// call `cudaGridDependencySynchronize()` before it touches the producer's data. In a graph it
-    /// becomes a programmatic edge.
+    /// call `cudaGridDependencySynchronize()` before it touches the producer's data.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT`, since CUDA 11.8. Needs compute capability 9.0.
+    ///
+    /// In a graph, a wait for its event is an edge of the kind `EdgeKind::Programmatic`, or
+    /// `EdgeKind::ProgrammaticAtBlockStart` with `trigger_at_block_start`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT")]
     #[inline]
     #[must_use]
@@ -192,12 +203,14 @@ impl<'a> LaunchConfig<'a> {
 
     /// A larger cluster that the GPU may use in place of the regular one wherever it has room.
     ///
-    /// It needs a regular cluster, must be a multiple of it with the same z, and must divide the
-    /// grid. It cannot be combined with a cooperative launch.
+    /// It must be a multiple of the regular cluster with the same z, and must divide the grid.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION`, since CUDA 12.8. Needs compute capability
     /// 9.0. It is only a hint. `adapt` drops it where it is unsupported. Drivers up to CUDA 13.0
     /// may refuse these calls, which the header allows: node get, node set.
+    ///
+    /// It needs `cluster_dimension`, or a kernel that has its own cluster. It conflicts with
+    /// `cooperative`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION")]
     #[inline]
     #[must_use]
@@ -215,9 +228,11 @@ impl<'a> LaunchConfig<'a> {
     /// An event that fires once all blocks of the kernel have started.
     ///
     /// It orders starts, on a best-effort basis, and never data: `cudaGridDependencySynchronize()`
-    /// does not wait for this kernel. In a graph it becomes a launch completion edge.
+    /// does not wait for this kernel.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT`, since CUDA 12.3.
+    ///
+    /// In a graph, a wait for its event is an edge of the kind `EdgeKind::LaunchCompletion`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT")]
     #[inline]
     #[must_use]
@@ -239,6 +254,8 @@ impl<'a> LaunchConfig<'a> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE`, since CUDA 12.4. A launch takes it only
     /// under capture.
+    ///
+    /// A new node gets it last.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE")]
     #[inline]
     #[must_use]
@@ -263,6 +280,9 @@ impl<'a> LaunchConfig<'a> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`, since CUDA 12.5. From 0 to 100. It
     /// is only a hint. `adapt` drops it where it is unsupported.
+    ///
+    /// Occupancy queries and residency checks take it in, though the driver's own do not. The
+    /// values worth trying are `0`, `25`, `50`, `75` and `100`.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT")]
     #[inline]
     #[must_use]
@@ -302,6 +322,9 @@ impl<'a> LaunchConfig<'a> {
     ///
     /// `CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE`, since CUDA 13.2. Needs compute capability
     /// 9.0.
+    ///
+    /// A new node gets it before `cluster_dimension`. Occupancy queries and residency checks take
+    /// it in.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE")]
     #[inline]
     #[must_use]
@@ -321,6 +344,9 @@ impl<'a> LaunchConfig<'a> {
     /// Without it, a launch raises the function's limit as needed, on any driver.
     ///
     /// `CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE`, since CUDA 13.2.
+    ///
+    /// Occupancy queries and residency checks take it in. It selects the limit on a block's shared
+    /// memory.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE")]
     #[inline]
     #[must_use]

@@ -566,8 +566,7 @@ impl AccessPolicyWindow {
 ///
 /// Set it on the producer, whose blocks trigger with
 /// `cudaTriggerProgrammaticLaunchCompletion()` or by ending. A kernel behind the event must
-/// call `cudaGridDependencySynchronize()` before it touches the producer's data. In a graph it
-/// becomes a programmatic edge.
+/// call `cudaGridDependencySynchronize()` before it touches the producer's data.
 #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT")]
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -632,7 +631,7 @@ impl MemSyncDomainMap {
 /// An event that fires once all blocks of the kernel have started.
 ///
 /// It orders starts, on a best-effort basis, and never data: `cudaGridDependencySynchronize()`
-/// does not wait for this kernel. In a graph it becomes a launch completion edge.
+/// does not wait for this kernel.
 #[doc(alias = "CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT")]
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]

@@ -93,7 +93,7 @@ entry_points! {
         name.copy_from(c"Stand-in".as_ptr(), 9.min(len as usize));
     }
     fn cuDeviceGetAttribute(value: *mut i32, id: CUdevice_attribute, device: CUdevice) {
-        *value = model::device_attribute(&state.machine, id);
+        *value = state.device_attributes.get(&id.0).copied().unwrap_or(model::device_attribute(&state.machine, id));
     }
     fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice) {
         retain(state, primary(device), device, 0);

@@ -157,6 +157,7 @@ entry_points! {
     fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *const CUlaunchAttributeValue) {
         require(!state.refused_on_nodes.contains(&id), INVALID)?;
         store(&mut kernel(owner(state, node)?, node)?.attributes, id, value);
+        state.node_settings.push((node.addr(), id));
     }
     fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *mut CUlaunchAttributeValue) {
         load(&kernel(owner(state, node)?, node)?.attributes, id, value);

@@ -173,7 +173,8 @@ entry_points! {
         find(&mut state.functions, function)?;
     }
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, function: CUfunction, threads: i32, memory: usize) {
-        *blocks = find(&mut state.functions, function)?.blocks_per_sm(threads as u32, memory as u32) as i32;
+        let function = find(&mut state.functions, function)?;
+        *blocks = state.crowding.apply(function.blocks_per_sm(threads as u32, memory as u32), function, &Launch::default());
     }
     fn cuOccupancyMaxPotentialBlockSize(grid: *mut i32, threads: *mut i32, function: CUfunction, per_block: CUoccupancyB2DSize, memory: usize, limit: i32) {
         *threads = find(&mut state.functions, function)?.kernel.max_threads;
@@ -184,7 +185,8 @@ entry_points! {
     fn cuOccupancyMaxActiveClusters(clusters: *mut i32, function: CUfunction, config: *const CUlaunchConfig) {
         let launch = launch_of(&*config, function);
         let cluster = launch.words(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).ok_or(INVALID)?;
-        *clusters = find(&mut state.functions, function)?.active_clusters(&state.machine, &launch, cluster)? as i32;
+        let function = find(&mut state.functions, function)?;
+        *clusters = state.crowding.apply(function.active_clusters(&state.machine, &launch, cluster)?, function, &launch);
     }
     fn cuLaunchKernelEx(config: *const CUlaunchConfig, function: CUfunction, values: *mut *mut c_void, extra: *mut *mut c_void) {
         let config = &*config;

@@ -43,7 +43,7 @@ unsafe fn give<T>(place: *mut T, value: T) {
 /// # Safety
 ///
 /// Every byte of `value` is initialised; valgrind reports it if not.
-unsafe fn store(
+pub unsafe fn store(
     attributes: &mut Attributes,
     id: CUlaunchAttributeID,
     value: *const CUlaunchAttributeValue,

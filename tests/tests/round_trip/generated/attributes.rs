@@ -87,27 +87,13 @@ pub mod cu_launch_attribute_access_policy_window {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.accessPolicyWindow.base_ptr),
-                size_of::<*mut ()>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.accessPolicyWindow.num_bytes),
-                size_of::<usize>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.accessPolicyWindow.hitRatio),
-                size_of::<f32>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.accessPolicyWindow.hitProp),
-                size_of::<sys::CUaccessProperty_enum>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.accessPolicyWindow.missProp),
-                size_of::<sys::CUaccessProperty_enum>(),
-            ],
+            crate::span!(native, value.accessPolicyWindow.base_ptr),
+            crate::span!(native, value.accessPolicyWindow.num_bytes),
+            crate::span!(native, value.accessPolicyWindow.hitRatio),
+            crate::span!(native, value.accessPolicyWindow.hitProp),
+            crate::span!(native, value.accessPolicyWindow.missProp),
         ];
         assert_eq!(oracle_cu_launch_attribute_access_policy_window.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_access_policy_window.judge(&cases()), Ok(()));
@@ -120,13 +106,13 @@ pub mod cu_launch_attribute_access_policy_window {
             &[
                 Attribute::AccessPolicyWindow(
                     AccessPolicyWindow::new(DevicePointer(0), 4096)
-                        .hit_ratio(f32::next_down(0.0))
+                        .hit_ratio(-1e-45)
                         .hit(AccessProperty::Normal)
                         .miss(AccessProperty::Normal),
                 ),
                 Attribute::AccessPolicyWindow(
                     AccessPolicyWindow::new(DevicePointer(0), 4096)
-                        .hit_ratio(f32::next_up(1.0))
+                        .hit_ratio(1.0000001)
                         .hit(AccessProperty::Normal)
                         .miss(AccessProperty::Normal),
                 ),
@@ -157,6 +143,11 @@ pub mod cu_launch_attribute_access_policy_window {
             |config| config.get_access_policy_window().map(Attribute::AccessPolicyWindow),
         );
     }
+
+    #[test]
+    fn is_never_in_a_file() {
+        crate::settings::assert_never_in_a_file(&cases());
+    }
 }
 
 pub mod cu_launch_attribute_cooperative {
@@ -177,8 +168,8 @@ pub mod cu_launch_attribute_cooperative {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(sys::CUlaunchAttribute, value.cooperative), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.cooperative)];
         assert_eq!(oracle_cu_launch_attribute_cooperative.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_cooperative.judge(&cases()), Ok(()));
     }
@@ -193,6 +184,11 @@ pub mod cu_launch_attribute_cooperative {
             },
             |config| config.get_cooperative().map(Attribute::Cooperative),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -219,10 +215,8 @@ pub mod cu_launch_attribute_synchronization_policy {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.syncPolicy),
-            size_of::<sys::CUsynchronizationPolicy_enum>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.syncPolicy)];
         assert_eq!(oracle_cu_launch_attribute_synchronization_policy.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_synchronization_policy.judge(&cases()), Ok(()));
     }
@@ -250,10 +244,11 @@ pub mod cu_launch_attribute_cluster_dimension {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [core::mem::offset_of!(sys::CUlaunchAttribute, value.clusterDim.x), size_of::<u32>()],
-            [core::mem::offset_of!(sys::CUlaunchAttribute, value.clusterDim.y), size_of::<u32>()],
-            [core::mem::offset_of!(sys::CUlaunchAttribute, value.clusterDim.z), size_of::<u32>()],
+            crate::span!(native, value.clusterDim.x),
+            crate::span!(native, value.clusterDim.y),
+            crate::span!(native, value.clusterDim.z),
         ];
         assert_eq!(oracle_cu_launch_attribute_cluster_dimension.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_cluster_dimension.judge(&cases()), Ok(()));
@@ -282,6 +277,11 @@ pub mod cu_launch_attribute_cluster_dimension {
             |config| config.get_cluster_dimension().map(Attribute::ClusterDimension),
         );
     }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
+    }
 }
 
 pub mod cu_launch_attribute_cluster_scheduling_policy_preference {
@@ -309,10 +309,8 @@ pub mod cu_launch_attribute_cluster_scheduling_policy_preference {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.clusterSchedulingPolicyPreference),
-            size_of::<sys::CUclusterSchedulingPolicy_enum>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.clusterSchedulingPolicyPreference)];
         assert_eq!(
             oracle_cu_launch_attribute_cluster_scheduling_policy_preference.layout(),
             layout
@@ -340,6 +338,11 @@ pub mod cu_launch_attribute_cluster_scheduling_policy_preference {
             },
         );
     }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
+    }
 }
 
 pub mod cu_launch_attribute_programmatic_stream_serialization {
@@ -363,13 +366,8 @@ pub mod cu_launch_attribute_programmatic_stream_serialization {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(
-                sys::CUlaunchAttribute,
-                value.programmaticStreamSerializationAllowed
-            ),
-            size_of::<i32>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.programmaticStreamSerializationAllowed)];
         assert_eq!(oracle_cu_launch_attribute_programmatic_stream_serialization.layout(), layout);
         assert_eq!(
             oracle_cu_launch_attribute_programmatic_stream_serialization.judge(&cases()),
@@ -393,6 +391,11 @@ pub mod cu_launch_attribute_programmatic_stream_serialization {
                     .map(Attribute::ProgrammaticStreamSerialization)
             },
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -423,18 +426,10 @@ pub mod cu_launch_attribute_programmatic_event {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.programmaticEvent.event),
-                size_of::<*mut ()>(),
-            ],
-            [
-                core::mem::offset_of!(
-                    sys::CUlaunchAttribute,
-                    value.programmaticEvent.triggerAtBlockStart
-                ),
-                size_of::<i32>(),
-            ],
+            crate::span!(native, value.programmaticEvent.event),
+            crate::span!(native, value.programmaticEvent.triggerAtBlockStart),
         ];
         assert_eq!(oracle_cu_launch_attribute_programmatic_event.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_programmatic_event.judge(&cases()), Ok(()));
@@ -450,6 +445,11 @@ pub mod cu_launch_attribute_programmatic_event {
             },
             |config| config.get_programmatic_event().map(Attribute::ProgrammaticEvent),
         );
+    }
+
+    #[test]
+    fn is_never_in_a_file() {
+        crate::settings::assert_never_in_a_file(&cases());
     }
 }
 
@@ -476,8 +476,8 @@ pub mod cu_launch_attribute_priority {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(sys::CUlaunchAttribute, value.priority), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.priority)];
         assert_eq!(oracle_cu_launch_attribute_priority.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_priority.judge(&cases()), Ok(()));
     }
@@ -492,6 +492,11 @@ pub mod cu_launch_attribute_priority {
             },
             |config| config.get_priority().map(Attribute::Priority),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -522,15 +527,10 @@ pub mod cu_launch_attribute_mem_sync_domain_map {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.memSyncDomainMap.default_),
-                size_of::<u8>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.memSyncDomainMap.remote),
-                size_of::<u8>(),
-            ],
+            crate::span!(native, value.memSyncDomainMap.default_),
+            crate::span!(native, value.memSyncDomainMap.remote),
         ];
         assert_eq!(oracle_cu_launch_attribute_mem_sync_domain_map.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_mem_sync_domain_map.judge(&cases()), Ok(()));
@@ -546,6 +546,11 @@ pub mod cu_launch_attribute_mem_sync_domain_map {
             },
             |config| config.get_mem_sync_domain_map().map(Attribute::MemSyncDomainMap),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -570,10 +575,8 @@ pub mod cu_launch_attribute_mem_sync_domain {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.memSyncDomain),
-            size_of::<sys::CUlaunchMemSyncDomain_enum>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.memSyncDomain)];
         assert_eq!(oracle_cu_launch_attribute_mem_sync_domain.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_mem_sync_domain.judge(&cases()), Ok(()));
     }
@@ -588,6 +591,11 @@ pub mod cu_launch_attribute_mem_sync_domain {
             },
             |config| config.get_mem_sync_domain().map(Attribute::MemSyncDomain),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -613,19 +621,11 @@ pub mod cu_launch_attribute_preferred_cluster_dimension {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.preferredClusterDim.x),
-                size_of::<u32>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.preferredClusterDim.y),
-                size_of::<u32>(),
-            ],
-            [
-                core::mem::offset_of!(sys::CUlaunchAttribute, value.preferredClusterDim.z),
-                size_of::<u32>(),
-            ],
+            crate::span!(native, value.preferredClusterDim.x),
+            crate::span!(native, value.preferredClusterDim.y),
+            crate::span!(native, value.preferredClusterDim.z),
         ];
         assert_eq!(oracle_cu_launch_attribute_preferred_cluster_dimension.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_preferred_cluster_dimension.judge(&cases()), Ok(()));
@@ -658,6 +658,11 @@ pub mod cu_launch_attribute_preferred_cluster_dimension {
             },
         );
     }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
+    }
 }
 
 pub mod cu_launch_attribute_launch_completion_event {
@@ -680,10 +685,8 @@ pub mod cu_launch_attribute_launch_completion_event {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.launchCompletionEvent.event),
-            size_of::<*mut ()>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.launchCompletionEvent.event)];
         assert_eq!(oracle_cu_launch_attribute_launch_completion_event.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_launch_completion_event.judge(&cases()), Ok(()));
     }
@@ -698,6 +701,11 @@ pub mod cu_launch_attribute_launch_completion_event {
             },
             |config| config.get_launch_completion_event().map(Attribute::LaunchCompletionEvent),
         );
+    }
+
+    #[test]
+    fn is_never_in_a_file() {
+        crate::settings::assert_never_in_a_file(&cases());
     }
 }
 
@@ -732,21 +740,10 @@ pub mod cu_launch_attribute_device_updatable_kernel_node {
 
     #[test]
     fn agrees_with_c() {
+        let native = crate::Subject::encode(&cases()[0]);
         let layout = [
-            [
-                core::mem::offset_of!(
-                    sys::CUlaunchAttribute,
-                    value.deviceUpdatableKernelNode.deviceUpdatable
-                ),
-                size_of::<i32>(),
-            ],
-            [
-                core::mem::offset_of!(
-                    sys::CUlaunchAttribute,
-                    value.deviceUpdatableKernelNode.devNode
-                ),
-                size_of::<*mut ()>(),
-            ],
+            crate::span!(native, value.deviceUpdatableKernelNode.deviceUpdatable),
+            crate::span!(native, value.deviceUpdatableKernelNode.devNode),
         ];
         assert_eq!(oracle_cu_launch_attribute_device_updatable_kernel_node.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_device_updatable_kernel_node.judge(&cases()), Ok(()));
@@ -766,6 +763,11 @@ pub mod cu_launch_attribute_device_updatable_kernel_node {
                 config.get_device_updatable_kernel_node().map(Attribute::DeviceUpdatableKernelNode)
             },
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -792,10 +794,8 @@ pub mod cu_launch_attribute_preferred_shared_memory_carveout {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.sharedMemCarveout),
-            size_of::<u32>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.sharedMemCarveout)];
         assert_eq!(oracle_cu_launch_attribute_preferred_shared_memory_carveout.layout(), layout);
         assert_eq!(
             oracle_cu_launch_attribute_preferred_shared_memory_carveout.judge(&cases()),
@@ -818,6 +818,11 @@ pub mod cu_launch_attribute_preferred_shared_memory_carveout {
             },
             |config| config.get_shared_memory_carveout().map(Attribute::SharedMemoryCarveout),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -842,10 +847,8 @@ pub mod cu_launch_attribute_nvlink_util_centric_scheduling {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.nvlinkUtilCentricScheduling),
-            size_of::<u32>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.nvlinkUtilCentricScheduling)];
         assert_eq!(oracle_cu_launch_attribute_nvlink_util_centric_scheduling.layout(), layout);
         assert_eq!(
             oracle_cu_launch_attribute_nvlink_util_centric_scheduling.judge(&cases()),
@@ -869,6 +872,11 @@ pub mod cu_launch_attribute_nvlink_util_centric_scheduling {
                     .map(Attribute::NvlinkUtilCentricScheduling)
             },
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -894,10 +902,8 @@ pub mod cu_launch_attribute_portable_cluster_size_mode {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.portableClusterSizeMode),
-            size_of::<sys::CUlaunchAttributePortableClusterMode_enum>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.portableClusterSizeMode)];
         assert_eq!(oracle_cu_launch_attribute_portable_cluster_size_mode.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_portable_cluster_size_mode.judge(&cases()), Ok(()));
     }
@@ -916,6 +922,11 @@ pub mod cu_launch_attribute_portable_cluster_size_mode {
                 config.get_portable_cluster_size_mode().map(Attribute::PortableClusterSizeMode)
             },
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -943,10 +954,8 @@ pub mod cu_launch_attribute_shared_memory_mode {
 
     #[test]
     fn agrees_with_c() {
-        let layout = [[
-            core::mem::offset_of!(sys::CUlaunchAttribute, value.sharedMemoryMode),
-            size_of::<sys::CUsharedMemoryMode_enum>(),
-        ]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value.sharedMemoryMode)];
         assert_eq!(oracle_cu_launch_attribute_shared_memory_mode.layout(), layout);
         assert_eq!(oracle_cu_launch_attribute_shared_memory_mode.judge(&cases()), Ok(()));
     }
@@ -961,6 +970,11 @@ pub mod cu_launch_attribute_shared_memory_mode {
             },
             |config| config.get_shared_memory_mode().map(Attribute::SharedMemoryMode),
         );
+    }
+
+    #[test]
+    fn is_saved_and_loaded() {
+        crate::settings::assert_saved_and_loaded(&cases());
     }
 }
 
@@ -987,8 +1001,8 @@ pub mod cu_func_attribute_max_threads_per_block {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_max_threads_per_block.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_max_threads_per_block.judge(&cases()), Ok(()));
     }
@@ -1025,8 +1039,8 @@ pub mod cu_func_attribute_shared_size_bytes {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_shared_size_bytes.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_shared_size_bytes.judge(&cases()), Ok(()));
     }
@@ -1063,8 +1077,8 @@ pub mod cu_func_attribute_const_size_bytes {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_const_size_bytes.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_const_size_bytes.judge(&cases()), Ok(()));
     }
@@ -1098,8 +1112,8 @@ pub mod cu_func_attribute_local_size_bytes {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_local_size_bytes.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_local_size_bytes.judge(&cases()), Ok(()));
     }
@@ -1133,8 +1147,8 @@ pub mod cu_func_attribute_num_regs {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_num_regs.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_num_regs.judge(&cases()), Ok(()));
     }
@@ -1168,8 +1182,8 @@ pub mod cu_func_attribute_ptx_version {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_ptx_version.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_ptx_version.judge(&cases()), Ok(()));
     }
@@ -1203,8 +1217,8 @@ pub mod cu_func_attribute_binary_version {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_binary_version.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_binary_version.judge(&cases()), Ok(()));
     }
@@ -1233,8 +1247,8 @@ pub mod cu_func_attribute_cache_mode_ca {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_cache_mode_ca.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_cache_mode_ca.judge(&cases()), Ok(()));
     }
@@ -1263,8 +1277,8 @@ pub mod cu_func_attribute_max_dynamic_shared_size_bytes {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_max_dynamic_shared_size_bytes.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_max_dynamic_shared_size_bytes.judge(&cases()), Ok(()));
     }
@@ -1302,8 +1316,8 @@ pub mod cu_func_attribute_preferred_shared_memory_carveout {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_preferred_shared_memory_carveout.layout(), layout);
         assert_eq!(
             oracle_cu_func_attribute_preferred_shared_memory_carveout.judge(&cases()),
@@ -1344,8 +1358,8 @@ pub mod cu_func_attribute_cluster_size_must_be_set {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_cluster_size_must_be_set.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_cluster_size_must_be_set.judge(&cases()), Ok(()));
     }
@@ -1374,8 +1388,8 @@ pub mod cu_func_attribute_required_cluster_width {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_required_cluster_width.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_required_cluster_width.judge(&cases()), Ok(()));
     }
@@ -1412,8 +1426,8 @@ pub mod cu_func_attribute_required_cluster_height {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_required_cluster_height.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_required_cluster_height.judge(&cases()), Ok(()));
     }
@@ -1450,8 +1464,8 @@ pub mod cu_func_attribute_required_cluster_depth {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_required_cluster_depth.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_required_cluster_depth.judge(&cases()), Ok(()));
     }
@@ -1486,8 +1500,8 @@ pub mod cu_func_attribute_non_portable_cluster_size_allowed {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_non_portable_cluster_size_allowed.layout(), layout);
         assert_eq!(
             oracle_cu_func_attribute_non_portable_cluster_size_allowed.judge(&cases()),
@@ -1523,8 +1537,8 @@ pub mod cu_func_attribute_cluster_scheduling_policy_preference {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_cluster_scheduling_policy_preference.layout(), layout);
         assert_eq!(
             oracle_cu_func_attribute_cluster_scheduling_policy_preference.judge(&cases()),
@@ -1554,8 +1568,8 @@ pub mod cu_func_attribute_device_node_update_supported {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_device_node_update_supported.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_device_node_update_supported.judge(&cases()), Ok(()));
     }
@@ -1585,8 +1599,8 @@ pub mod cu_func_attribute_shared_memory_mode {
 
     #[test]
     fn agrees_with_c() {
-        let layout =
-            [[core::mem::offset_of!(crate::NativeFunctionAttribute, value), size_of::<i32>()]];
+        let native = crate::Subject::encode(&cases()[0]);
+        let layout = [crate::span!(native, value)];
         assert_eq!(oracle_cu_func_attribute_shared_memory_mode.layout(), layout);
         assert_eq!(oracle_cu_func_attribute_shared_memory_mode.judge(&cases()), Ok(()));
     }

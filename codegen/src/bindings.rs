@@ -1,0 +1,27 @@
+//! What bindgen made of the header. It is Rust already, so it goes around the model to the back ends.
+
+use std::collections::BTreeMap;
+
+#[derive(Debug)]
+pub struct Bindings {
+    /// The types and constants, without NVIDIA's comments.
+    pub text: String,
+    /// The names of its typedefs and macros, sorted.
+    pub items: Vec<String>,
+    /// The signature of each function of the model.
+    pub signatures: BTreeMap<String, Signature>,
+}
+
+/// A function's parameters and result, as the bindings write them.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub parameters: Vec<(String, String)>,
+    pub result: String,
+}
+
+impl Signature {
+    /// The parameter types, which are all that a caller depends on.
+    pub fn types(&self) -> String {
+        self.parameters.iter().map(|(_, ty)| ty.as_str()).collect::<Vec<_>>().join(", ")
+    }
+}

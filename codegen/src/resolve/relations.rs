@@ -1,0 +1,243 @@
+//! Resolves what one entry says of others and of the launch.
+
+use super::literal;
+use super::resolver::Resolver;
+use crate::base::source::At;
+use crate::input::spec::entry::Entry;
+use crate::model::attribute::{Attribute, Edge, Occupancy, Relations};
+use crate::model::types::{Type, Value};
+use crate::model::words::{Family, KernelDefault, Quantity, Scope, ValueKind};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+fn has(entry: &Entry, scope: Scope) -> bool {
+    entry.scopes.iter().any(|written| written.value == scope)
+}
+
+fn is_in_configs(entry: &Entry) -> bool {
+    has(entry, Scope::Launch) || has(entry, Scope::Capture)
+}
+
+/// Whether `add_kernel` sets it on its node.
+fn is_set_on_new_nodes(entry: &Entry) -> bool {
+    is_in_configs(entry) && has(entry, Scope::Node) && entry.value.edge.is_none()
+}
+
+fn borrows(entry: &Entry) -> bool {
+    entry.value.all().iter().any(|ty| ty.is(ValueKind::Event) || ty.is(ValueKind::Handle))
+}
+
+impl<'a> Resolver<'a> {
+    /// Those that rest on several entries at once are left to `constraints`.
+    pub(super) fn relations(&mut self, entry: &'a Entry, attribute: &Attribute) -> Relations {
+        let written = &entry.relations;
+        if let Some(key) = written.keys.first().filter(|_| !attribute.is_in_configs()) {
+            let message = format!("`{}` is about launches, and no launch takes this", key.value);
+            self.report.error(&key.span, message, "add the scope `launch`, or remove the key");
+        }
+        let for_examples = |other: &Entry| {
+            (!has(other, Scope::Launch)).then_some("an example sets it on a plain launch")
+        };
+        let in_configs = |other: &Entry| (!is_in_configs(other)).then_some("no launch takes it");
+        let on_nodes = |other: &Entry| {
+            (!is_set_on_new_nodes(entry) || !is_set_on_new_nodes(other))
+                .then_some("only attributes that a launch and a node both take, and that are no edge, have an order")
+        };
+        if let Some(span) = written.set_last.as_ref().filter(|_| !is_set_on_new_nodes(entry)) {
+            self.report.error(span, "no new node is given this attribute", "remove `set_last`");
+        }
+        self.others(entry, &written.set_before, on_nodes);
+        Relations {
+            needs: self.others(entry, &written.needs, |other| {
+                in_configs(other).or_else(|| obstacle_to_needing(entry, other))
+            }),
+            conflicts: self.others(entry, &written.conflicts, in_configs),
+            companions: self.others(entry, &entry.example_with, for_examples),
+            kernel_default: self.kernel_default(entry, &attribute.ty),
+            occupancy: self.occupancy(entry, &attribute.ty),
+            edge: self.edge(entry, &attribute.ty),
+            set_after: self.others(entry, &written.set_after, on_nodes),
+            set_last: written.set_last.is_some(),
+            node_turn: 0,
+            selects_limit: written
+                .selects_limit
+                .as_ref()
+                .and_then(|it| self.limit(it, &attribute.ty)),
+            tune: self.tune(entry, &attribute.ty),
+        }
+    }
+
+    /// Those of `names` that are other launch attributes, for which `obstacle` gives no reason.
+    fn others(
+        &mut self,
+        entry: &Entry,
+        names: &[At<String>],
+        obstacle: impl Fn(&Entry) -> Option<&'static str>,
+    ) -> BTreeSet<String> {
+        let known = self.entries.iter().filter(|other| other.family == Family::Launch);
+        let mut found = BTreeSet::new();
+        for At { value: name, span } in names {
+            match known.clone().find(|other| other.name.value == *name).map(&obstacle) {
+                _ if *name == entry.name.value => self.report.error(
+                    span,
+                    format!("`{name}` names itself"),
+                    "name another attribute",
+                ),
+                None => {
+                    let known = known.clone().map(|other| other.name.value.as_str());
+                    self.report.unknown(span, "launch attribute", name, known)
+                }
+                Some(Some(reason)) => self.report.error(
+                    span,
+                    format!("the relation to `{name}` cannot be met"),
+                    reason,
+                ),
+                Some(None) => _ = found.insert(name.clone()),
+            }
+        }
+        found
+    }
+
+    fn kernel_default(&mut self, entry: &Entry, ty: &Type) -> Option<KernelDefault> {
+        let default = entry.relations.kernel_default?;
+        let span = &entry.relations.keys.iter().find(|key| key.value == "kernel_default")?.span;
+        let first =
+            self.entries.iter().find(|other| other.relations.kernel_default == Some(default));
+        if !matches!(ty, Type::Dimensions { .. })
+            || first.is_some_and(|first| !std::ptr::eq(first, entry))
+        {
+            let hint =
+                "only the one attribute that gives a launch its cluster has `kernel_default`";
+            return self.refuse(span, "a kernel's cluster cannot stand in for this", hint);
+        }
+        Some(default)
+    }
+
+    fn occupancy(&mut self, entry: &Entry, ty: &Type) -> Option<Occupancy> {
+        let written = &entry.relations;
+        match (&written.occupancy, &written.queried_as) {
+            (None, None) => None,
+            (Some(span), _) if ty.borrows() => self.refuse(
+                span,
+                "occupancy cannot depend on a borrowed handle",
+                "remove `occupancy`",
+            ),
+            (Some(_), None) => Some(Occupancy::Queried),
+            (None, Some(name)) => {
+                self.refuse(&name.span, "`queried_as` is about occupancy", "add `occupancy = true`")
+            }
+            (Some(_), Some(name)) => self.queried_as(name, ty).map(Occupancy::QueriedAs),
+        }
+    }
+
+    /// The id of the function attribute `name`.
+    fn queried_as(&mut self, At { value: name, span }: &At<String>, ty: &Type) -> Option<String> {
+        let known = self.entries.iter().filter(|it| it.family == Family::Function && it.writable);
+        let Some(found) = known.clone().find(|other| other.name.value == *name) else {
+            let known = known.map(|other| other.name.value.as_str());
+            self.report.unknown(span, "writable function attribute", name, known);
+            return None;
+        };
+        let names_it =
+            |other: &&Entry| other.relations.queried_as.iter().any(|it| it.value == *name);
+        if self.entries.iter().filter(names_it).count() > 1 {
+            return self.refuse(
+                span,
+                &format!("two attributes are queried as `{name}`"),
+                "keep one",
+            );
+        }
+        let fits = match ty {
+            Type::Int(int) => int.range.iter().all(|bound| i32::try_from(*bound).is_ok()),
+            _ => matches!(ty, Type::Flag | Type::Enum { .. } | Type::Bits { .. }),
+        };
+        if !fits {
+            let hint =
+                "it must be a flag, an enum, bits, or an integer whose `range` fits an `int`";
+            return self.refuse(span, "a function attribute cannot hold this value", hint);
+        }
+        Some(found.id.value.clone())
+    }
+
+    fn edge(&mut self, entry: &Entry, ty: &Type) -> Option<Edge> {
+        let mut switches = Vec::new();
+        for inner in entry.value.all().into_iter().skip(1) {
+            let Some(At { value: kind, span }) = &inner.edge else { continue };
+            match entry.value.fields.iter().find(|(_, field)| std::ptr::eq(field, inner)) {
+                Some((name, _)) if inner.is(ValueKind::Flag) && entry.value.edge.is_some() => {
+                    switches.push((name.value.clone(), *kind))
+                }
+                _ => self.report.error(
+                    span,
+                    "this field cannot change an edge",
+                    "only a flag in the struct of an attribute that has an `edge` can",
+                ),
+            }
+        }
+        switches.sort();
+        let At { value: kind, span } = entry.value.edge.as_ref()?;
+        if has(entry, Scope::Node) {
+            return self.refuse(
+                span,
+                "an edge is no attribute of a node",
+                "remove the scope `node`",
+            );
+        }
+        match ty.leaves().iter().filter(|leaf| matches!(leaf.ty, Type::Event)).count() {
+            1 => Some(Edge::ToWaiters { kind: *kind, switches }),
+            _ if matches!(ty, Type::Flag) => Some(Edge::FromDependencies(*kind)),
+            _ => self.refuse(
+                span,
+                "this cannot become an edge",
+                "it must be a flag, or have one event",
+            ),
+        }
+    }
+
+    fn limit(&mut self, At { value, span }: &At<Quantity>, ty: &Type) -> Option<Quantity> {
+        let Type::Enum { of, .. } = ty else {
+            return self.refuse(
+                span,
+                "only an `enum` can select a limit",
+                "remove `selects_limit`",
+            );
+        };
+        for variant in of.variants.iter().filter(|variant| variant.limit.is_none()) {
+            let hint = "give it a `limit`: device attributes, or `[]` to select none";
+            self.report.error(span, format!("`{}::{}` has no limit", of.name, variant.name), hint);
+        }
+        Some(*value)
+    }
+
+    fn tune(&mut self, entry: &Entry, ty: &Type) -> Vec<Value> {
+        let mut values = Vec::new();
+        for At { value, span } in &entry.relations.tune {
+            match literal::value_of(value, ty).filter(|_| ty.can_be_saved()) {
+                Some(value) if values.contains(&value) => {
+                    self.report.error(span, "this value is listed twice", "remove one")
+                }
+                Some(value) => values.push(value),
+                None => self.report.error(span, "this is no value to try", literal::HINT),
+            }
+        }
+        values
+    }
+
+    fn refuse<T>(&mut self, span: &Range<usize>, message: &str, hint: &str) -> Option<T> {
+        self.report.error(span, message, hint);
+        None
+    }
+}
+
+/// Why somewhere that takes `entry` could never have `needed`.
+fn obstacle_to_needing(entry: &Entry, needed: &Entry) -> Option<&'static str> {
+    let stays_on_a_node =
+        !borrows(needed) && (has(needed, Scope::Node) || needed.value.edge.is_some());
+    if has(entry, Scope::Launch) && !has(needed, Scope::Launch) {
+        Some("it is valid only under capture, so give this one the scope `capture` too")
+    } else if has(entry, Scope::Node) && !stays_on_a_node {
+        Some("a node does not keep it, so remove the scope `node` here")
+    } else {
+        None
+    }
+}
