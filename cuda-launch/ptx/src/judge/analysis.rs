@@ -1,0 +1,139 @@
+//! What a kernel's text shows: the verdict on PDL, its addresses, and a grid-wide barrier.
+
+use super::finding::{Fault, Finding, Place};
+use super::instruction::Instruction;
+use super::opcodes::{Access, AccessKind, Route};
+use super::origins::{self, Origins, PRIVATE, UNKNOWN, Value};
+use super::program::{Action, Program, Slot};
+use super::{flow, lowering};
+use crate::read::declaration::{Parameter, ParameterKind};
+use crate::read::module::Kernel;
+
+/// What [`Kernel::analyze`] found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// At most one of each fault, from the most certain. With none, the kernel is safe as the
+    /// consumer of a programmatic dependent launch.
+    pub findings: Vec<Finding>,
+    /// For each parameter, an instruction that uses it as an address, if one surely does.
+    pub address_uses: Vec<Option<Place>>,
+    /// Its `grid.sync()`, which needs a cooperative launch.
+    pub grid_sync: Option<Place>,
+}
+
+impl Kernel<'_> {
+    /// Follows the kernel and all that it calls.
+    ///
+    /// It is safe if every thread, on every path, waits before it touches memory that another kernel
+    /// could. `constant` has the positions of the parameters whose memory no running kernel writes:
+    /// a load that provably goes through those may come first.
+    pub fn analyze(self, constant: &[usize]) -> Analysis {
+        let (program, parameters) = (lowering::lower(self), self.parameters());
+        let constant = constant.iter().fold(0, |all, at| all | origins::parameter(*at)) & !UNKNOWN;
+        let is_pointer = |(at, parameter): &(usize, &Parameter)| match parameter.kind {
+            ParameterKind::Pointer => true,
+            _ => parameter.size == 8 && constant & origins::parameter(*at) != 0,
+        };
+        let pointers = parameters.iter().enumerate().filter(is_pointer);
+        let pointers = pointers.fold(0, |all, (at, _)| all | origins::parameter(at)) & !UNKNOWN;
+        let traced = Traced { kernel: self, values: origins::trace(&program, pointers), program };
+        Analysis {
+            findings: traced.findings(constant),
+            address_uses: traced.address_uses(),
+            grid_sync: traced.grid_sync(),
+        }
+    }
+}
+
+struct Traced<'a> {
+    kernel: Kernel<'a>,
+    program: Program,
+    values: Vec<Value>,
+}
+
+impl Traced<'_> {
+    /// Whether the access may be to memory that a running kernel touches.
+    fn may_race(&self, access: &Access<Slot>, constant: Origins) -> bool {
+        let value = self.values[access.address];
+        let reached = match access.route {
+            Route::Generic => value.origins() & !PRIVATE,
+            // CUDA's own tables count as private.
+            Route::Global if access.kind != AccessKind::Write => {
+                value.origins() & !PRIVATE | value.of_parameter
+            }
+            Route::TensorMap if value.origins() == 0 => value.of_parameter,
+            Route::Handle => value.origins() | value.of_parameter,
+            Route::Global | Route::TensorMap => UNKNOWN,
+        };
+        reached & if access.kind == AccessKind::Write { Origins::MAX } else { !constant } != 0
+    }
+
+    fn findings(&self, constant: Origins) -> Vec<Finding> {
+        let steps = &self.program.steps;
+        let may_wait = steps.iter().any(|step| matches!(step.action, Action::Wait | Action::Leave));
+        let too_early = if may_wait { Fault::AccessBeforeWait } else { Fault::NeverWaits };
+        let faults =
+            Vec::from_iter(steps.iter().zip(flow::before_the_wait(&self.program)).filter_map(
+                |(step, is_early)| {
+                    let fault = match &step.action {
+                        Action::Access(access) if !self.may_race(access, constant) => return None,
+                        Action::Access(_) | Action::Anything if is_early => too_early,
+                        Action::Access(access)
+                            if access.kind == AccessKind::NonCoherentRead && may_wait =>
+                        {
+                            Fault::MovableLoad
+                        }
+                        Action::Leave | Action::CallRuntime if is_early => Fault::CannotJudge,
+                        _ => return None,
+                    };
+                    Some((fault, step.statement))
+                },
+            ));
+        let first_with = |wanted: &Fault| {
+            let (fault, statement) = *faults.iter().find(|(fault, _)| fault == wanted)?;
+            Some(Finding { fault, place: self.kernel.module.place(statement) })
+        };
+        Fault::ALL.iter().filter_map(first_with).collect()
+    }
+
+    fn accesses(&self) -> impl Iterator<Item = (&Access<Slot>, usize)> {
+        self.program.steps.iter().filter_map(|step| match &step.action {
+            Action::Access(access) => Some((access, step.statement)),
+            _ => None,
+        })
+    }
+
+    fn address_uses(&self) -> Vec<Option<Place>> {
+        let direct =
+            self.accesses().filter(|(it, _)| matches!(it.route, Route::Global | Route::Generic));
+        let uses = direct.map(|(access, statement)| (access.address, statement));
+        let mut first_uses = vec![None; self.kernel.parameters().len()];
+        for (slot, statement) in uses.chain(self.program.conversions.iter().copied()) {
+            // Of an address that is made from two parameters, either could be the offset.
+            let origins = self.values[slot].address | self.values[slot].either;
+            if origins.is_power_of_two()
+                && origins < PRIVATE
+                && let Some(first) = first_uses.get_mut(origins.ilog2() as usize)
+            {
+                first.get_or_insert(statement);
+            }
+        }
+        first_uses.into_iter().map(|first| first.map(|it| self.kernel.module.place(it))).collect()
+    }
+
+    /// The barrier is an atomic addition at an address that the driver passes in two registers. If that
+    /// address goes through memory, the barrier is known by its form.
+    fn grid_sync(&self) -> Option<Place> {
+        let is_stored = self.program.stored.iter().any(|slot| self.values[*slot].from_environment);
+        let is_barrier = |(access, statement): &(&Access<Slot>, usize)| {
+            let value = self.values[access.address];
+            (value.from_environment || (is_stored && value.origins() & UNKNOWN != 0)) && {
+                let instruction = Instruction::new(self.kernel.module.statement(*statement).text);
+                instruction.opcode == "atom"
+                    && (value.from_environment || instruction.has("release"))
+            }
+        };
+        self.accesses().find(is_barrier).map(|(_, statement)| self.kernel.module.place(statement))
+    }
+}

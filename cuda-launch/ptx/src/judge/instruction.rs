@@ -1,0 +1,88 @@
+//! An instruction, split into its parts.
+
+use crate::read::lexer::{Kind, Lexer, Token};
+
+/// The tokens of a statement that has been read.
+pub(super) fn tokens(statement: &str) -> impl Iterator<Item = Token<'_>> {
+    let mut lexer = Lexer::new(statement).ok();
+    std::iter::from_fn(move || lexer.as_mut()?.take().ok().filter(|token| token.kind != Kind::End))
+}
+
+#[derive(Default)]
+pub(super) struct Instruction<'a> {
+    /// A predicate, and the value that it must have for the instruction to run.
+    pub(super) guard: Option<(&'a str, bool)>,
+    pub(super) opcode: &'a str,
+    pub(super) modifiers: Vec<&'a str>,
+    pub(super) operands: Vec<Operand<'a>>,
+}
+
+pub(super) struct Operand<'a> {
+    /// The bracket that it starts with, if any.
+    pub(super) bracket: Option<u8>,
+    /// The names and numbers in it.
+    pub(super) words: Vec<&'a str>,
+}
+
+impl<'a> Instruction<'a> {
+    pub(super) fn new(statement: &'a str) -> Self {
+        let (mut all, mut tokens) = (Self::default(), tokens(statement).peekable());
+        if tokens.next_if(|token| token.is(b'@')).is_some() {
+            let value = tokens.next_if(|token| token.is(b'!')).is_none();
+            all.guard = tokens.next().map(|predicate| (predicate.text, value));
+        }
+        let mut words = tokens.next().map_or("", |token| token.text).split('.');
+        all.opcode = words.next().unwrap_or_default();
+        all.modifiers.extend(words);
+        while let Some(modifier) = tokens.next_if(|token| token.kind == Kind::Directive) {
+            all.modifiers.push(&modifier.text[1..]);
+        }
+        let (mut depth, mut is_new) = (0_usize, true);
+        for token in tokens.filter(|token| !token.is(b';')) {
+            if std::mem::take(&mut is_new) {
+                all.operands.push(Operand { bracket: None, words: Vec::new() });
+            }
+            let Some(operand) = all.operands.last_mut() else { continue };
+            match token.kind {
+                Kind::Mark(b',') => is_new = depth == 0,
+                Kind::Mark(bracket @ (b'(' | b'[' | b'{')) => {
+                    operand.bracket = operand.bracket.or(Some(bracket));
+                    depth += 1;
+                }
+                Kind::Mark(b')' | b']' | b'}') => depth = depth.saturating_sub(1),
+                Kind::Word => operand.words.push(token.text),
+                _ => {}
+            }
+        }
+        all
+    }
+
+    /// Whether it has `modifier`, with or without a part after `::`.
+    pub(super) fn has(&self, modifier: &str) -> bool {
+        self.stems().any(|stem| stem == modifier)
+    }
+
+    /// Its modifiers, each up to its `::`.
+    pub(super) fn stems(&self) -> impl Iterator<Item = &'a str> {
+        self.modifiers.iter().map(|it| it.split_once(':').map_or(*it, |(stem, _)| stem))
+    }
+
+    /// Whether its result is an integer that is wide enough for an address.
+    pub(super) fn is_wide(&self) -> bool {
+        self.modifiers.iter().any(|it| matches!(*it, "b64" | "u64" | "s64" | "wide"))
+    }
+
+    /// The first word of each operand in square brackets.
+    pub(super) fn addresses(&self) -> impl Iterator<Item = &'a str> {
+        let in_brackets = self.operands.iter().filter(|operand| operand.bracket == Some(b'['));
+        in_brackets.map(|operand| operand.words.first().copied().unwrap_or("0"))
+    }
+
+    /// The registers that it may write. For an instruction with no result, these are sources.
+    pub(super) fn results(&self) -> &[&'a str] {
+        match self.operands.first() {
+            Some(first) if first.bracket != Some(b'[') => &first.words,
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What each name in a function stands for, scope by scope.
+
+use super::program::{Content, LITERAL, Slot};
+use crate::read::declaration::{Declared, Space};
+use crate::read::module::Module;
+use std::collections::HashMap;
+
+#[derive(Default)]
+struct Scope<'a> {
+    slots: HashMap<&'a str, Slot>,
+    /// For `%r<5>`, the stem and the count. Each gets a slot when it is first used.
+    ranges: HashMap<&'a str, u64>,
+}
+
+pub(super) struct Names<'a> {
+    module: &'a Module,
+    /// From the outermost.
+    scopes: Vec<Scope<'a>>,
+    pub(super) slots: Vec<Content>,
+}
+
+impl<'a> Names<'a> {
+    pub(super) fn new(module: &'a Module) -> Self {
+        Self { module, scopes: vec![Scope::default()], slots: vec![Content::Number] }
+    }
+
+    pub(super) fn open_scope(&mut self) {
+        self.scopes.push(Scope::default());
+    }
+
+    pub(super) fn close_scope(&mut self) {
+        self.scopes.pop();
+    }
+
+    pub(super) fn new_slot(&mut self, content: Content) -> Slot {
+        self.slots.push(content);
+        self.slots.len() - 1
+    }
+
+    pub(super) fn bind(&mut self, name: &'a str, slot: Slot) {
+        self.scopes.last_mut().map(|scope| scope.slots.insert(name, slot));
+    }
+
+    pub(super) fn declare(&mut self, space: Space, Declared { name, count, .. }: Declared<'a>) {
+        match (count, space, self.scopes.last_mut()) {
+            (Some(count), Space::Register, Some(scope)) => _ = scope.ranges.insert(name, count),
+            _ => {
+                let slot = self.new_slot(content_of(space, name));
+                self.bind(name, slot);
+            }
+        }
+    }
+
+    /// A register of a vector, such as `v.x`, shares the vector's slot.
+    pub(super) fn slot(&mut self, word: &'a str) -> Slot {
+        if word.starts_with(|first: char| first.is_ascii_digit()) {
+            return LITERAL;
+        }
+        let name = word.split_once('.').map_or(word, |(name, _)| name);
+        let mut home = None;
+        for (depth, scope) in self.scopes.iter().enumerate().rev() {
+            if let Some(slot) = scope.slots.get(name) {
+                return *slot;
+            }
+            if scope.has_in_a_range(name) {
+                home = Some((depth, Content::Register));
+                break;
+            }
+        }
+        let (depth, content) = home.unwrap_or_else(|| (0, self.outside_functions(name)));
+        let slot = self.new_slot(content);
+        self.scopes[depth].slots.insert(name, slot);
+        slot
+    }
+
+    fn outside_functions(&self, name: &str) -> Content {
+        match self.module.variables.get(name) {
+            Some(space) => content_of(*space, name),
+            None if matches!(name, "%envreg1" | "%envreg2") => Content::Environment,
+            // The special registers, such as `%tid`.
+            None if name.starts_with('%') || name == "WARP_SZ" => Content::Number,
+            None => Content::UnknownAddress,
+        }
+    }
+}
+
+impl Scope<'_> {
+    /// The stem may end in digits itself, and a count has at most 20.
+    fn has_in_a_range(&self, name: &str) -> bool {
+        let digits = name.bytes().rev().take(20).take_while(u8::is_ascii_digit).count();
+        (1..=digits).map(|length| name.split_at(name.len() - length)).any(|(stem, number)| {
+            self.ranges
+                .get(stem)
+                .is_some_and(|count| number.parse().is_ok_and(|it: u64| it < *count))
+        })
+    }
+}
+
+fn content_of(space: Space, name: &str) -> Content {
+    match space {
+        Space::Register => Content::Register,
+        Space::Parameter => Content::CallParameter,
+        Space::Shared | Space::Private => Content::PrivateAddress,
+        // The tables of CUDA's own math functions, which nothing writes.
+        Space::Global if name.starts_with("__cudart_") => Content::PrivateAddress,
+        Space::Global => Content::UnknownAddress,
+    }
+}

@@ -1,0 +1,129 @@
+//! Where each address comes from, whichever path is taken.
+//!
+//! PTX does not tell addresses from other integers. As in C, an address plus a number is taken to stay
+//! within its allocation.
+
+use super::program::{Content, Operation, Program, Rule};
+
+/// A bit for each of the kernel's first parameters, and these two.
+pub(super) type Origins = u128;
+pub(super) const PRIVATE: Origins = 1 << 126;
+pub(super) const UNKNOWN: Origins = 1 << 127;
+
+pub(super) fn parameter(position: usize) -> Origins {
+    if position < PRIVATE.ilog2() as usize { 1 << position } else { UNKNOWN }
+}
+
+/// All that a slot may hold.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Value {
+    /// An address that came from one of these.
+    pub(super) address: Origins,
+    /// 64 bits from one of these, which may be an address or a number.
+    pub(super) either: Origins,
+    /// The address of one of these parameters itself.
+    pub(super) of_parameter: Origins,
+    pub(super) number: bool,
+    /// Whether it is made from the registers that hold a cooperative launch's barrier.
+    pub(super) from_environment: bool,
+}
+
+impl Value {
+    const NUMBER: Self =
+        Self { address: 0, either: 0, of_parameter: 0, number: true, from_environment: false };
+
+    /// Where it may point, besides at the parameters themselves.
+    pub(super) fn origins(self) -> Origins {
+        let is_untraced = self.number || self == Self::default();
+        self.address | self.either | if is_untraced { UNKNOWN } else { 0 }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            address: self.address | other.address,
+            either: self.either | other.either,
+            of_parameter: self.of_parameter | other.of_parameter,
+            number: self.number || other.number,
+            from_environment: self.from_environment || other.from_environment,
+        }
+    }
+
+    /// What is added to an address is a number.
+    fn plus(self, other: Self) -> Self {
+        let beside =
+            |one: Self, other: Self| if other.number || other.either != 0 { one.either } else { 0 };
+        Self {
+            either: beside(self, other) | beside(other, self),
+            number: self.number && other.number,
+            ..self.or(other)
+        }
+    }
+}
+
+/// The value of each slot. `pointers` are the parameters that are known to be addresses.
+pub(super) fn trace(program: &Program, pointers: Origins) -> Vec<Value> {
+    let mut values = Vec::from_iter(program.slots.iter().map(|content| initial(*content)));
+    let mut readers = vec![Vec::new(); values.len()];
+    for (index, rule) in program.rules.iter().enumerate() {
+        rule.from.iter().for_each(|slot| readers[*slot].push(index));
+    }
+    // A value only gains bits, so each rule is applied a bounded number of times.
+    let mut pending = std::collections::VecDeque::from_iter(0..program.rules.len());
+    let mut is_pending = vec![true; pending.len()];
+    while let Some(index) = pending.pop_front() {
+        is_pending[index] = false;
+        let (rule, result) =
+            (&program.rules[index], apply(&program.rules[index], &values, pointers));
+        for &slot in &rule.to {
+            let grown = values[slot].or(result);
+            if std::mem::replace(&mut values[slot], grown) != grown {
+                pending.extend(
+                    readers[slot]
+                        .iter()
+                        .filter(|it| !std::mem::replace(&mut is_pending[**it], true)),
+                );
+            }
+        }
+    }
+    values
+}
+
+fn initial(content: Content) -> Value {
+    let nothing = Value::default();
+    match content {
+        Content::Register | Content::CallParameter => nothing,
+        Content::Number => Value::NUMBER,
+        Content::Environment => Value { from_environment: true, ..Value::NUMBER },
+        Content::AddressOfParameter(position) => {
+            Value { of_parameter: parameter(position), ..nothing }
+        }
+        Content::PrivateAddress => Value { address: PRIVATE, ..nothing },
+        Content::UnknownAddress => Value { address: UNKNOWN, ..nothing },
+    }
+}
+
+fn apply(Rule { operation, from, .. }: &Rule, values: &[Value], pointers: Origins) -> Value {
+    let any = from.iter().fold(Value::default(), |any, slot| any.or(values[*slot]));
+    match (operation, &from[..]) {
+        (Operation::Copy, _) => any,
+        (Operation::Add, &[one, other]) => values[one].plus(values[other]),
+        // The distance between two addresses could lead from one allocation into another.
+        (Operation::Subtract, &[one, other]) => {
+            let distance = if values[other].address != 0 { UNKNOWN } else { 0 };
+            values[one].or(Value {
+                address: distance,
+                from_environment: any.from_environment,
+                ..Value::default()
+            })
+        }
+        (Operation::ToAddress, _) => Value { address: any.address | any.either, either: 0, ..any },
+        (Operation::LoadParameter, _) => {
+            let elsewhere = if any.address | any.either != 0 || any.number { UNKNOWN } else { 0 };
+            let (address, either) =
+                (any.of_parameter & pointers, any.of_parameter & !pointers | elsewhere);
+            Value { address, either, ..Value::default() }
+        }
+        (Operation::Load, _) => Value { either: UNKNOWN, ..Value::default() },
+        _ => Value { from_environment: any.from_environment, ..Value::NUMBER },
+    }
+}

@@ -1,0 +1,53 @@
+//! Reads PTX, and tells whether a kernel is safe as the consumer of a programmatic dependent launch.
+//!
+//! ```
+//! use cuda_launch_ptx::{Fault, Module};
+//!
+//! let text = "
+//! .target sm_90
+//! .entry copy(.param .u64 from) {
+//!     .reg .u64 address; .reg .u32 value;
+//!     ld.param.u64 address, [from];
+//!     ld.global.u32 value, [address];
+//!     griddepcontrol.wait;
+//! }";
+//! let module = Module::read(text)?;
+//! assert_eq!(module.to_string(), text);
+//!
+//! let kernel = module.kernel("copy").unwrap();
+//! let finding = &kernel.analyze(&[]).findings[0];
+//! assert_eq!((finding.fault, finding.place.line), (Fault::AccessBeforeWait, 6));
+//! // No running kernel writes the memory behind parameter 0, so it may be read early.
+//! assert!(kernel.analyze(&[0]).findings.is_empty());
+//! # Ok::<(), cuda_launch_ptx::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+// Each imports only from those before it.
+mod read {
+    pub(crate) mod declaration;
+    pub(crate) mod error;
+    pub(crate) mod lexer;
+    pub(crate) mod module;
+    pub(crate) mod reader;
+}
+
+mod judge {
+    pub(crate) mod analysis;
+    pub(crate) mod finding;
+    mod flow;
+    mod instruction;
+    mod lowering;
+    mod names;
+    mod opcodes;
+    mod origins;
+    mod program;
+    mod source_lines;
+}
+
+pub use judge::analysis::Analysis;
+pub use judge::finding::{Fault, Finding, Place, SourceLine};
+pub use read::declaration::{Constraints, Parameter, ParameterKind};
+pub use read::error::{Error, MAX_BYTES, MAX_NESTING};
+pub use read::module::{Kernel, Module, Statement};

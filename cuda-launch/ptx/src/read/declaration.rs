@@ -1,0 +1,245 @@
+//! Declarations of parameters and variables, and a kernel's launch constraints.
+
+use super::error::Error;
+use super::lexer::{Kind, Lexer};
+
+/// A parameter of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// Its name in the PTX.
+    pub name: String,
+    /// Its bytes.
+    pub size: usize,
+    /// What its declaration says that it holds.
+    pub kind: ParameterKind,
+}
+
+/// What a parameter's declaration says that it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ParameterKind {
+    /// An integer. nvcc declares pointers so too.
+    Integer,
+    /// A floating-point number.
+    Float,
+    /// An address.
+    Pointer,
+    /// Bits of no type, such as a struct's.
+    Untyped,
+}
+
+/// What a kernel's directives ask of its launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Constraints {
+    /// The only block that it runs with (`.reqntid`).
+    pub required_block: Option<[u32; 3]>,
+    /// The most threads of a block (`.maxntid`).
+    pub max_threads: Option<u32>,
+    /// The only cluster that it runs in (`.reqnctapercluster`).
+    pub required_cluster: Option<[u32; 3]>,
+    /// The most blocks of a cluster (`.maxclusterrank`).
+    pub max_cluster_size: Option<u32>,
+    /// Whether it runs only in clusters (`.explicitcluster`).
+    pub needs_cluster: bool,
+    /// Whether the driver counts its grid in clusters (`.blocksareclusters`).
+    pub grid_counts_clusters: bool,
+}
+
+/// Where a variable lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    Register,
+    Parameter,
+    Global,
+    Shared,
+    /// Constant and local memory.
+    Private,
+}
+
+/// What comes before the names in a declaration, such as `.param .align 8 .b8`.
+#[derive(Clone, Copy)]
+pub(crate) struct Specifiers {
+    /// `None` if this declares no variable.
+    pub(crate) space: Option<Space>,
+    /// The bytes of one element, if the type is known.
+    size: Option<usize>,
+    kind: ParameterKind,
+}
+
+/// One name of a declaration.
+pub(crate) struct Declared<'a> {
+    pub(crate) name: &'a str,
+    /// For `%r<5>`, which declares `%r0` to `%r4`.
+    pub(crate) count: Option<u64>,
+    pub(crate) size: Option<usize>,
+}
+
+impl Specifiers {
+    pub(crate) fn read(lexer: &mut Lexer) -> Result<Self, Error> {
+        let (mut all, mut lanes) =
+            (Self { space: None, size: None, kind: ParameterKind::Untyped }, 1);
+        while lexer.next.kind == Kind::Directive {
+            let word = &lexer.take()?.text[1..];
+            match word {
+                "align" => _ = lexer.number::<u64>()?,
+                "attribute" => skip_group(lexer)?,
+                "ptr" => all.kind = ParameterKind::Pointer,
+                "v2" | "v4" | "v8" => lanes = usize::from(word.as_bytes()[1] - b'0'),
+                // A second space is the one that a pointer points into.
+                _ if space(word).is_some() => all.space = all.space.or(space(word)),
+                _ => {
+                    let Some((size, kind)) = scalar(word) else { continue };
+                    all.size = Some(size);
+                    if all.kind != ParameterKind::Pointer {
+                        all.kind = kind;
+                    }
+                }
+            }
+        }
+        all.size = all.size.map(|size| size * lanes);
+        Ok(all)
+    }
+
+    /// Reads a name and its array lengths.
+    pub(crate) fn declared<'a>(&self, lexer: &mut Lexer<'a>) -> Result<Declared<'a>, Error> {
+        let name = lexer.expect(Kind::Word, "a name")?.text;
+        let mut declared = Declared { name, count: None, size: self.size };
+        if lexer.skip(b'<')? {
+            declared.count = Some(lexer.number()?);
+            lexer.expect(Kind::Mark(b'>'), "`>`")?;
+        }
+        while lexer.skip(b'[')? {
+            let length: usize = if lexer.next.is(b']') { 0 } else { lexer.number()? };
+            declared.size = declared.size.and_then(|size| size.checked_mul(length));
+            lexer.expect(Kind::Mark(b']'), "`]`")?;
+        }
+        Ok(declared)
+    }
+}
+
+/// Visits the variables of a statement such as `.reg .b32 a, b<4>;`. It stops at what it cannot read.
+pub(crate) fn for_each_declared<'a>(
+    statement: &'a str,
+    visit: &mut dyn FnMut(Space, Declared<'a>),
+) -> Result<(), Error> {
+    let mut lexer = Lexer::new(statement)?;
+    let specifiers = Specifiers::read(&mut lexer)?;
+    let Some(space) = specifiers.space else { return Ok(()) };
+    loop {
+        visit(space, specifiers.declared(&mut lexer)?);
+        if !lexer.skip(b',')? {
+            return Ok(());
+        }
+    }
+}
+
+fn space(word: &str) -> Option<Space> {
+    Some(match word.split("::").next()? {
+        "reg" => Space::Register,
+        "param" => Space::Parameter,
+        "global" | "tex" => Space::Global,
+        "shared" => Space::Shared,
+        "const" | "local" => Space::Private,
+        _ => return None,
+    })
+}
+
+fn scalar(word: &str) -> Option<(usize, ParameterKind)> {
+    let (letter, bits) = match word {
+        "texref" | "samplerref" | "surfref" => ("b", "64"),
+        "f16x2" | "bf16x2" => ("b", "32"),
+        "bf16" => ("f", "16"),
+        "pred" => ("b", "8"),
+        _ => word.split_at_checked(1)?,
+    };
+    let kind = match letter {
+        "b" => ParameterKind::Untyped,
+        "u" | "s" => ParameterKind::Integer,
+        "f" => ParameterKind::Float,
+        _ => return None,
+    };
+    Some((
+        ["8", "16", "32", "64", "128"].iter().position(|known| *known == bits).map(|at| 1 << at)?,
+        kind,
+    ))
+}
+
+/// Steps over parentheses and all within them.
+pub(crate) fn skip_group(lexer: &mut Lexer) -> Result<(), Error> {
+    lexer.expect(Kind::Mark(b'('), "`(`")?;
+    let mut depth = 1_usize;
+    while depth > 0 {
+        match lexer.take()? {
+            token if token.is(b'(') => depth += 1,
+            token if token.is(b')') => depth -= 1,
+            token if token.kind == Kind::End => return token.unexpected("`)`"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Reads a list of parameters in parentheses, if one comes next.
+pub(crate) fn parameters(lexer: &mut Lexer) -> Result<Vec<Parameter>, Error> {
+    let mut all = Vec::new();
+    if !lexer.skip(b'(')? || lexer.skip(b')')? {
+        return Ok(all);
+    }
+    loop {
+        let specifiers = Specifiers::read(lexer)?;
+        let (line, Declared { name, size, .. }) = (lexer.next.line, specifiers.declared(lexer)?);
+        let Some(size) = size else {
+            return Error::at(line, "this parameter has no known type and size");
+        };
+        let is_scalar = Some(size) == specifiers.size;
+        let kind = if is_scalar { specifiers.kind } else { ParameterKind::Untyped };
+        all.push(Parameter { name: name.to_owned(), size, kind });
+        if !lexer.skip(b',')? {
+            return lexer.expect(Kind::Mark(b')'), "`,` or `)`").map(|_| all);
+        }
+    }
+}
+
+impl Constraints {
+    /// Reads the directives between a function's parameters and its body.
+    pub(crate) fn read(lexer: &mut Lexer) -> Result<Self, Error> {
+        let mut all = Self::default();
+        while lexer.next.kind == Kind::Directive {
+            match lexer.take()?.text {
+                ".reqntid" => all.required_block = Some(axes(lexer)?),
+                ".maxntid" => {
+                    all.max_threads = Some(axes(lexer)?.into_iter().fold(1, u32::saturating_mul))
+                }
+                ".reqnctapercluster" => all.required_cluster = Some(axes(lexer)?),
+                ".maxclusterrank" => all.max_cluster_size = Some(lexer.number()?),
+                ".explicitcluster" => all.needs_cluster = true,
+                ".blocksareclusters" => all.grid_counts_clusters = true,
+                ".pragma" => {
+                    while lexer.next.kind == Kind::Text || lexer.next.is(b',') {
+                        lexer.take()?;
+                    }
+                    lexer.expect(Kind::Mark(b';'), "`;`")?;
+                }
+                _ if lexer.next.is(b'(') => skip_group(lexer)?,
+                _ => {
+                    while lexer.next.kind == Kind::Word || lexer.next.is(b',') {
+                        lexer.take()?;
+                    }
+                }
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn axes(lexer: &mut Lexer) -> Result<[u32; 3], Error> {
+    let mut axes = [1; 3];
+    for (index, axis) in axes.iter_mut().enumerate() {
+        if index == 0 || lexer.skip(b',')? {
+            *axis = lexer.number::<std::num::NonZeroU64>()?.get().min(u32::MAX.into()) as u32;
+        }
+    }
+    Ok(axes)
+}

@@ -1,0 +1,167 @@
+//! A text of PTX as a list of statements, and the kernels in it.
+
+use super::declaration::{Constraints, Parameter, Space, for_each_declared};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+/// PTX that has been [read](Self::read). `Display` writes it back, byte for byte.
+#[derive(Clone, Default)]
+pub struct Module {
+    pub(crate) text: String,
+    pub(crate) spans: Vec<Span>,
+    /// Those that have a body, in their order.
+    pub(crate) functions: Vec<Function>,
+    /// The place of each among those, by its name.
+    pub(crate) by_name: BTreeMap<String, usize>,
+    pub(crate) variables: BTreeMap<String, Space>,
+    /// The source files of its line table, by their numbers.
+    pub(crate) files: BTreeMap<u64, String>,
+    pub(crate) target: Option<u32>,
+}
+
+/// Where a statement is in the text.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+    pub(crate) line: u32,
+    pub(crate) role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Instruction,
+    Label,
+    /// A `.loc`.
+    SourceLine,
+    /// Any other directive, a declaration, a function's head or a section.
+    Directive,
+    Open,
+    Close,
+}
+
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub(crate) name: String,
+    pub(crate) is_kernel: bool,
+    pub(crate) results: Vec<Parameter>,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) constraints: Constraints,
+    /// Its statements, from its `{` to its `}`. The one before them is its head.
+    pub(crate) body: Range<usize>,
+}
+
+/// A directive, a declaration, a function's head, a label, an instruction or a scope's brace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statement<'a> {
+    /// The spaces and comments between it and the one before.
+    pub leading: &'a str,
+    /// The statement itself.
+    pub text: &'a str,
+    /// The line on which it starts, counting from 1.
+    pub line: u32,
+}
+
+/// An entry point of a [`Module`].
+#[derive(Clone, Copy)]
+pub struct Kernel<'a> {
+    pub(crate) module: &'a Module,
+    pub(crate) function: &'a Function,
+}
+
+impl Module {
+    /// The architecture that it was written for: 90 for `sm_90` and `sm_90a`.
+    pub fn target(&self) -> Option<u32> {
+        self.target
+    }
+
+    /// Its kernels, in their order.
+    pub fn kernels(&self) -> impl Iterator<Item = Kernel<'_>> {
+        let kernels = self.functions.iter().filter(|function| function.is_kernel);
+        kernels.map(|function| Kernel { module: self, function })
+    }
+
+    /// The kernel whose name in the PTX is `name`.
+    pub fn kernel(&self, name: &str) -> Option<Kernel<'_>> {
+        let function = &self.functions[*self.by_name.get(name)?];
+        function.is_kernel.then_some(Kernel { module: self, function })
+    }
+
+    /// All its statements, in their order.
+    pub fn statements(&self) -> impl Iterator<Item = Statement<'_>> {
+        (0..self.spans.len()).map(|index| self.statement(index))
+    }
+
+    pub(crate) fn statement(&self, index: usize) -> Statement<'_> {
+        let Span { start, end, line, .. } = self.spans[index];
+        let leading = &self.text[self.end_of_the_first(index)..start as usize];
+        Statement { leading, text: &self.text[start as usize..end as usize], line }
+    }
+
+    fn end_of_the_first(&self, count: usize) -> usize {
+        self.spans[..count].last().map_or(0, |span| span.end as usize)
+    }
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Statement { leading, text, .. } in self.statements() {
+            f.write_str(leading).and_then(|()| f.write_str(text))?;
+        }
+        f.write_str(&self.text[self.end_of_the_first(self.spans.len())..])
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.kernels()).finish()
+    }
+}
+
+impl<'a> Kernel<'a> {
+    /// Its name in the PTX, which is mangled unless it is `extern "C"`.
+    pub fn name(self) -> &'a str {
+        &self.function.name
+    }
+
+    /// The line on which it starts, counting from 1.
+    pub fn line(self) -> u32 {
+        self.module.spans[self.function.body.start - 1].line
+    }
+
+    /// Its parameters, in their order.
+    pub fn parameters(self) -> &'a [Parameter] {
+        &self.function.parameters
+    }
+
+    /// What it asks of its launches.
+    pub fn constraints(self) -> Constraints {
+        self.function.constraints
+    }
+
+    /// The statements of its body, with the braces around it.
+    pub fn statements(self) -> impl Iterator<Item = Statement<'a>> {
+        self.function.body.clone().map(|index| self.module.statement(index))
+    }
+
+    /// The bytes of shared memory that its body declares. The driver adds padding, and what the
+    /// kernel uses of the module's and of other functions'.
+    pub fn declared_shared_memory(self) -> usize {
+        let mut bytes = 0_usize;
+        for statement in self.statements().filter(|statement| statement.text.starts_with('.')) {
+            let _ = for_each_declared(statement.text, &mut |space, declared| {
+                bytes = bytes
+                    .saturating_add(declared.size.filter(|_| space == Space::Shared).unwrap_or(0));
+            });
+        }
+        bytes
+    }
+}
+
+impl fmt::Debug for Kernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,227 @@
+//! The verdict on PDL, for each kind of access and each way around a wait.
+
+use crate::{analysis, with_kernel};
+use cuda_launch_ptx::Fault::{self, AccessBeforeWait, CannotJudge, MovableLoad, NeverWaits};
+
+const FUNCTIONS: &str = "
+.global .u32 counter; .const .u32 table[4]; .global .b8 __cudart_pi[4];
+.extern .func elsewhere(); .extern .func vprintf(); .extern .func __assertfail();
+.func waits() { griddepcontrol.wait; }
+.func may_wait() { .reg .pred p; @p ret; griddepcontrol.wait; }
+.func forever() { .reg .pred p; @p call forever; }
+.func reads(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; ld.u64 x, [x]; }
+.func reads_nc(.param .b64 p) { .reg .b64 x, y; ld.param.u64 x, [p]; ld.global.nc.u64 y, [x]; }
+.func (.param .b64 r) next(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; add.s64 x, x, 4; st.param.b64 [r], x; }";
+
+/// The faults of a kernel with `body`, in which `WAIT` and `LOAD` stand for those instructions.
+#[track_caller]
+fn faults(body: &str, constant: &[usize]) -> Vec<Fault> {
+    let body =
+        body.replace("WAIT", "griddepcontrol.wait").replace("LOAD", "ld.global.u32 %r1, [%a]");
+    let findings = analysis(&with_kernel(FUNCTIONS, &body), constant).findings;
+    findings.iter().map(|finding| finding.fault).collect()
+}
+
+#[track_caller]
+fn assert_all(expected: &[Fault], constant: &[usize], bodies: &[&str]) {
+    for body in bodies {
+        assert_eq!(faults(body, constant), expected, "{body}");
+    }
+}
+
+const READS: &[&str] = &[
+    "ld.global.u32 %r1, [%a]",
+    "ld .global .u32 %r1, [ %a + 4 ]",
+    "ld.volatile.u32 %r1, [%raw_a]",
+    "ld.acquire.gpu.global.L2::128B.v2.u32 {%r1, %r2}, [%a+-8]",
+    "prefetch.global.L1 [%a]",
+    "multimem.ld_reduce.relaxed.sys.global.add.u32 %r1, [%a]",
+    "wmma.load.a.sync.aligned.row.m16n16k16.global.f16 {%r1, %r2}, [%a], 16",
+    "suld.b.1d.b32.trap {%r1}, [%raw_a, {%r2}]",
+    "cp.async.cg.shared.global [tile], [%a], 16",
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%a], 16, [tile]",
+];
+const NON_COHERENT_READS: &[&str] = &[
+    "ld.global.nc.u32 %r1, [%a]",
+    "ldu.global.u32 %r1, [%a]",
+    "tex.1d.v4.s32.s32 {%r1, %r2, %r3, %r4}, [%raw_a, {%r5}]",
+];
+const WRITES: &[&str] = &[
+    "st.global.u32 [%a], 1",
+    "st.u32 [%raw_a], 1",
+    "atom.global.add.u32 %r1, [%a], 1",
+    "red.add.u32 [%raw_a], 1",
+    "discard.global.L2 [%a], 128",
+    "sust.b.1d.b32.trap [%raw_a, {%r2}], {%r1}",
+    "sured.b.add.1d.u32.trap [%raw_a, {%r2}], %r1",
+    "cp.async.bulk.global.shared::cta.bulk_group [%a], [tile], 16",
+    "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%a], [tile], 16",
+    "tensormap.replace.tile.rank.global.b1024.b32 [%a], 1",
+    "frobnicate.b32 %r1, %r2",
+    "mbarrier.init.global.b64 [%a], 1",
+    "griddepcontrol.wait.later",
+];
+
+#[test]
+fn every_kind_of_access_needs_the_wait() {
+    for access in [READS, NON_COHERENT_READS, WRITES].concat() {
+        assert_all(&[NeverWaits], &[], &[&format!("{access};")]);
+        assert_all(&[AccessBeforeWait], &[1], &[&format!("{access}; WAIT;")]);
+    }
+    for access in [READS, WRITES].concat() {
+        assert_all(&[], &[], &[&format!("WAIT; {access};")]);
+    }
+}
+
+#[test]
+fn only_a_read_may_go_through_a_constant_parameter_early() {
+    for read in [READS, NON_COHERENT_READS].concat() {
+        assert_all(&[], &[0], &[&format!("{read}; WAIT;"), &format!("{read};")]);
+    }
+    for write in WRITES {
+        assert_all(&[AccessBeforeWait], &[0, 1], &[&format!("{write}; WAIT;")]);
+    }
+}
+
+#[test]
+fn a_non_coherent_load_may_move_above_the_wait() {
+    let in_a_call = "{ .param .b64 x; st.param.b64 [x], %a; call reads_nc, (x); } nanosleep.u32 1";
+    for load in [NON_COHERENT_READS, &[in_a_call]].concat() {
+        assert_all(&[MovableLoad], &[1], &[&format!("WAIT; {load};")]);
+        assert_all(&[], &[0], &[&format!("WAIT; {load};")]);
+    }
+}
+
+#[test]
+fn these_are_no_accesses() {
+    let bodies = [
+        "",
+        "ld.shared.u32 %r1, [tile]; st.shared::cluster.u32 [%r1], 1; atom.shared.add.u32 %r1, [tile], 1;",
+        "ld.const.u32 %r1, [table]; ld.local.u32 %r1, [%rd1]; ld.param::entry.u32 %r1, [map+4];",
+        "cvta.shared.u64 %rd1, tile; add.s64 %rd2, %rd1, %n; st.u32 [%rd2], 1;",
+        "mov.u64 %rd1, map; cvta.param.u64 %rd2, %rd1; ld.u32 %r1, [%rd2+8];",
+        "prefetch.global.L2::evict_last [%a]; cp.async.bulk.prefetch.L2.global [%a], 64;",
+        "cp.async.commit_group; cp.async.bulk.wait_group.read 0; cp.async.mbarrier.arrive.shared.b64 [tile];",
+        "mbarrier.init.b64 [%rd1], 1; fence.sc.gpu; bar.sync 0; griddepcontrol.launch_dependents;",
+        "mov.u64 %rd1, __cudart_pi; ld.global.nc.u32 %r1, [%rd1];",
+        "// LOAD;\n /* LOAD; */ .pragma \"LOAD;\";",
+    ];
+    assert_all(&[], &[], &bodies);
+}
+
+#[test]
+fn a_wait_on_every_path_is_safe() {
+    let bodies = [
+        "@%p1 bra ELSE; WAIT; bra END; ELSE: WAIT; END: LOAD;",
+        "@%p1 ret; @%p2 exit; WAIT; LOAD;",
+        "@%p1 bra GO; trap; LOAD; GO: WAIT;",
+        "@%p1 bra GO; call __assertfail; LOAD; GO: WAIT;",
+        "AGAIN: WAIT; LOAD; @%p1 bra AGAIN;",
+        "bra START; BODY: LOAD; ret; START: WAIT; bra BODY;",
+        "@%p1 WAIT; @%p1 LOAD;",
+        "@%p1 WAIT; @!%p1 WAIT; LOAD;",
+        "@%p1 bra SKIP; WAIT; SKIP: @%p1 bra END; LOAD; END:",
+        "call waits; LOAD;",
+        "call forever; call.uni waits, (); LOAD; call elsewhere;",
+        "TABLE: .branchtargets X, Y; brx.idx %r1, TABLE; LOAD; X: WAIT; LOAD; Y: WAIT; LOAD;",
+        "{ bra L; LOAD; L: WAIT; } L: LOAD;",
+    ];
+    assert_all(&[], &[], &bodies);
+}
+
+#[test]
+fn a_path_around_the_wait_is_found() {
+    let bodies = [
+        "@%p1 WAIT; LOAD;",
+        "@%p1 WAIT; bar.sync 0; LOAD;",
+        "@%p1 WAIT; @!%p1 LOAD;",
+        "@%p1 WAIT; @%p2 LOAD;",
+        "@%p1 WAIT; setp.eq.u32 %p1, %r1, 0; @%p1 LOAD;",
+        "@%p1 WAIT; setp.eq.u32 %p2|%p1, %r1, 0; @%p1 LOAD;",
+        "@%p1 WAIT; { .reg .pred %p1; @%p1 LOAD; }",
+        "{ .reg .pred %p<3>; @%p1 WAIT; } @%p1 LOAD;",
+        "@%p1 bra SKIP; WAIT; SKIP: LOAD;",
+        "AGAIN: @%p1 LOAD; WAIT; bra AGAIN;",
+        "@%p1 WAIT; AGAIN: @%p1 LOAD; not.pred %p1, %p1; bra AGAIN;",
+        "@%p1 call waits; LOAD;",
+        "call may_wait; LOAD;",
+        "call forever; call forever; LOAD; WAIT;",
+        "{ .param .b64 x; st.param.b64 [x], %a; call reads, (x); } WAIT;",
+        "TABLE: .branchtargets X, Y; brx.idx %r1, TABLE; X: WAIT; Y: LOAD;",
+        "{ bra L; } { L: WAIT; } L: LOAD;",
+    ];
+    assert_all(&[AccessBeforeWait], &[], &bodies);
+}
+
+#[test]
+fn code_that_is_not_there_cannot_be_judged() {
+    let bodies = [
+        "call elsewhere; LOAD;",
+        "call vprintf; WAIT;",
+        "PROTOTYPE: .callprototype ()_ (); call %rd1, (), PROTOTYPE; WAIT;",
+        "bra NOWHERE; WAIT;",
+        "TABLE: .branchtargets NOWHERE; brx.idx %r1, TABLE; WAIT;",
+    ];
+    assert_all(&[CannotJudge], &[], &bodies);
+    assert_all(&[NeverWaits, CannotJudge], &[], &["call vprintf; LOAD;"]);
+}
+
+/// `%rd8` is loaded from before the wait, once `setup` has run. Only the first pointer is constant.
+fn is_traced(setup: &str) -> bool {
+    faults(&format!("{setup} ld.global.u32 %r8, [%rd8]; WAIT;"), &[0]).is_empty()
+}
+
+#[test]
+fn an_early_load_must_provably_go_through_a_constant_parameter() {
+    for setup in [
+        "mul.wide.u32 %rd1, %r1, 4; add.s64 %rd8, %rd1, %a;",
+        "mad.wide.u32 %rd8, %r1, 4, %raw_a;",
+        "add.s64 %rd1, %raw_a, %n; cvta.to.global.u64 %rd8, %rd1;",
+        "ld.global.u64 %rd1, [%a]; add.s64 %rd8, %a, %rd1;",
+        "mov.u64 %rd8, %a; AGAIN: sub.s64 %rd8, %rd8, 4; and.b64 %rd8, %rd8, -16; @%p1 bra AGAIN;",
+        "{ .param .b64 x, y; st.param.b64 [x], %a; call (y), next, (x); ld.param.b64 %rd8, [y]; }",
+    ] {
+        assert!(is_traced(setup), "{setup}");
+    }
+    for setup in [
+        "",
+        "mov.u64 %rd8, counter;",
+        "selp.b64 %rd8, %a, %b, %p1;",
+        "selp.b64 %rd8, %a, 4096, %p1;",
+        "mov.u64 %rd8, %a; @%p1 mov.u64 %rd8, %n;",
+        "ld.global.u64 %rd8, [%a];",
+        "sub.s64 %rd1, %b, %a; add.s64 %rd8, %a, %rd1;",
+        "xor.b64 %rd8, %a, %n;",
+        "mov.u64 %rd1, %b; { .reg .b64 %rd1; mov.u64 %rd1, %a; } mov.u64 %rd8, %rd1;",
+        "{ .param .b64 x; st.param.b64 [x], %a; mov.u64 %rd1, x; st.local.u64 [%rd1], %b; ld.param.b64 %rd8, [x]; }",
+    ] {
+        assert!(!is_traced(setup), "{setup}");
+    }
+}
+
+#[test]
+fn a_tensor_map_stands_for_the_memory_that_it_describes() {
+    let copy = "mov.u64 %rd1, map; cvta.param.u64 %rd2, %rd1; \
+        cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [MAP, {%r1}], [tile]; WAIT;";
+    assert_all(
+        &[AccessBeforeWait],
+        &[0],
+        &[&copy.replace("MAP", "%rd2"), &copy.replace("MAP", "%a")],
+    );
+    assert_all(&[], &[3], &[&copy.replace("MAP", "%rd2")]);
+}
+
+#[test]
+fn a_finding_has_its_instruction_its_line_and_its_source() {
+    let body = ".loc 1 9 5\n.loc 2 20 1, function_name $f, inlined_at 1 9 5\n\
+        .loc 3 30 2, function_name $g+4, inlined_at 2 20 1\n@%p1   ld.global.u32 /* early */ %r1,\n[%a];";
+    let files = r#".file 1 "C:\\src\\step.cu", 0, 0 .file 2 "util.h" .file 3 "/cuda" "ldg.h""#;
+    let finding = &analysis(&with_kernel(files, body), &[]).findings[0];
+    assert_eq!(finding.place.line, 9);
+    let lines = Vec::from_iter(finding.place.source.iter().map(ToString::to_string));
+    assert_eq!(lines, ["/cuda/ldg.h:30", "util.h:20", r"C:\src\step.cu:9"]);
+    assert_eq!(
+        finding.to_string(),
+        r"touches memory and never waits: `@%p1 ld.global.u32 %r1, [%a]` at C:\src\step.cu:9 (inlined from /cuda/ldg.h:30)"
+    );
+}
