@@ -9,8 +9,11 @@ const COLUMNS: u64 = 60;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
+    context.set_strict(true);
     let module = context.load_module(include_str!("kernels/overlap.ptx"))?;
-    let (producer, consumer) = (module.function("producer")?, module.function("consumer")?);
+    let producer = module.function("producer")?;
+    // It notes its own start in memory before it waits, which is meant.
+    let consumer = module.function("consumer")?.vouched_for()?;
     let (left, right, ready) = (context.stream()?, context.stream()?, context.event()?);
     let config = LaunchConfig::new(1, 1);
 

@@ -2,7 +2,7 @@
 //!
 //! Run it with `cargo run --example with_cudarc --features cudarc`; it needs NVRTC.
 
-use cuda_launch::{Function, LaunchConfig};
+use cuda_launch::{Function, LaunchConfig, PtxModule};
 use cudarc::driver::{CudaContext, PushKernelArg};
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 
@@ -32,6 +32,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         SOURCE,
         CompileOptions { arch: Some("compute_90"), ..Default::default() },
     )?;
+    let text = PtxModule::read(&ptx.to_src())?;
     let module = context.load_module(ptx)?;
     let (squares, add_cluster_size) =
         (module.load_function("squares")?, module.load_function("add_cluster_size")?);
@@ -46,7 +47,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // SAFETY: the kernel takes one pointer, with a value for each thread.
     unsafe { stream.launch_builder(&squares).arg(&mut values).launch(shape)? };
 
-    let consumer = Function::from_cudarc(&context, &add_cluster_size)?;
+    // With its PTX, strict mode can see that the kernel is safe for PDL.
+    let consumer =
+        Function::from_cudarc(&context, &add_cluster_size)?.with_ptx(&text, "add_cluster_size")?;
+    consumer.context().set_strict(true);
     let config = LaunchConfig::new(BLOCKS, THREADS)
         .cluster_dimension(CLUSTER)
         .programmatic_stream_serialization(true);

@@ -6,7 +6,7 @@ use crate::driver::handle::RawStream;
 use crate::launch::as_function::AsFunction;
 use crate::resource::access::EnteredStream;
 use crate::resource::function::Function;
-use crate::resource::memory::DeviceMemory;
+use crate::resource::memory::{DeviceMemory, TypedMemory, WritableMemory};
 use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::error::{Error, Result};
 use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
@@ -197,6 +197,10 @@ fn launch_between(
 
 macro_rules! device_memory {
     ($ty:ty $(, $write_on:ident)?) => {
+        impl<T> TypedMemory for $ty {
+            type Element = T;
+        }
+
         // SAFETY: the address and the length are cudarc's, whose memory lives as long as the borrow.
         unsafe impl<T> DeviceMemory for $ty {
             #[inline]
@@ -232,3 +236,6 @@ macro_rules! device_memory {
 device_memory!(CudaSlice<T>, write_on);
 device_memory!(CudaViewMut<'_, T>, write_on);
 device_memory!(CudaView<'_, T>);
+
+impl<T> WritableMemory for CudaSlice<T> {}
+impl<T> WritableMemory for CudaViewMut<'_, T> {}

@@ -6,6 +6,7 @@
 //! # fn main() -> cuda_launch::Result<()> {
 //! # let ptx = "";
 //! let context = Context::primary(0)?;
+//! context.set_strict(true);
 //! let scale = context.load_module(ptx)?.function("scale")?;
 //! let stream = context.stream()?;
 //! let mut data = DeviceBuffer::from_slice(&context, &[1.0f32; 1024])?;
@@ -22,6 +23,7 @@
 //! |---|---|
 //! | launch a kernel with attributes | [`LaunchConfig`], [`Function::launch`] |
 //! | learn why a launch was refused | [`Error`], [`Refusal`] |
+//! | catch mistakes that the driver takes | [`Context::set_strict`], [`Function::pdl_verdict`], [`Function::typed`] |
 //! | overlap dependent kernels | [`LaunchConfig::programmatic_event`], [`Stream::capture`] |
 //! | build and update graphs | [`Graph`], [`GraphExec`] |
 //! | run host code in a stream or graph | [`BorrowedStream::host_function`] |
@@ -59,6 +61,7 @@ mod generated {
 #[cfg(feature = "cudarc")]
 mod cudarc;
 
+pub use cuda_launch_ptx as ptx;
 pub use cuda_launch_sys as sys;
 pub use sys::Version;
 
@@ -71,14 +74,17 @@ pub use graph::instance::{GraphExec, Instantiation};
 pub use graph::kernel_node::KernelNode;
 pub use launch::adapt::{Adapted, Dropped};
 pub use launch::as_function::AsFunction;
+pub use launch::typed::TypedFunction;
 pub use resource::argument_list::ArgList;
 pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
 pub use resource::buffer::{DeviceBuffer, DeviceSlice, Plain};
 pub use resource::event::{Event, TimingEvent};
 pub use resource::function::Function;
 pub use resource::function_attributes::CachePreference;
-pub use resource::memory::DeviceMemory;
+pub use resource::kernel_text::{PdlVerdict, PtxModule};
+pub use resource::memory::{DeviceMemory, TypedMemory, WritableMemory};
 pub use resource::module::Module;
+pub use resource::signature::{ArgumentsFor, Fits, Signature};
 pub use resource::stream::{AsStream, BorrowedStream, Stream};
 pub use scheduler::pipeline::{Pipeline, schedule};
 pub use scheduler::pool::{Scheduler, StreamPool};

@@ -1,6 +1,7 @@
 //! What the tests and benchmarks share.
 
 mod allocator;
+pub mod consumers;
 pub mod differential;
 pub mod kernels;
 mod long_work;

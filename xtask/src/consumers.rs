@@ -12,10 +12,11 @@ pub fn check(project: &Project) -> Result<()> {
     let (main, scratch) = (readme_main(project)?, temporary_folder()?);
 
     eprintln!("running the README's program against the packaged crates");
-    let [library, sys] = unpacked_packages(project, scratch.path())?.map(|folder| quoted(&folder));
+    let [library, ptx, sys] =
+        unpacked_packages(project, scratch.path())?.map(|folder| quoted(&folder));
     let manifest = |features: &str, more: &str| {
         format!(
-            "[dependencies]\ncuda-launch = {{ path = {library}, features = [{features}] }}\n{more}\n[patch.crates-io]\ncuda-launch-sys = {{ path = {sys} }}"
+            "[dependencies]\ncuda-launch = {{ path = {library}, features = [{features}] }}\n{more}\n[patch.crates-io]\ncuda-launch-ptx = {{ path = {ptx} }}\ncuda-launch-sys = {{ path = {sys} }}"
         )
     };
     run(Program::new(project, &manifest("", ""), &main)?.cargo("run --quiet --offline"))?;
@@ -59,8 +60,8 @@ fn run(mut command: Command) -> Result<()> {
     Err(format!("the program did not do what the README shows:\n{out}{errors}").into())
 }
 
-fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 2]> {
-    let names = ["cuda-launch", "cuda-launch-sys"];
+fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 3]> {
+    let names = ["cuda-launch", "cuda-launch-ptx", "cuda-launch-sys"];
     // Verifying would unpack them into cargo's own cache, and the program builds them anyway.
     let line =
         format!("package --quiet --offline --allow-dirty --no-verify -p {}", names.join(" -p "));

@@ -46,7 +46,7 @@ pub fn run(project: &Project) -> Result<()> {
     Ok(())
 }
 
-fn nvcc(project: &Project) -> Result<PathBuf> {
+pub fn nvcc(project: &Project) -> Result<PathBuf> {
     let toolkit = project.cache.entry(&format!("nvcc-{NVCC}"), |folder| {
         eprintln!("fetching nvcc {NVCC} into {}", project.cache.folder().display());
         let compiler = COMPILER.map(|package| format!("{package}=={NVCC}"));

@@ -4,6 +4,7 @@ mod audit;
 mod build_time;
 mod bundle;
 mod consumers;
+mod corpus;
 mod generate;
 mod kernels;
 mod portability;
@@ -46,6 +47,12 @@ enum Task {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Build candle's kernels and some for Triton into a folder, and run the PTX reader on them
+    Corpus {
+        /// The folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Compile the published crates with the oldest supported Rust, for every platform
     Portability,
     /// Check that programs written against the release still compile
@@ -76,6 +83,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Kernels => kernels::run(&project),
         Task::GpuBundle { folder } => bundle::run(&project, &folder),
+        Task::Corpus { folder } => corpus::run(&project, &folder),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);
             generate::run(&project, check)

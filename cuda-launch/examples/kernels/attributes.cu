@@ -4,6 +4,7 @@
 // the grid group that a cooperative launch promises.
 extern "C" __global__ void report(unsigned *seen) {
     if (threadIdx.x != 0) return;
+    cudaGridDependencySynchronize();
     dim3 cluster = cooperative_groups::this_cluster().dim_blocks();
     unsigned *row = seen + 5 * blockIdx.x;
     row[0] = blockIdx.x + 1;

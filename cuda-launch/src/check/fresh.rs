@@ -100,11 +100,13 @@ impl LockedFunction<'_> {
             match self.function.check_all_but_residency(config, native) {
                 Ok(grouping) => break grouping,
                 Err(NotPassed::Failed(error)) => return Err(error),
+                Err(NotPassed::Strict) => return Err(self.function.strict_refusal(config)),
                 Err(NotPassed::NeedsDriver) => self.raise_limit_despite_mode(config)?,
             }
         };
         let Some(grouping) = grouping else { return Ok(()) };
-        let blocks = self.measure_residency(config, grouping.cluster, grouping.is_cooperative)?;
+        let real = config.block(self.function.real_block(config.block));
+        let blocks = self.measure_residency(&real, grouping.cluster, grouping.is_cooperative)?;
         self.function.facts().residency.insert(grouping.shape_key(config), blocks);
         grouping.require_resident(config.grid, blocks)
     }

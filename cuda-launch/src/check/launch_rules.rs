@@ -17,6 +17,8 @@ pub(crate) enum NotPassed {
     Failed(Error),
     /// The function's limit on shared memory must be raised, or a residency measured.
     NeedsDriver,
+    /// The refusal would have to be allocated, so it is left to the fresh check.
+    Strict,
 }
 
 impl From<Error> for NotPassed {
@@ -100,6 +102,9 @@ impl Function {
             divides_grid("preferred_cluster_dimension", preferred, config.grid)?;
         }
         config.attributes.check_conflicts(cluster.is_some())?;
+        if !self.is_strictly_right(config) {
+            return Err(NotPassed::Strict);
+        }
         let is_cooperative = config.get_cooperative() == Some(true);
         Ok((is_cooperative || cluster.is_some()).then_some(Grouping { cluster, is_cooperative }))
     }
@@ -107,6 +112,7 @@ impl Function {
     #[inline(always)]
     pub(super) fn check_block(&self, config: &LaunchConfig) -> Result<()> {
         within_axes("block", config.block, self.context().limits().max_block)?;
+        self.check_required_block(config.block)?;
         let (threads, limit) = (config.block.count(), self.facts().max_threads);
         require(threads <= limit.into(), || Refusal::BlockTooLarge { threads, limit })
     }
@@ -117,7 +123,7 @@ impl Function {
         let Some((limit, setting)) = config.attributes.block_size_limit(&self.target())? else {
             return Ok(());
         };
-        let threads = config.block.count();
+        let threads = self.real_block(config.block).count();
         require(threads <= limit.into(), || Refusal::BlockOverSelectedLimit {
             setting,
             threads,
@@ -175,11 +181,12 @@ impl Function {
         selected.map_or(Ok(()), |(limit, _)| self.require_shared_memory_within(bytes, limit))
     }
 
-    /// Whether the kernel can be the consumer of a programmatic edge.
+    /// Whether the kernel may be the consumer of a programmatic edge.
     #[inline]
     pub(crate) fn can_wait(&self) -> bool {
         Some(self.facts().compiled_for) >= pdl::INFO.min_kernel_target
             && Some(self.context().limits().compute_capability) >= pdl::INFO.min_compute
+            && !self.strictly_refuses_pdl()
     }
 
     /// A programmatic edge asks of its consumer what same-stream PDL does.
@@ -196,7 +203,8 @@ impl Function {
                 }
                 error
             })
-        })
+        })?;
+        self.check_pdl("EdgeKind::Programmatic")
     }
 
     #[inline(always)]

@@ -16,23 +16,25 @@ impl Function {
     /// [`persistent_grid`](Self::persistent_grid).
     #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn max_blocks_per_sm(&self, config: &LaunchConfig<'_>) -> Result<Blocks> {
-        self.query(config, |locked| locked.blocks_per_sm(config)).map(Blocks)
+        self.query(config, |locked, config| locked.blocks_per_sm(config)).map(Blocks)
     }
 
     /// The largest block that reaches the kernel's best occupancy, with this much dynamic shared
-    /// memory for each block.
+    /// memory for each block. For a kernel that requires one block, it is that.
     #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn suggested_block_size(&self, dynamic_shared_memory: u32) -> Result<u32> {
-        let config = LaunchConfig::new(1, 1).dynamic_shared_memory(dynamic_shared_memory);
-        self.query(&config, |locked| {
-            locked.driver.best_block_size(self.live(), dynamic_shared_memory)
+        let config = LaunchConfig::new(1, self.real_block(1.into()))
+            .dynamic_shared_memory(dynamic_shared_memory);
+        self.query(&config, |locked, config| match self.facts().required_block {
+            Some(_) => Ok(config.block.count() as u32),
+            None => locked.driver.best_block_size(self.live(), dynamic_shared_memory),
         })
     }
 
     /// How many clusters of `config`, or of the kernel's own, fit on the device at once.
     #[doc(alias = "cuOccupancyMaxActiveClusters")]
     pub fn max_active_clusters(&self, config: &LaunchConfig<'_>) -> Result<Clusters> {
-        self.query(config, |locked| {
+        self.query(config, |locked, config| {
             let cluster = self
                 .cluster_of(config)?
                 .ok_or(Refusal::ClusterMissing { needed_by: "`max_active_clusters`" })?;
@@ -45,23 +47,24 @@ impl Function {
     /// portable size unless the function or the config opts in to more.
     #[doc(alias = "cuOccupancyMaxPotentialClusterSize")]
     pub fn max_cluster_size(&self, config: &LaunchConfig<'_>) -> Result<Blocks> {
-        self.query(config, |locked| {
+        self.query(config, |locked, config| {
             self.target().supports(cluster_dimension::INFO, true)?;
             locked.largest_cluster(config).map(Blocks)
         })
     }
 
-    /// Runs `ask` on fresh facts, once `config` is valid apart from its grid.
+    /// Runs `ask` on fresh facts, once `config` is valid apart from its grid. It gets the config with the
+    /// block that really runs.
     pub(super) fn query<T>(
         &self,
         config: &LaunchConfig,
-        ask: impl FnOnce(&LockedFunction) -> Result<T>,
+        ask: impl FnOnce(&LockedFunction, &LaunchConfig) -> Result<T>,
     ) -> Result<T> {
         self.with_name(|| {
             let driver = self.context().enter()?;
             let locked = self.lock(&driver);
             self.check_apart_from_the_grid(&locked, config)?;
-            ask(&locked)
+            ask(&locked, &config.block(self.real_block(config.block)))
         })
     }
 

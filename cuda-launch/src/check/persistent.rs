@@ -65,7 +65,7 @@ impl Function {
         config: &LaunchConfig<'_>,
         sms: u32,
     ) -> Result<PersistentGrid> {
-        self.query(config, |locked| {
+        self.query(config, |locked, config| {
             let (cluster, all_sms) =
                 (self.cluster_of(config)?, self.context().limits().sm_count()?.max(1));
             let sms = sms.min(all_sms);

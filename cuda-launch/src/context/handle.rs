@@ -96,6 +96,21 @@ impl Context {
         self.0.raw
     }
 
+    /// Has every `Context` for this one refuse what is legal but nearly always a mistake, or no longer.
+    /// `CUDA_LAUNCH_STRICT=1` makes every context start out strict.
+    ///
+    /// For a kernel whose PTX is known, it refuses PDL that is not [safe](crate::Function::pdl_verdict),
+    /// an argument of the wrong kind, and `grid.sync()` in a launch that is not cooperative.
+    pub fn set_strict(&self, is_strict: bool) {
+        self.state().strictness.turn(is_strict);
+    }
+
+    /// Whether it is [strict](Self::set_strict).
+    #[inline]
+    pub fn is_strict(&self) -> bool {
+        self.state().strictness.is_on()
+    }
+
     /// Its GPU.
     pub fn device(&self) -> Device {
         Device(self.limits().device)
@@ -119,6 +134,7 @@ impl Context {
         let driver = self.enter()?;
         self.wait_for_all_work(&driver)
             .inspect_err(|_| self.state().drop_closures_if_lost(&driver))?;
+        self.state().strictness.clear_streams();
         self.state().panics.of_context.take()
     }
 

@@ -12,3 +12,4 @@ pub(crate) mod panics;
 pub(crate) mod reclaim;
 pub(crate) mod state;
 pub(crate) mod stream_turns;
+mod strict;

@@ -7,6 +7,7 @@ use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
 use super::panics::Panics;
 use super::stream_turns::StreamTurns;
+use super::strict::Strictness;
 use crate::driver::callback;
 use crate::driver::entry::{Api, Entered, require_outside_callback};
 use crate::driver::handle::Live;
@@ -34,6 +35,7 @@ pub(crate) struct ContextState {
     /// A small number that no other state has.
     pub(super) index: usize,
     pub(crate) limits: Limits,
+    pub(crate) strictness: Strictness,
     /// How many `Context`s there are, not counting clones.
     pub(super) users: Lock<usize>,
 
@@ -119,6 +121,7 @@ impl ContextState {
             id,
             index: COUNT.fetch_add(1, Relaxed),
             limits: driver.read_limits()?,
+            strictness: Strictness::from_the_environment(),
             users: Lock::new(Rank::ContextUsers, 0),
             captures: Arc::default(),
             foreign_captures: ForeignCaptures::new(),

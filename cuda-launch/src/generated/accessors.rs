@@ -10,7 +10,7 @@ use crate::value::generated::codecs::*;
 use crate::value::generated::values::*;
 use crate::value::vocabulary::*;
 
-crate::resource::arguments::scalar_arguments!(DeviceNode);
+crate::resource::arguments::scalar_arguments!(Bytes: DeviceNode);
 
 impl BorrowedStream<'_> {
     /// A range of global memory that the L2 cache should keep, or let go early.

@@ -7,7 +7,6 @@ use super::handle::Graph;
 use super::node_table::FunctionIndex;
 use super::source::Locked;
 use crate::driver::function::Values;
-use crate::driver::graph::node_parameters;
 use crate::driver::handle::{Claimed, RawNode};
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
@@ -80,7 +79,7 @@ impl<'g> Locked<'g> {
         let set_attributes = |node: Claimed<RawNode>| {
             attributes.iter().try_for_each(|attribute| driver.set_node_attribute(node, *attribute))
         };
-        let launch = node_parameters(function.live(), config, values);
+        let launch = function.node_parameters(config, values);
         if !attributes.is_empty() {
             let scratch = driver.temporary_graph()?;
             // SAFETY: the caller vouches for the arguments.
@@ -98,7 +97,7 @@ impl<'g> Locked<'g> {
             let is_removed = unsafe { driver.remove_node(node) }.is_ok();
             return Err(if is_removed { error } else { with_node_left(error) });
         }
-        let shape = config.native_config(std::ptr::null_mut(), native);
+        let shape = function.native_config(config, std::ptr::null_mut(), native);
         let node = self.table_mut().push_kernel(Node::from_raw(node.get()), index, &shape, native);
         for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
             self.table_mut().add_recording(event, kind);

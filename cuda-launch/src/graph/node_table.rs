@@ -164,7 +164,7 @@ impl NodeTable {
             && (native.is_empty() || latest.native == native.as_bytes());
         let kernel = PackedKernel {
             function,
-            grid: Dim3::new(shape.gridDimX, shape.gridDimY, shape.gridDimZ),
+            grid: self.function(function).grid_of(shape),
             block: Dim3::new(shape.blockDimX, shape.blockDimY, shape.blockDimZ),
             dynamic_shared_memory: shape.sharedMemBytes,
             attributes: if is_same {

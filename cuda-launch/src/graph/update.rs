@@ -4,15 +4,16 @@ use super::instance::{GraphExec, UpdatedKernel};
 use super::node_table::NodeTable;
 use super::source::Source;
 use crate::driver::function::Values;
-use crate::driver::graph::node_parameters;
 use crate::driver::handle::Claimed;
 use crate::driver::lock::Guard;
 use crate::resource::arguments::KernelArgs;
+use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
 use crate::value::dim::Dim3;
 use crate::value::error::Result;
 use crate::value::node::Node;
 use crate::value::refusal::Refusal;
+use crate::value::rules;
 use std::collections::hash_map::Entry;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -23,20 +24,40 @@ impl GraphExec {
     ///
     /// # Safety
     ///
-    /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
+    /// The arguments are what the kernel takes; their number and sizes are checked, if they are [known](crate::Function::parameter_sizes).
     #[doc(alias = "cuGraphExecKernelNodeSetParams")]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn set_arguments(
+    pub unsafe fn set_arguments(&mut self, node: Node, arguments: impl KernelArgs) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.set_arguments_of(None, node, arguments) }
+    }
+
+    /// The same, if the node launches `expected`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`set_arguments`](Self::set_arguments).
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) unsafe fn set_arguments_of(
         &mut self,
+        expected: Option<&Function>,
         node: Node,
         mut arguments: impl KernelArgs,
     ) -> Result<()> {
         let (source, raw) = (&self.source, &mut self.raw);
         let UpdatedKernel { function, config, arguments: kept } =
             find_kernel(&mut self.updated, &self.nodes, source, node)?;
-        function.with_name(|| function.check_arguments(arguments.sizes()))?;
+        function.with_name(|| {
+            rules::require(expected.is_none_or(|it| it.as_raw() == function.as_raw()), || Refusal::Invalid {
+                setting: "node",
+                problem: "launches this kernel, and not the typed function; use that of its own kernel",
+            })?;
+            function.check_arguments(arguments.sizes())?;
+            // A typed function's were checked when it got its signature.
+            if expected.is_some() { Ok(()) } else { function.check_kinds(arguments.kinds()) }
+        })?;
         arguments.with_values(|values, sizes| {
-            let launch = node_parameters(function.live(), config, values);
+            let launch = function.node_parameters(config, values);
             let (driver, unchanging) = (source.context.enter()?, lock_if_shared(source));
             // SAFETY: the node is a kernel of the graph, which no other thread is using. The caller
             // vouches for the arguments, which have these sizes.
@@ -68,7 +89,7 @@ impl GraphExec {
                 start.wrapping_add(*size)
             });
         }
-        let mut launch = node_parameters(function.live(), &changed, &mut values);
+        let mut launch = function.node_parameters(&changed, &mut values);
         function.with_name(|| {
             self.source.lock(|locked| {
                 let node = locked.own_node(node)?;

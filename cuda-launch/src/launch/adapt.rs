@@ -4,9 +4,10 @@ use crate::resource::function::Function;
 use crate::value::attribute::AttributeInfo;
 use crate::value::config::LaunchConfig;
 use crate::value::error::{Error, Result};
-use crate::value::generated::attributes::ATTRIBUTES;
+use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
 use crate::value::generated::config::Attributes;
 use crate::value::refusal::Refusal;
+use cuda_launch_ptx::Fault;
 
 /// What [`Function::adapt`] made of a config.
 #[derive(Clone, Debug)]
@@ -38,6 +39,9 @@ impl Function {
     /// Drops the hints and the same-stream PDL that this driver, GPU or kernel does not support,
     /// and says which. What is left has passed [`check`](Self::check).
     ///
+    /// It also drops PDL for a kernel that never waits, and in a strict context for any that is not
+    /// [safe](Self::pdl_verdict).
+    ///
     /// Nothing that correctness depends on is dropped: an unsupported cluster, cooperative launch
     /// or event is an error, and so is a value that is wrong on every GPU.
     pub fn adapt<'a>(&self, config: &LaunchConfig<'a>) -> Result<Adapted<'a>> {
@@ -47,7 +51,7 @@ impl Function {
         };
         for attribute in config.attributes() {
             self.with_name(|| attribute.validate())?;
-            match attribute.check(&self.target()) {
+            match attribute.check(&self.target()).and_then(|_| self.check_for_adapt(&attribute)) {
                 Err(Error::Refused { reason, .. }) if attribute.info().droppable => {
                     adapted.dropped.push(Dropped { attribute: attribute.info(), reason })
                 }
@@ -58,6 +62,20 @@ impl Function {
         self.check(&adapted.config)?;
         Ok(adapted)
     }
+
+    fn check_for_adapt(&self, attribute: &Attribute) -> Result<()> {
+        let is_judged = attribute.is_pdl() && !self.text().is_vouched_for;
+        match is_judged.then(|| self.text().pdl_refusal(attribute.info().name)).flatten() {
+            Some(reason) if self.context().is_strict() || is_for_never_waiting(&reason) => {
+                Err(reason.into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_for_never_waiting(reason: &Refusal) -> bool {
+    matches!(reason, Refusal::UnsafePdl { finding, .. } if finding.fault == Fault::NeverWaits)
 }
 
 impl Adapted<'_> {

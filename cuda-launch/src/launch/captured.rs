@@ -73,7 +73,7 @@ impl Function {
         if config.attributes.has_borrows() {
             admit_events(entered, &mut capture, config)?;
         }
-        let shape = config.native_config(capture.stream().get(), native);
+        let shape = self.native_config(config, capture.stream().get(), native);
         // SAFETY: the caller's contract.
         unsafe { driver.launch_kernel(self.live(), &shape, values) }
             .map_err(|cause| explain(cause, config))?;

@@ -72,7 +72,7 @@ pub(super) fn explain(cause: CallError, config: &LaunchConfig) -> Error {
         )
         .with_hint(
             CUresult::CUDA_ERROR_INVALID_VALUE,
-            "every check passed; a kernel compiled with an exact block size takes no other",
+            "every check passed; a kernel compiled with an exact block size takes no other, which only its PTX shows",
         );
     if config.attributes.has_borrows() {
         let hint = "a launch can record only an event made with CU_EVENT_DISABLE_TIMING that is not shared between processes, and a borrowed event's flags cannot be checked";

@@ -8,4 +8,5 @@ mod driver_handles;
 mod enqueue;
 mod node;
 mod slow;
+pub(crate) mod typed;
 mod warm;

@@ -17,7 +17,7 @@ impl Graph {
     ///
     /// # Safety
     ///
-    /// The arguments are what the kernel takes; their number and sizes are checked from CUDA 12.4 on.
+    /// The arguments are what the kernel takes; their number and sizes are checked, if they are [known](crate::Function::parameter_sizes).
     /// A function that does not know its context, such as cudarc's, is of the graph's.
     #[doc(alias = "cuGraphAddKernelNode")]
     pub unsafe fn add_kernel(
@@ -33,6 +33,7 @@ impl Graph {
         function.with_name(|| {
             function.context().as_borrowed().require_same("function", context, "graph")?;
             function.check_arguments(arguments.sizes())?;
+            function.check_kinds(arguments.kinds())?;
             // SAFETY: the caller's contract.
             arguments.with_values(|values, _| unsafe {
                 self.add_function(function, config, values, dependencies)

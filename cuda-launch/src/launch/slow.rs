@@ -1,5 +1,7 @@
 //! The launch that is new, refused, captured, on a default stream or with tracked memory.
 
+use crate::context::captures::Member;
+use crate::driver::handle::RawEvent;
 use crate::resource::arguments::{Many, lend_once};
 use crate::resource::function::Function;
 use crate::resource::stream::BorrowedStream;
@@ -31,6 +33,7 @@ impl Function {
             let context = self.context();
             stream.borrowed_context().require_same("stream", context.as_borrowed(), "function")?;
             self.check_arguments(arguments.sizes())?;
+            self.check_kinds(arguments.kinds())?;
             let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
             stream.note_launch(context.state());
             let mut native = NativeAttributes::new();
@@ -45,11 +48,21 @@ impl Function {
                 return Err(Refusal::NeedsCapture { setting: attribute.name }.into());
             }
             self.check_cached_then_fresh(&entered.driver, config, &mut native)?;
-            let shape = config.native_config(stream.live().get(), &mut native);
+            let strictness = &context.state().strictness;
+            if strictness.is_stream_marked(stream.key()) {
+                self.check_pdl("programmatic_event")?;
+            }
+            let shape = self.native_config(config, stream.live().get(), &mut native);
             // SAFETY: the caller's contract.
             lend_once(arguments, stream, &mut |values| unsafe {
                 self.enqueue(config, &shape, values)
             })?;
+            if strictness.is_on() {
+                strictness.clear_stream(stream.key());
+                for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
+                    strictness.mark_event(RawEvent::key(event.as_raw()), kind.is_programmatic());
+                }
+            }
             Ok(Launched { node: None, outputs: outputs(config, &native) })
         })
     }

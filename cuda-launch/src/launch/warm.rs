@@ -5,7 +5,7 @@ use super::enqueue::explain;
 use crate::check::launch_rules::NotPassed;
 use crate::resource::arguments::KernelArgs;
 use crate::resource::function::Function;
-use crate::resource::stream::AsStream;
+use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::launched::Launched;
@@ -20,7 +20,7 @@ impl Function {
     /// # Safety
     ///
     /// A kernel can do anything, so the caller vouches that:
-    /// - the arguments are what the kernel takes (their number and sizes are checked from CUDA 12.4 on);
+    /// - the arguments are what the kernel takes (their number and sizes are checked, if they are [known](crate::Function::parameter_sizes));
     /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
     /// - the memory that it uses and its module live until it has run;
     /// - during the call, no other thread begins, ends or adds to a capture of the stream, or begins
@@ -57,11 +57,13 @@ impl Function {
             && config.attributes.capture_only().is_none()
             && !config.attributes.has_outputs()
             && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
+            && self.has_right_kinds(arguments.kinds())
+            && (is_capturing == Some(true) || !self.has_events_to_track(&stream, config))
             && passes(self.check_cached(config, &mut native));
         // SAFETY: the caller's contract.
         unsafe {
             if is_warm {
-                let shape = config.native_config(stream.live().get(), &mut native);
+                let shape = self.native_config(config, stream.live().get(), &mut native);
                 if is_capturing == Some(false) {
                     arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
                     return Ok(Launched::default());
@@ -82,6 +84,16 @@ impl Function {
             }
             self.launch_slow_path(&stream, is_capturing, &{ *config }, &mut arguments)
         }
+    }
+}
+
+impl Function {
+    /// Whether a strict context has to note an event of the launch, or see what the stream waits for.
+    #[inline(always)]
+    fn has_events_to_track(&self, stream: &BorrowedStream, config: &LaunchConfig) -> bool {
+        let strictness = &self.context().state().strictness;
+        strictness.is_on()
+            && (config.attributes.has_borrows() || strictness.may_be_marked(stream.key()))
     }
 }
 

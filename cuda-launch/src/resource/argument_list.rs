@@ -4,6 +4,7 @@ use super::arguments::sealed::{Many, Value};
 use super::arguments::{Call, KernelArg, KernelArgs, lend_each};
 use super::stream::BorrowedStream;
 use crate::driver::function::Values;
+use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use std::ffi::c_void;
@@ -17,6 +18,7 @@ pub struct ArgList<'a> {
     words: Vec<MaybeUninit<u128>>,
     starts: Vec<usize>,
     sizes: Vec<usize>,
+    kinds: Vec<ArgumentKind>,
     /// The arguments whose value is known only at the launch, by position.
     memory: Vec<(usize, Box<dyn Value + 'a>)>,
     values: Vec<*mut c_void>,
@@ -37,6 +39,8 @@ impl<'a> ArgList<'a> {
             self.memory.push((self.len(), Box::new(argument)));
             self.push_bytes(&[0; size_of::<DevicePointer>()]);
         }
+        self.kinds.pop();
+        self.kinds.push(A::KIND);
         self
     }
 
@@ -62,6 +66,7 @@ impl<'a> ArgList<'a> {
         };
         self.starts.push(start);
         self.sizes.push(size);
+        self.kinds.push(ArgumentKind::Bytes);
         self.values.push(std::ptr::null_mut());
     }
 
@@ -80,6 +85,7 @@ impl<'a> ArgList<'a> {
         self.words.clear();
         self.starts.clear();
         self.sizes.clear();
+        self.kinds.clear();
         self.memory.clear();
         self.values.clear();
     }
@@ -96,6 +102,10 @@ impl<'a> ArgList<'a> {
 impl Many for &mut ArgList<'_> {
     fn sizes(&self) -> &[usize] {
         &self.sizes
+    }
+
+    fn kinds(&self) -> &[ArgumentKind] {
+        &self.kinds
     }
 
     fn is_tracked(&self) -> bool {

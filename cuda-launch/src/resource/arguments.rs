@@ -3,6 +3,7 @@
 use super::memory::{DeviceMemory, private::Token};
 use super::stream::BorrowedStream;
 use crate::driver::function::Values;
+use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
@@ -20,10 +21,11 @@ pub(super) type Call<'a> = dyn FnMut(&mut Values) -> Result<()> + 'a;
 /// There are two ways to the values: a flat one, and a nested one in which memory that tracks its
 /// streams gets to act before and after the launch.
 pub(crate) mod sealed {
-    use super::{BorrowedStream, Call, DevicePointer, Next, Result, Values, c_void};
+    use super::{ArgumentKind, BorrowedStream, Call, DevicePointer, Next, Result, Values, c_void};
 
     pub trait One: Value {
         const SIZE: usize;
+        const KIND: ArgumentKind;
         /// Whether its own bytes are what the kernel gets. Such a type is `Copy`.
         const IS_OWN_VALUE: bool;
     }
@@ -44,6 +46,8 @@ pub(crate) mod sealed {
 
     pub trait Many {
         fn sizes(&self) -> &[usize];
+
+        fn kinds(&self) -> &[ArgumentKind];
 
         fn is_tracked(&self) -> bool;
 
@@ -88,9 +92,10 @@ pub struct ByValue<T: Copy>(pub T);
 
 /// Makes types that are their own value into arguments.
 macro_rules! scalar_arguments {
-    ($($ty:ty $(where $generic:ident: $bound:path)?),*) => {$(
+    ($kind:ident: $($ty:ty $(where $generic:ident: $bound:path)?),*) => {$(
         impl$(<$generic: $bound>)? $crate::resource::arguments::sealed::One for $ty {
             const SIZE: usize = size_of::<Self>();
+            const KIND: $crate::value::argument_kind::ArgumentKind = $crate::value::argument_kind::ArgumentKind::$kind;
             const IS_OWN_VALUE: bool = true;
         }
 
@@ -106,30 +111,16 @@ macro_rules! scalar_arguments {
 }
 pub(crate) use scalar_arguments;
 
-scalar_arguments!(
-    bool,
-    u8,
-    u16,
-    u32,
-    u64,
-    u128,
-    usize,
-    i8,
-    i16,
-    i32,
-    i64,
-    i128,
-    isize,
-    f32,
-    f64,
-    DevicePointer
-);
-scalar_arguments!(ByValue<T> where T: Copy, *const T where T: Sized, *mut T where T: Sized);
+scalar_arguments!(Integer: bool, u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+scalar_arguments!(Float: f32, f64);
+scalar_arguments!(Address: DevicePointer, *const T where T: Sized, *mut T where T: Sized);
+scalar_arguments!(Bytes: ByValue<T> where T: Copy);
 
 macro_rules! memory_argument {
     ($reference:ty, $track:ident) => {
         impl<M: DeviceMemory + ?Sized> One for $reference {
             const SIZE: usize = size_of::<DevicePointer>();
+            const KIND: ArgumentKind = ArgumentKind::Address;
             const IS_OWN_VALUE: bool = false;
         }
 
@@ -165,6 +156,11 @@ macro_rules! tuple {
             #[inline]
             fn sizes(&self) -> &[usize] {
                 const { &[$($ty::SIZE),*] }
+            }
+
+            #[inline]
+            fn kinds(&self) -> &[ArgumentKind] {
+                const { &[$($ty::KIND),*] }
             }
 
             #[inline]

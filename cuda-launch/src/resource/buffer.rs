@@ -1,7 +1,7 @@
 //! A plain typed buffer, for programs that have no allocator of their own.
 
 use super::access::not_capturable;
-use super::memory::{DeviceMemory, private::Token};
+use super::memory::{DeviceMemory, TypedMemory, WritableMemory, private::Token};
 use super::stream::{AsStream, BorrowedStream};
 use crate::context::handle::Context;
 use crate::driver::memory::Allocation;
@@ -191,6 +191,12 @@ impl<T: Plain> DeviceSlice<'_, T> {
 
 macro_rules! device_memory {
     ($($ty:ty),*) => {$(
+        impl<T: Plain> TypedMemory for $ty {
+            type Element = T;
+        }
+
+        impl<T: Plain> WritableMemory for $ty {}
+
         // SAFETY: the range is that of a buffer, which lives at least as long.
         unsafe impl<T: Plain> DeviceMemory for $ty {
             #[inline]

@@ -24,11 +24,15 @@ pub(super) fn create_event(
     flags: CUevent_flags,
 ) -> Result<Owned<RawEvent>> {
     // Another library may have destroyed a captured event that had this address.
-    driver.create_event(flags).inspect(|event| state.captures.forget(RawEvent::key(event.get())))
+    let event = driver.create_event(flags)?;
+    state.captures.forget(RawEvent::key(event.get()));
+    state.strictness.mark_event(RawEvent::key(event.get()), false);
+    Ok(event)
 }
 
 pub(super) fn destroy_event(state: &ContextState, driver: &Entered, event: Owned<RawEvent>) {
     let key = RawEvent::key(event.get());
+    state.strictness.mark_event(key, false);
     let capture = state.captures.capture_of(key);
     let _locked = capture.as_ref().and_then(|capture| {
         let locked = capture.lock();

@@ -14,8 +14,12 @@ use crate::value::generated::codecs;
 use crate::value::generated::values::SharedMemoryMode;
 use crate::value::limits::Limits;
 use crate::value::rules;
+use cuda_launch_ptx::Kernel;
 use cuda_launch_sys::{self as sys, CUfunction_attribute as Id, Version};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+/// The first driver that is known to run a kernel's required block in place of a block of one thread.
+const ONE_THREAD_SINCE: Version = Version::new(13, 0);
 
 /// A function attribute that can change and that a check depends on. It indexes [`SETTINGS`].
 #[derive(Clone, Copy)]
@@ -62,6 +66,12 @@ pub(crate) struct Facts {
     pub(crate) compiled_for: Version,
     pub(crate) max_threads: u32,
     pub(crate) static_shared_memory: u32,
+    /// The only block that the kernel runs with, by its PTX.
+    pub(crate) required_block: Option<Dim3>,
+    /// Whether the driver takes a block of one thread to mean that block.
+    pub(crate) takes_one_thread: bool,
+    /// The cluster in which the driver counts the kernel's grid, if it does not count blocks.
+    pub(crate) grid_unit: Option<Dim3>,
     settings: [AtomicI32; SETTINGS.len()],
     /// Whether the function asks for any cluster at all.
     needs_cluster: AtomicBool,
@@ -75,12 +85,21 @@ impl Facts {
         driver: &Entered,
         limits: &Limits,
         function: Live<RawFunction>,
+        text: Option<Kernel>,
     ) -> Result<Self> {
+        let constraints = text.map(Kernel::constraints).unwrap_or_default();
+        let sizes_by_text = || Some(text?.parameters().iter().map(|it| it.size).collect());
         let count =
             |id| rules::count("function attribute", driver.function_attribute(function, id)?);
         let ptx_version = count(Id::CU_FUNC_ATTRIBUTE_PTX_VERSION)?;
         let facts = Self {
-            parameter_sizes: driver.parameter_sizes(function)?,
+            parameter_sizes: driver.parameter_sizes(function)?.or_else(sizes_by_text),
+            required_block: constraints.required_block.map(Dim3::from),
+            takes_one_thread: limits.driver_version >= ONE_THREAD_SINCE,
+            grid_unit: constraints
+                .required_cluster
+                .filter(|_| constraints.grid_counts_clusters)
+                .map(Dim3::from),
             compiled_for: Version::new(ptx_version / 10, ptx_version % 10),
             max_threads: count(Id::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             static_shared_memory: count(Id::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,

@@ -1,6 +1,7 @@
 //! A kernel.
 
 use super::facts::{Facts, Setting};
+use super::kernel_text::KernelText;
 use crate::context::handle::Context;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Live, RawFunction};
@@ -11,6 +12,7 @@ use crate::value::rules;
 use crate::value::target::Target;
 use cuda_launch_sys as sys;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A kernel, with the facts that its launches are checked against. Clones share them, and any
 /// number of threads can launch it at once.
@@ -22,8 +24,9 @@ struct Shared {
     raw: Handle<RawFunction>,
     name: Arc<str>,
     facts: Facts,
+    text: KernelText,
     /// What keeps the kernel loaded. It is `None` only while this is dropped.
-    owner: Option<Box<dyn Send + Sync>>,
+    owner: Option<Arc<dyn Send + Sync>>,
     context: Context,
 }
 
@@ -43,7 +46,7 @@ impl Function {
     /// launch it.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUfunction) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::new(context, raw, None, Box::new(())) }
+        unsafe { Self::new(context, raw, None, KernelText::default(), Arc::new(())) }
     }
 
     /// Like [`from_raw`](Self::from_raw), and holds `owner` for as long as the kernel is in use,
@@ -58,7 +61,7 @@ impl Function {
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::new(context, raw, None, Box::new(owner)) }
+        unsafe { Self::new(context, raw, None, KernelText::default(), Arc::new(owner)) }
     }
 
     /// Uses a kernel of the library API, as loaded into `context`.
@@ -80,7 +83,8 @@ impl Function {
         context: &Context,
         raw: sys::CUfunction,
         name: Option<&str>,
-        owner: Box<dyn Send + Sync>,
+        text: KernelText,
+        owner: Arc<dyn Send + Sync>,
     ) -> Result<Self> {
         rules::not_null("function", raw)?;
         // SAFETY: the caller's contract.
@@ -92,10 +96,25 @@ impl Function {
                 .unwrap_or_else(|| format!("kernel at {raw:p}"))
                 .into(),
         };
-        let facts = Facts::read(&driver, context.limits(), function)
+        let facts = Facts::read(&driver, context.limits(), function, text.kernel())
             .map_err(|error| error.with_kernel(&name))?;
+        if context.is_strict() {
+            // Now, so that no launch has to wait for the analysis.
+            text.summary();
+        }
         let (raw, owner, context) = (Handle(raw), Some(owner), context.clone());
-        Ok(Self(Arc::new(Shared { raw, name, facts, owner, context })))
+        Ok(Self(Arc::new(Shared { raw, name, facts, text, owner, context })))
+    }
+
+    /// The same kernel, of which `text` is known.
+    pub(super) fn with_text(&self, text: KernelText) -> Result<Self> {
+        let name = text.kernel().map_or(self.name(), |kernel| kernel.name()).to_owned();
+        let owner = self.0.owner.clone().unwrap_or_else(|| Arc::new(()));
+        // SAFETY: the new function holds this one's owner.
+        let twin = unsafe { Self::new(self.context(), self.as_raw(), Some(&name), text, owner)? };
+        let has_cache_preference = self.facts().has_cache_preference.load(Relaxed);
+        twin.facts().has_cache_preference.store(has_cache_preference, Relaxed);
+        Ok(twin)
     }
 
     /// The driver's handle.
@@ -115,8 +134,8 @@ impl Function {
         &self.0.context
     }
 
-    /// The size of each parameter. A driver older than CUDA 12.4 cannot tell, and then arguments
-    /// are not checked.
+    /// The size of each parameter. With a driver older than CUDA 12.4 only its PTX can tell, and
+    /// without that, arguments are not checked.
     #[inline]
     pub fn parameter_sizes(&self) -> Option<&[usize]> {
         self.facts().parameter_sizes.as_deref()
@@ -137,6 +156,11 @@ impl Function {
     #[inline]
     pub(crate) fn facts(&self) -> &Facts {
         &self.0.facts
+    }
+
+    #[inline]
+    pub(crate) fn text(&self) -> &KernelText {
+        &self.0.text
     }
 
     /// Whether the driver still has the cached value of `setting`.

@@ -63,6 +63,15 @@ pub unsafe trait DeviceMemory {
     }
 }
 
+/// Device memory that holds values of one type, as a [`TypedFunction`](crate::TypedFunction) takes it.
+pub trait TypedMemory: DeviceMemory {
+    /// That type.
+    type Element;
+}
+
+/// Such memory that a kernel may write, if it is given as `&mut`.
+pub trait WritableMemory: TypedMemory {}
+
 impl AccessPolicyWindow {
     /// A window that keeps all of `memory` in L2. It only steers the cache, so it may outlive the memory.
     pub fn over(memory: &(impl DeviceMemory + ?Sized)) -> Self {

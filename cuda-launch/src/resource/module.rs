@@ -1,6 +1,7 @@
 //! Loading compiled kernels.
 
 use super::function::Function;
+use super::kernel_text::{KernelText, PtxModule};
 use crate::context::handle::Context;
 use crate::driver::handle::{Owned, RawModule};
 use crate::value::error::Result;
@@ -10,14 +11,16 @@ use std::sync::Arc;
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR\0";
 
 /// Kernels loaded into a context. It stays loaded while a clone, a [`Function`] or a graph uses it.
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 
-#[derive(Debug)]
 struct Loaded {
     raw: Owned<RawModule>,
+    /// `None` for a binary.
+    ptx: Option<Result<PtxModule, cuda_launch_ptx::Error>>,
     context: Context,
 }
 
@@ -28,7 +31,7 @@ impl Context {
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_module(&self, ptx: &str) -> Result<Module> {
         // The driver guesses the format from the first bytes, and trusts a binary's offsets.
-        let text = ptx.trim_end_matches('\0');
+        let text = ptx.strip_prefix('\u{feff}').unwrap_or(ptx).trim_end_matches('\0');
         let is_text = |byte: u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
         if text.as_bytes().contains(&0)
             || !text.bytes().take(4).all(|byte| byte.is_ascii() && is_text(byte))
@@ -40,20 +43,21 @@ impl Context {
             .into());
         }
         // SAFETY: the driver reads text up to its terminator, which `load` adds.
-        unsafe { self.load(text.as_bytes()) }
+        unsafe { self.load(text.as_bytes(), Some(text)) }
     }
 
-    /// Loads a cubin or a fatbin. A failure carries the log of any PTX that it had to compile.
+    /// Loads a cubin, a fatbin or Tile IR. A failure carries the log of any PTX that it had to compile.
     ///
     /// # Safety
     ///
     /// `image` is as a CUDA compiler wrote it. The driver is not told its length and follows the
-    /// offsets inside it; an image that is merely cut short or of another kind is refused here.
+    /// offsets inside it; an image of another kind, or a cubin or fatbin that is merely cut short,
+    /// is refused here.
     pub unsafe fn load_binary_module(&self, image: &[u8]) -> Result<Module> {
         match claimed_length(image) {
             None => Err(Refusal::Invalid {
                 setting: "image",
-                problem: "is no cubin or fatbin; load PTX with `load_module`",
+                problem: "is no cubin, fatbin or Tile IR; load PTX with `load_module`",
             }
             .into()),
             Some(length) if length > image.len() as u64 => Err(Refusal::Invalid {
@@ -62,19 +66,20 @@ impl Context {
             }
             .into()),
             // SAFETY: the caller's contract.
-            Some(_) => unsafe { self.load(image) },
+            Some(_) => unsafe { self.load(image, None) },
         }
     }
 
     /// # Safety
     ///
     /// The driver reads no further than `image` and a terminator.
-    unsafe fn load(&self, image: &[u8]) -> Result<Module> {
+    unsafe fn load(&self, image: &[u8], ptx: Option<&str>) -> Result<Module> {
         let driver = self.enter()?;
         // SAFETY: the caller's contract.
         let raw = unsafe { driver.load_module(image)? };
         self.state().helper_modules.load(&driver, self.limits());
-        Ok(Module(Arc::new(Loaded { raw, context: self.clone() })))
+        let ptx = ptx.map(PtxModule::read_or_say_why);
+        Ok(Module(Arc::new(Loaded { raw, ptx, context: self.clone() })))
     }
 }
 
@@ -86,6 +91,10 @@ fn claimed_length(image: &[u8]) -> Option<u64> {
             field.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte))
         })
     };
+    if image.starts_with(TILE_IR_MAGIC) {
+        // It has no length of its own, only a version after the magic.
+        return Some(TILE_IR_MAGIC.len() as u64 + 4);
+    }
     if image.starts_with(FATBIN_MAGIC) {
         return Some(field(6, 2).saturating_add(field(8, 8)));
     }
@@ -99,15 +108,25 @@ fn claimed_length(image: &[u8]) -> Option<u64> {
 
 impl Module {
     /// The kernel `name`. Keep the result: it caches what the checks need.
+    ///
+    /// With lazy loading, which is CUDA's default, this may wait for running kernels.
     pub fn function(&self, name: &str) -> Result<Function> {
         let raw = self.0.context.enter()?.find_function(self.0.raw.live(), name)?.get();
+        let text =
+            self.0.ptx.clone().map_or_else(KernelText::default, |ptx| KernelText::new(ptx, name));
         // SAFETY: a function lives as long as its module, which it is given to hold.
-        unsafe { Function::new(&self.0.context, raw, Some(name), Box::new(self.clone())) }
+        unsafe { Function::new(&self.0.context, raw, Some(name), text, self.0.clone()) }
     }
 
     /// The driver's handle.
     pub fn as_raw(&self) -> sys::CUmodule {
         self.0.raw.get()
+    }
+}
+
+impl std::fmt::Debug for Loaded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Loaded").field("raw", &self.raw).field("context", &self.context).finish()
     }
 }
 

@@ -84,7 +84,10 @@ impl EnteredStream<'_> {
                 capture.contents.set_programmatic(key, is_programmatic);
                 Ok(())
             }
-        })
+        })?;
+        let strictness = &self.state.strictness;
+        strictness.mark_event(key, strictness.is_stream_marked(self.stream.key()));
+        Ok(())
     }
 
     /// `event` is of `owner`'s context.
@@ -117,6 +120,9 @@ impl EnteredStream<'_> {
                 let turn = self.state.stream_turns.take(self.stream.key());
                 self.driver.wait(stream.handle(), event.handle())?;
                 drop(turn);
+                if owner.strictness.is_event_marked(RawEvent::key(event.handle().get())) {
+                    self.state.strictness.mark_stream(self.stream.key());
+                }
                 // Another library may have recorded the event in a capture.
                 if let Some((own, state)) = self.stream.own()
                     && self.driver.is_capturing(self.stream.live()) != Ok(false)

@@ -171,6 +171,7 @@ impl Context {
             (context, state.own_streams.create(&driver, context, level)?)
         };
         state.captures.forget(RawStream::key(raw));
+        state.strictness.clear_stream(RawStream::key(raw));
         let pointers =
             (Handle(Arc::as_ptr(&own).cast_mut()), Handle((&raw const *state).cast_mut()));
         let borrowed = BorrowedStream { raw: Handle(raw), context, own: Some(pointers) };
@@ -243,6 +244,7 @@ impl Drop for Stream {
         let (own, raw) = (unsafe { ManuallyDrop::take(&mut self.own) }, self.borrowed.raw);
         self.context.release(move |context, driver| {
             let state = context.state();
+            state.strictness.clear_stream(RawStream::key(raw.get()));
             if !state.own_streams.destroy(driver, &state.captures, &own, raw.get()) {
                 state.note_untracked_work();
             }

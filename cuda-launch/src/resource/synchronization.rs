@@ -25,6 +25,7 @@ impl BorrowedStream<'_> {
         let entered = self.enter()?;
         entered
             .wait_until_complete()
+            .inspect(|()| entered.state.strictness.clear_stream(self.key()))
             .inspect_err(|_| entered.state.drop_closures_if_lost(&entered.driver))
     }
 

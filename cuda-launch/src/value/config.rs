@@ -199,6 +199,14 @@ impl fmt::Display for LaunchConfig<'_> {
     }
 }
 
+impl Attribute<'_> {
+    /// Whether it lets its kernel start before the kernels ahead of it have finished.
+    pub(crate) fn is_pdl(&self) -> bool {
+        let mut alone = Attributes::default();
+        alone.set(*self) && alone.incoming_edge().is_programmatic()
+    }
+}
+
 impl fmt::Display for Attribute<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} = {:?}", self.info().name, self.value())

@@ -54,6 +54,8 @@ pub enum Error {
     HostFunctionPanicked(String),
     /// An error of the caller's own or of another library; see [`Error::other`].
     Other(Arc<dyn std::error::Error + Send + Sync>),
+    /// A text could not be read as PTX.
+    UnreadablePtx(cuda_launch_ptx::Error),
 }
 
 impl Error {
@@ -176,6 +178,7 @@ impl fmt::Display for Error {
             }
             Self::HostFunctionPanicked(message) => write!(f, "a host function panicked: {message}"),
             Self::Other(cause) => write!(f, "{cause}"),
+            Self::UnreadablePtx(cause) => write!(f, "the PTX cannot be read: {cause}"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Plain data: dimensions, errors, handles, configs and attribute values. Nothing here calls CUDA.
 
 pub(crate) mod address_map;
+pub(crate) mod argument_kind;
 pub(crate) mod attribute;
 pub(crate) mod config;
 pub(crate) mod dim;

@@ -2,8 +2,12 @@
 
 use super::dim::Dim3;
 use super::scope::Scope;
+use cuda_launch_ptx::{self as ptx, Finding, Place};
 use cuda_launch_sys::Version;
 use std::fmt;
+use std::sync::Arc;
+
+const OR_VOUCH: &str = "; if this is meant, use `Function::vouched_for`";
 
 /// Why a check refused. `setting` is the name of an attribute or parameter, as in the API.
 #[derive(Clone, Debug, PartialEq)]
@@ -237,6 +241,56 @@ pub enum Refusal {
         /// The limit.
         limit: u32,
     },
+    /// The launch's block is not the one that the kernel requires.
+    #[non_exhaustive]
+    BlockMismatch {
+        /// The launch's.
+        block: Dim3,
+        /// The kernel's.
+        required: Dim3,
+    },
+    /// PDL goes into a kernel that is not safe for it.
+    #[non_exhaustive]
+    UnsafePdl {
+        /// The attribute or edge that gives it PDL.
+        setting: &'static str,
+        /// What is wrong with the kernel, and where.
+        finding: Arc<Finding>,
+    },
+    /// PDL goes into a kernel whose PTX this crate could not read.
+    #[non_exhaustive]
+    PdlUnjudged {
+        /// The attribute or edge that gives it PDL.
+        setting: &'static str,
+        /// Why not.
+        cause: Arc<ptx::Error>,
+    },
+    /// An argument has the size of its parameter, and is another kind of thing.
+    #[non_exhaustive]
+    ArgumentKind {
+        /// Its position, from 0.
+        index: usize,
+        /// What it is, in words.
+        given: &'static str,
+        /// What the kernel takes, in words.
+        expected: &'static str,
+        /// Where the kernel uses it as an address, if it does.
+        place: Option<Arc<Place>>,
+    },
+    /// A kernel with a grid-wide barrier is not launched as cooperative.
+    #[non_exhaustive]
+    NeedsCooperative {
+        /// The barrier.
+        place: Arc<Place>,
+    },
+    /// A signature has `*const` for a parameter that the kernel writes through.
+    #[non_exhaustive]
+    WriteThroughConst {
+        /// Its position, from 0.
+        index: usize,
+        /// The write.
+        place: Arc<Place>,
+    },
 }
 
 impl fmt::Display for Refusal {
@@ -380,6 +434,46 @@ impl fmt::Display for Refusal {
             Self::Invalid { setting, problem } => write!(f, "`{setting}` {problem}"),
             Self::Needs { setting, other } => {
                 write!(f, "`{setting}` needs `{other}`; set both, or neither")
+            }
+            Self::BlockMismatch { block, required } => {
+                write!(f, "`block` is {block}, and the kernel requires {required}; match it")
+            }
+            Self::UnsafePdl { setting, finding } => {
+                write!(
+                    f,
+                    "`{setting}` may start the kernel early, and it {finding}; {}{OR_VOUCH}",
+                    finding.fault.remedy()
+                )
+            }
+            Self::PdlUnjudged { setting, cause } => {
+                write!(
+                    f,
+                    "`{setting}` may start the kernel early, and its PTX cannot be judged ({cause}); leave PDL out{OR_VOUCH}"
+                )
+            }
+            Self::ArgumentKind { index, given, expected, place } => {
+                write!(f, "argument {index} (from 0) is {given}, and the kernel takes {expected}")?;
+                match place {
+                    Some(place) => {
+                        write!(f, ": {place}; pass device memory or a `DevicePointer`{OR_VOUCH}")
+                    }
+                    None => write!(
+                        f,
+                        "; pass the matching type, such as `2.0f32` for `float`{OR_VOUCH}"
+                    ),
+                }
+            }
+            Self::NeedsCooperative { place } => {
+                write!(
+                    f,
+                    "the kernel has a grid-wide barrier: {place}; launch it with `cooperative(true)`{OR_VOUCH}"
+                )
+            }
+            Self::WriteThroughConst { index, place } => {
+                write!(
+                    f,
+                    "parameter {index} (from 0) is `*const`, and the kernel writes through it: {place}; make it `*mut`{OR_VOUCH}"
+                )
             }
             Self::BlockOverSelectedLimit { setting, threads, limit } => write!(
                 f,

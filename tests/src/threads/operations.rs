@@ -16,6 +16,8 @@ pub struct Operation {
     pub joins: bool,
     /// Whether it and a capture can refuse each other though they share nothing but the context.
     pub is_context_wide: bool,
+    /// Whether it makes the context strict, which refuses PDL for the kernel that the races launch.
+    pub is_strict: bool,
     /// The driver's errors that it may give where it can be refused.
     pub errors: &'static [CUresult],
 }
@@ -26,6 +28,7 @@ const PLAIN: Operation = Operation {
     captures: false,
     joins: false,
     is_context_wide: false,
+    is_strict: false,
     errors: &[],
 };
 
@@ -206,6 +209,21 @@ pub const OPERATIONS: &[Operation] = &[
         captures: true,
         joins: true,
         errors: &[STALE_EVENT],
+        ..PLAIN
+    },
+    Operation {
+        name: "be strict",
+        calls: &[
+            |it| {
+                it.context.set_strict(true);
+                launch_uncaptured(it, &small().programmatic_event(&it.uncaptured.1))
+            },
+            |it| {
+                it.context.set_strict(false);
+                launch_uncaptured(it, &small())
+            },
+        ],
+        is_strict: true,
         ..PLAIN
     },
     Operation {

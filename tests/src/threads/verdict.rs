@@ -24,6 +24,7 @@ impl Company<'_> {
             (Some(Refusal::NotCapturable { .. } | Refusal::OneShotUnderCapture), _) => {
                 meets_captures
             }
+            (Some(Refusal::UnsafePdl { .. }), _) => any(|other| other.is_strict),
             (_, Some(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED)) => {
                 self.shares_objects && operation.captures && any(|other| other.joins)
             }

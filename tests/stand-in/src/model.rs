@@ -150,6 +150,7 @@ impl Crowding {
 impl State {
     pub fn verdict(&self, launch: &Launch) -> Outcome {
         let function = &self.functions[&launch.function];
+        let launch = &self.as_it_runs(function, launch.clone())?;
         let fits = |shape: [u32; 3], limit: [u32; 3]| {
             (0..3).all(|axis| (1..=limit[axis]).contains(&shape[axis]))
         };
@@ -204,6 +205,21 @@ impl State {
             !is_cooperative || volume(launch.grid) <= resident,
             CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
         )
+    }
+
+    /// The launch with the grid and the block that the kernel's own directives make of it.
+    fn as_it_runs(&self, function: &Function, mut launch: Launch) -> Outcome<Launch> {
+        if let Some(required) = function.kernel.required_block {
+            let stands_for_it =
+                launch.block == [1; 3] && self.machine.version >= Version::new(13, 0);
+            require(launch.block == required || stands_for_it, INVALID)?;
+            launch.block = required;
+        }
+        if function.kernel.grid_counts_clusters {
+            launch.grid =
+                [0, 1, 2].map(|axis| launch.grid[axis] * function.required_cluster()[axis]);
+        }
+        Ok(launch)
     }
 
     fn verdict_on_values(&self, function: &Function, launch: &Launch) -> Outcome {

@@ -3,6 +3,7 @@
 pub mod allocation_nodes;
 mod checks;
 pub mod faults;
+mod fixed_shapes;
 mod freeing;
 mod functions;
 mod graphs;
@@ -12,4 +13,5 @@ pub mod occupancy;
 pub mod panics;
 mod repeated_captures;
 pub mod schedulers;
+mod strict;
 pub mod threads;

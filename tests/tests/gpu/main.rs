@@ -46,6 +46,7 @@ mod priorities;
 mod races;
 mod rig;
 mod stress;
+mod verdicts;
 mod with_cudarc;
 
 use cuda_launch::Context;

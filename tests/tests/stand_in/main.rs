@@ -30,6 +30,7 @@ mod samples;
 mod attributes;
 mod costs;
 mod failures;
+mod kernel_text;
 mod loader;
 mod no_stream_callbacks;
 mod old_machines;

@@ -14,9 +14,11 @@ fn dropped_names(adapted: &Adapted) -> Vec<&'static str> {
 }
 
 #[test]
-fn arguments_go_unchecked_where_the_driver_has_no_parameter_table() {
+fn arguments_go_unchecked_with_no_parameter_table_and_no_ptx() {
     crate::on(Machine { version: Version::new(12, 3), ..Machine::default() }, |context| {
         let (fill, stream) = (kernels::load(context, "fill"), context.stream()?);
+        // SAFETY: the owner keeps the function loaded.
+        let fill = unsafe { Function::from_raw_with_owner(context, fill.as_raw(), fill.clone())? };
         assert_eq!(fill.parameter_sizes(), None);
         // SAFETY: the driver reads the three arguments that the kernel takes, and nothing runs.
         unsafe {

@@ -12,6 +12,7 @@ use std::time::Duration;
 driver_tests!(
     allocates_nothing,
     takes_no_lock,
+    a_strict_and_typed_one_allocates_nothing_and_only_launches,
     makes_only_the_listed_calls,
     a_repeated_captured_launch_asks_only_for_its_node,
     many_configs_stay_warm_together,
@@ -88,6 +89,18 @@ fn allocates_nothing(context: &Context) -> Result<()> {
     let launch_list =
         || unsafe { work.fill.launch(&stream, &work.configs()[0], &mut list).map(drop) };
     assert_eq!(allocations_of(launch_list)?, 0);
+    Ok(())
+}
+
+fn a_strict_and_typed_one_allocates_nothing_and_only_launches(context: &Context) -> Result<()> {
+    context.set_strict(true);
+    let copy = kernels::load(context, "waits").typed::<(*const u32, *mut u32)>()?;
+    let (stream, config) =
+        (context.stream()?, LaunchConfig::new(1, 1).programmatic_stream_serialization(true));
+    // SAFETY: the stand-in runs nothing.
+    let launch =
+        || unsafe { copy.launch(&stream, &config, (DevicePointer(0), DevicePointer(0))).map(drop) };
+    assert_eq!((allocations_of(launch)?, calls_of(launch)?), (0, vec!["cuLaunchKernelEx"]));
     Ok(())
 }
 

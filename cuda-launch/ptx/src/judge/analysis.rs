@@ -18,6 +18,8 @@ pub struct Analysis {
     pub findings: Vec<Finding>,
     /// For each parameter, an instruction that uses it as an address, if one surely does.
     pub address_uses: Vec<Option<Place>>,
+    /// For each parameter, an instruction that writes through it, if one surely does.
+    pub writes: Vec<Option<Place>>,
     /// Its `grid.sync()`, which needs a cooperative launch.
     pub grid_sync: Option<Place>,
 }
@@ -40,7 +42,10 @@ impl Kernel<'_> {
         let traced = Traced { kernel: self, values: origins::trace(&program, pointers), program };
         Analysis {
             findings: traced.findings(constant),
-            address_uses: traced.address_uses(),
+            address_uses: traced.first_uses(
+                traced.addresses(|_| true).chain(traced.program.conversions.iter().copied()),
+            ),
+            writes: traced.first_uses(traced.addresses(|kind| kind == AccessKind::Write)),
             grid_sync: traced.grid_sync(),
         }
     }
@@ -104,12 +109,18 @@ impl Traced<'_> {
         })
     }
 
-    fn address_uses(&self) -> Vec<Option<Place>> {
-        let direct =
-            self.accesses().filter(|(it, _)| matches!(it.route, Route::Global | Route::Generic));
-        let uses = direct.map(|(access, statement)| (access.address, statement));
+    /// The addresses of the accesses that `is_wanted` takes, each with its statement.
+    fn addresses(&self, is_wanted: fn(AccessKind) -> bool) -> impl Iterator<Item = (Slot, usize)> {
+        let is_direct = |route| matches!(route, Route::Global | Route::Generic);
+        let wanted =
+            self.accesses().filter(move |(it, _)| is_direct(it.route) && is_wanted(it.kind));
+        wanted.map(|(access, statement)| (access.address, statement))
+    }
+
+    /// For each parameter, the first of `uses` that comes from it alone.
+    fn first_uses(&self, uses: impl Iterator<Item = (Slot, usize)>) -> Vec<Option<Place>> {
         let mut first_uses = vec![None; self.kernel.parameters().len()];
-        for (slot, statement) in uses.chain(self.program.conversions.iter().copied()) {
+        for (slot, statement) in uses {
             // Of an address that is made from two parameters, either could be the offset.
             let origins = self.values[slot].address | self.values[slot].either;
             if origins.is_power_of_two()

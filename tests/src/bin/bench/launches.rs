@@ -32,6 +32,11 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     };
     report.against_raw("attributes_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.02);
 
+    context.set_strict(true);
+    report.against_raw("strict_attributes_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.02);
+    typed(work, report)?;
+    context.set_strict(false);
+
     let raw = |stream: &raw::Stream| {
         work.raw(
             stream,
@@ -92,6 +97,22 @@ fn plain(work: &Work, report: &mut Report) -> Result<()> {
         ["cudarc, tracking off", "raw"],
         Target::None,
     );
+    Ok(())
+}
+
+fn typed(work: &Work, report: &mut Report) -> Result<()> {
+    let add = work.add.typed::<(*const f32, *const f32, *mut f32, u32)>()?;
+    let ([a, b, _], mut sum) = (&work.buffers, work.buffers[2].slice(..)?);
+    let mut contenders =
+        trio(work, |stream| work.ours(stream, &base()), |stream| work.raw(stream, &mut []));
+    // SAFETY: see `Work`.
+    let launch = move |stream: &Stream| unsafe {
+        add.launch(stream, &base(), (a, b, &mut sum, LEN)).map(drop)
+    };
+    contenders.push(batch("ours, typed", work.streams(), launch));
+    let standings = race(ROUNDS, contenders)?;
+    report.against_raw("strict_launch_vs_raw", &standings, 1.02);
+    report.ratio("strict_typed_vs_raw", &standings, ["ours, typed", "raw"], Target::AtMost(1.02));
     Ok(())
 }
 

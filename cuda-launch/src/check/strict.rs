@@ -1,0 +1,65 @@
+//! What is legal but nearly always a mistake, and is refused in a strict context.
+
+use crate::resource::function::Function;
+use crate::resource::kernel_text::Summary;
+use crate::value::argument_kind::ArgumentKind;
+use crate::value::config::LaunchConfig;
+use crate::value::error::{Error, Result};
+use crate::value::generated::attributes::Attribute;
+use crate::value::refusal::Refusal;
+
+impl Function {
+    #[inline(always)]
+    fn strict_summary(&self) -> Option<&Summary> {
+        self.context().is_strict().then(|| self.text().summary())
+    }
+
+    /// If not, [`strict_refusal`](Self::strict_refusal) says why.
+    #[inline(always)]
+    pub(super) fn is_strictly_right(&self, config: &LaunchConfig) -> bool {
+        self.strict_summary().is_none_or(|it| {
+            !(it.refuses_pdl && config.attributes.incoming_edge().is_programmatic())
+                && (!it.needs_cooperative || config.get_cooperative() == Some(true))
+        })
+    }
+
+    pub(super) fn strict_refusal(&self, config: &LaunchConfig) -> Error {
+        let pdl = config.attributes().find(Attribute::is_pdl);
+        let by_pdl = pdl.and_then(|attribute| self.text().pdl_refusal(attribute.info().name));
+        let barrier = || self.text().analysis()?.grid_sync.clone();
+        let reason =
+            by_pdl.or_else(|| Some(Refusal::NeedsCooperative { place: barrier()?.into() }));
+        reason
+            .unwrap_or(Refusal::Invalid { setting: "config", problem: "is refused in strict mode" })
+            .into()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_right_kinds(&self, kinds: &[ArgumentKind]) -> bool {
+        self.strict_summary().is_none_or(|it| it.first_mistake(kinds).is_none())
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_kinds(&self, kinds: &[ArgumentKind]) -> Result<()> {
+        if self.has_right_kinds(kinds) { Ok(()) } else { self.require_kinds(kinds) }
+    }
+
+    /// The same, strict or not.
+    #[cold]
+    pub(crate) fn require_kinds(&self, kinds: &[ArgumentKind]) -> Result<()> {
+        let index = self.text().summary().first_mistake(kinds);
+        let reason = index.and_then(|index| self.text().kind_refusal(index, kinds[index]));
+        reason.map_or(Ok(()), |reason| Err(reason.into()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn strictly_refuses_pdl(&self) -> bool {
+        self.strict_summary().is_some_and(|it| it.refuses_pdl)
+    }
+
+    /// `setting` is what would give the kernel PDL.
+    pub(crate) fn check_pdl(&self, setting: &'static str) -> Result<()> {
+        let reason = self.strictly_refuses_pdl().then(|| self.text().pdl_refusal(setting));
+        self.with_name(|| reason.flatten().map_or(Ok(()), |reason| Err(reason.into())))
+    }
+}

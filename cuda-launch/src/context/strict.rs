@@ -1,0 +1,99 @@
+//! Whether a context is strict, and the streams whose next kernel gets PDL from an event.
+//!
+//! Outside a capture the driver cannot be asked what a stream waits for, so a strict context notes it.
+
+use crate::driver::lock::Lock;
+use crate::value::address_map::{AddressMap, mix};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+const VARIABLE: &str = "CUDA_LAUNCH_STRICT";
+
+pub(crate) struct Strictness {
+    is_on: AtomicBool,
+    marks: Lock<Marks>,
+    /// The [`bit`] of each marked stream, so that a launch on any other takes no lock.
+    stream_bits: AtomicU64,
+}
+
+/// The keys of the events that fire before their kernels end, and of the streams that wait for such.
+#[derive(Default)]
+struct Marks {
+    events: AddressMap<usize>,
+    streams: AddressMap<usize>,
+}
+
+#[inline]
+fn bit(stream: usize) -> u64 {
+    1 << (mix(0, stream as u64) % 64)
+}
+
+fn set(marks: &mut AddressMap<usize>, key: usize, is_marked: bool) {
+    if is_marked {
+        marks.insert(key, 0)
+    } else {
+        marks.remove(&key)
+    };
+}
+
+impl Strictness {
+    pub(super) fn from_the_environment() -> Self {
+        let is_on = std::env::var_os(VARIABLE).is_some_and(|value| value == "1");
+        Self { is_on: is_on.into(), marks: Lock::default(), stream_bits: 0.into() }
+    }
+
+    #[inline]
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    pub(super) fn turn(&self, is_on: bool) {
+        let mut marks = self.marks.lock();
+        if self.is_on.swap(is_on, Relaxed) != is_on {
+            *marks = Marks::default();
+            self.stream_bits.store(0, Relaxed);
+        }
+    }
+
+    pub(crate) fn mark_event(&self, event: usize, is_programmatic: bool) {
+        if self.is_on() {
+            set(&mut self.marks.lock().events, event, is_programmatic);
+        }
+    }
+
+    pub(crate) fn is_event_marked(&self, event: usize) -> bool {
+        self.is_on() && self.marks.lock().events.contains_key(&event)
+    }
+
+    pub(crate) fn mark_stream(&self, stream: usize) {
+        let mut marks = self.marks.lock();
+        set(&mut marks.streams, stream, true);
+        self.stream_bits.fetch_or(bit(stream), Relaxed);
+    }
+
+    pub(crate) fn clear_stream(&self, stream: usize) {
+        if self.may_be_marked(stream) {
+            let mut marks = self.marks.lock();
+            set(&mut marks.streams, stream, false);
+            if marks.streams.keys().all(|other| bit(*other) != bit(stream)) {
+                self.stream_bits.fetch_and(!bit(stream), Relaxed);
+            }
+        }
+    }
+
+    pub(super) fn clear_streams(&self) {
+        if self.is_on() {
+            let mut marks = self.marks.lock();
+            marks.streams.clear();
+            self.stream_bits.store(0, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn may_be_marked(&self, stream: usize) -> bool {
+        self.stream_bits.load(Relaxed) & bit(stream) != 0
+    }
+
+    pub(crate) fn is_stream_marked(&self, stream: usize) -> bool {
+        self.may_be_marked(stream) && self.marks.lock().streams.contains_key(&stream)
+    }
+}

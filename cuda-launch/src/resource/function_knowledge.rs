@@ -1,0 +1,54 @@
+//! Asking what a function's PTX shows, and telling this crate more about a function.
+
+use super::function::Function;
+use super::kernel_text::{KernelText, PdlVerdict, PtxModule};
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+
+impl Function {
+    /// Whether the kernel is safe as the consumer of a programmatic dependent launch.
+    pub fn pdl_verdict(&self) -> PdlVerdict {
+        self.text().verdict()
+    }
+
+    /// The same kernel, known as `name` of `ptx`. This is for one from a binary or from another
+    /// library, which is otherwise checked only by what the driver says of it.
+    ///
+    /// It is refused if the driver knows the kernel by another name, or with other parameters.
+    pub fn with_ptx(&self, ptx: &PtxModule, name: &str) -> Result<Self> {
+        self.with_name(|| {
+            let text = KernelText::new(Ok(ptx.clone()), name);
+            let invalid = |setting, problem| Refusal::Invalid { setting, problem };
+            let kernel = text.kernel().ok_or(invalid("name", "is no kernel of the PTX"))?;
+            let own_name = self.context().enter()?.function_name(self.live());
+            rules::require(own_name.is_none_or(|own| own == name), || invalid("name", "is not this function's"))?;
+            let sizes = kernel.parameters().iter().map(|parameter| &parameter.size);
+            rules::require(self.parameter_sizes().is_none_or(|own| sizes.eq(own)), || {
+                invalid("ptx", "gives the kernel other parameters than it has; use the PTX that it was built from")
+            })?;
+            self.with_text(self.text().with_source_of(text))
+        })
+    }
+
+    /// The same kernel, with the word that no running kernel writes the memory behind the parameters
+    /// at these positions, from 0. Its [verdict](Self::pdl_verdict) then accepts a load before the wait
+    /// that provably goes through them, such as one of weights.
+    pub fn with_constant_parameters(&self, positions: &[usize]) -> Result<Self> {
+        self.with_name(|| {
+            if let (Some(sizes), Some(last)) = (self.parameter_sizes(), positions.iter().max()) {
+                rules::require(*last < sizes.len(), || Refusal::Invalid {
+                    setting: "positions",
+                    problem: "names a parameter that the kernel does not have; count from 0",
+                })?;
+            }
+            self.with_text(self.text().with_constant(positions))
+        })
+    }
+
+    /// The same kernel, to which none of [strict mode](crate::Context::set_strict)'s refusals apply,
+    /// and from which [`adapt`](Self::adapt) takes no PDL for what its PTX shows.
+    pub fn vouched_for(&self) -> Result<Self> {
+        self.with_name(|| self.with_text(self.text().vouched_for()))
+    }
+}

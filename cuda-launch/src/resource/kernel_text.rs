@@ -1,0 +1,165 @@
+//! A kernel's PTX, and what it shows.
+
+use crate::value::argument_kind::ArgumentKind;
+use crate::value::error::{Error, Result};
+use crate::value::refusal::Refusal;
+use cuda_launch_ptx::{self as ptx, Analysis, Finding, ParameterKind};
+use std::sync::{Arc, OnceLock};
+
+/// PTX that has been read, to be given to functions that were loaded without it. Clones share it.
+#[derive(Clone, Debug)]
+pub struct PtxModule(Arc<ptx::Module>);
+
+impl PtxModule {
+    /// Reads `text`, which needs no driver. A kernel in it is analysed only when that is needed.
+    pub fn read(text: &str) -> Result<Self> {
+        Self::read_or_say_why(text).map_err(Error::UnreadablePtx)
+    }
+
+    pub(super) fn read_or_say_why(text: &str) -> Result<Self, ptx::Error> {
+        ptx::Module::read(text).map(|module| Self(Arc::new(module)))
+    }
+}
+
+/// Whether a kernel may be the consumer of a programmatic dependent launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PdlVerdict {
+    /// Every thread waits before it touches memory that another kernel could.
+    Safe,
+    /// That could not be shown. This is the most certain reason.
+    NotSafe(Finding),
+    /// The function was loaded without its PTX, so nothing is known.
+    NoPtx,
+    /// The driver took its PTX, and this crate could not read it.
+    UnreadablePtx(ptx::Error),
+}
+
+/// What is known of a function besides what the driver says.
+#[derive(Clone, Default)]
+pub(crate) struct KernelText {
+    /// Its module, and its name there.
+    source: Option<Result<(PtxModule, Arc<str>), ptx::Error>>,
+    /// The positions of the parameters whose memory no running kernel writes.
+    constant: Vec<usize>,
+    /// Whether its user has lifted strict mode's refusals.
+    pub(crate) is_vouched_for: bool,
+    analysis: OnceLock<Option<Analysis>>,
+    summary: OnceLock<Summary>,
+}
+
+/// What strict mode needs of the analysis on every launch.
+#[derive(Clone, Default)]
+pub(crate) struct Summary {
+    pub(crate) refuses_pdl: bool,
+    pub(crate) needs_cooperative: bool,
+    /// For each parameter, a bit for each [`ArgumentKind`] that is a mistake there.
+    mistakes: Box<[u8]>,
+}
+
+impl KernelText {
+    /// `name` need not be in the module, if the driver found it under an alias.
+    pub(super) fn new(module: Result<PtxModule, ptx::Error>, name: &str) -> Self {
+        Self { source: Some(module.map(|module| (module, name.into()))), ..Self::default() }
+    }
+
+    pub(super) fn with_constant(&self, constant: &[usize]) -> Self {
+        let Self { source, is_vouched_for, .. } = self.clone();
+        Self { source, constant: constant.to_vec(), is_vouched_for, ..Self::default() }
+    }
+
+    pub(super) fn with_source_of(&self, other: Self) -> Self {
+        Self { source: other.source, ..self.with_constant(&self.constant) }
+    }
+
+    pub(super) fn vouched_for(&self) -> Self {
+        Self { is_vouched_for: true, ..self.with_constant(&self.constant) }
+    }
+
+    pub(crate) fn kernel(&self) -> Option<ptx::Kernel<'_>> {
+        let (PtxModule(module), name) = self.source.as_ref()?.as_ref().ok()?;
+        module.kernel(name)
+    }
+
+    pub(crate) fn analysis(&self) -> Option<&Analysis> {
+        self.analysis.get_or_init(|| Some(self.kernel()?.analyze(&self.constant))).as_ref()
+    }
+
+    pub(crate) fn verdict(&self) -> PdlVerdict {
+        match (self.analysis(), &self.source) {
+            (Some(it), _) => {
+                it.findings.first().cloned().map_or(PdlVerdict::Safe, PdlVerdict::NotSafe)
+            }
+            (None, Some(Err(error))) => PdlVerdict::UnreadablePtx(error.clone()),
+            (None, _) => PdlVerdict::NoPtx,
+        }
+    }
+
+    /// Why PDL by way of `setting` is a mistake, if the verdict shows that.
+    pub(crate) fn pdl_refusal(&self, setting: &'static str) -> Option<Refusal> {
+        match self.verdict() {
+            PdlVerdict::NotSafe(finding) => {
+                Some(Refusal::UnsafePdl { setting, finding: finding.into() })
+            }
+            PdlVerdict::UnreadablePtx(cause) => {
+                Some(Refusal::PdlUnjudged { setting, cause: cause.into() })
+            }
+            PdlVerdict::Safe | PdlVerdict::NoPtx => None,
+        }
+    }
+
+    /// It refuses nothing for a function that is vouched for.
+    #[inline]
+    pub(crate) fn summary(&self) -> &Summary {
+        self.summary.get().unwrap_or_else(|| self.summarize())
+    }
+
+    #[cold]
+    fn summarize(&self) -> &Summary {
+        let mistakes_at = |index| {
+            let kinds = ArgumentKind::ALL.into_iter();
+            kinds
+                .filter(|kind| self.kind_refusal(index, *kind).is_some())
+                .fold(0, |all, kind| all | kind.bit())
+        };
+        self.summary.get_or_init(|| match self.is_vouched_for {
+            true => Summary::default(),
+            false => Summary {
+                refuses_pdl: self.pdl_refusal("").is_some(),
+                needs_cooperative: self.analysis().is_some_and(|it| it.grid_sync.is_some()),
+                mistakes: (0..self.kernel().map_or(0, |it| it.parameters().len()))
+                    .map(mistakes_at)
+                    .collect(),
+            },
+        })
+    }
+
+    /// Why an argument of this kind is a mistake for the parameter at `index`, if it is.
+    pub(crate) fn kind_refusal(&self, index: usize, given: ArgumentKind) -> Option<Refusal> {
+        let parameter = self.kernel()?.parameters().get(index)?;
+        let used_at = self.analysis()?.address_uses[index].as_ref().filter(|_| parameter.size == 8);
+        let expected = match parameter.kind {
+            _ if used_at.is_some() => ArgumentKind::Address,
+            // Rust has no 16-bit float, so its bits are passed as an integer.
+            ParameterKind::Float if parameter.size > 2 => ArgumentKind::Float,
+            ParameterKind::Integer | ParameterKind::Pointer if given == ArgumentKind::Float => {
+                ArgumentKind::Integer
+            }
+            _ => return None,
+        };
+        (given != expected && given != ArgumentKind::Bytes).then(|| Refusal::ArgumentKind {
+            index,
+            given: given.name(),
+            expected: expected.name(),
+            place: used_at.cloned().map(Arc::new),
+        })
+    }
+}
+
+impl Summary {
+    /// The position of the first argument whose kind is a mistake.
+    #[inline]
+    pub(crate) fn first_mistake(&self, kinds: &[ArgumentKind]) -> Option<usize> {
+        kinds.iter().zip(&self.mistakes).position(|(kind, mistakes)| mistakes & kind.bit() != 0)
+    }
+}

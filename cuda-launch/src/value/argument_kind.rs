@@ -1,0 +1,29 @@
+//! What an argument is, besides its size.
+
+/// It is public only for the sealed traits of arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArgumentKind {
+    Integer,
+    Float,
+    Address,
+    /// A struct, or anything else that is not known.
+    Bytes,
+}
+
+impl ArgumentKind {
+    pub(crate) const ALL: [Self; 4] = [Self::Integer, Self::Float, Self::Address, Self::Bytes];
+
+    #[inline]
+    pub(crate) fn bit(self) -> u8 {
+        1 << self as u8
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Integer => "an integer",
+            Self::Float => "a floating-point number",
+            Self::Address => "an address",
+            Self::Bytes => "a struct",
+        }
+    }
+}
