@@ -1,0 +1,173 @@
+//! What each machine instruction does to memory, to registers and to predicates.
+
+use super::instruction::{Instruction, Operand, Predicate, REGISTERS, Register};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    /// It computes one value in registers.
+    Scalar,
+    /// It sets predicates only.
+    Comparison,
+    /// It multiplies matrices in registers.
+    Matrix,
+    /// It steers or orders other instructions.
+    Ordering,
+    /// Its addresses are of shared, local or tensor memory.
+    OnChip,
+}
+
+/// The opcodes that touch no memory which another kernel could.
+const HARMLESS: [(Class, &str); 5] = [
+    (
+        Class::Scalar,
+        "B2R BMOV BMSK BREV CLEA CREDUX CS2R CS2UR DADD DFMA DMUL F2F F2FP F2I F2IP FADD FADD2 \
+         FADD32I FFMA FFMA2 FFMA32I FHADD FHFMA FLO FMNMX FMNMX3 FMUL FMUL2 FMUL32I FRND FSEL FSET \
+         FSWZADD GETLMEMBASE HADD2 HADD2_32I HFMA2 HFMA2_32I HMNMX2 HMUL2 HMUL2_32I HSET2 I2F I2FP \
+         I2I I2IP IABS IADD IADD3 IADD32I IDP IDP4A IMAD IMNMX IMUL IMUL32I ISCADD ISCADD32I LDC \
+         LDCU LEA LEPC LOP LOP3 LOP32I MATCH MOV MOV32I MOVM MUFU P2R POPC PRMT R2UR REDUX RPCMOV \
+         S2R S2UR SEL SGXT SHF SHFL SHL SHR UP2UR VABSDIFF VABSDIFF4 VHMNMX VIADD VIADDMNMX VIMNMX \
+         VIMNMX3 VOTE VOTEU ELECT",
+    ),
+    (Class::Comparison, "DSETP FCHK FSETP HSETP2 ISETP PLOP3 PSETP R2P UR2UP"),
+    (Class::Matrix, "BMMA DMMA HMMA IMMA OMMA QMMA"),
+    (
+        Class::Ordering,
+        "ACQBULK ACQSHMINIT BAR BPT BRA BREAK BRX BRXU BSSY BSYNC CALL CGAERRBAR DEPBAR \
+         ENDCOLLECTIVE ERRBAR EXIT FENCE JMP JMX JMXU LDGDEPBAR MEMBAR NANOSLEEP NOP PMTRIG PREEXIT \
+         RET UCGABAR_ARV UCGABAR_WAIT USETMAXREG USETSHMSZ UTMACMDFLUSH UVIRTCOUNT WARPGROUP \
+         WARPGROUPSET WARPSYNC YIELD",
+    ),
+    (
+        Class::OnChip,
+        "ARRIVES ATOMS BGMMA HGMMA IGMMA LDL LDS LDSM LDTM QGMMA QSPC REDAS STAS STL STS STSM STTM \
+         SUQUERY SYNCS TXQ UGETNEXTWORKID UMEMSETS UTCATOMSWS UTCBAR UTCCP UTCHMMA UTCIMMA UTCOMMA \
+         UTCQMMA UTCSHIFT",
+    ),
+];
+
+static CLASSES: LazyLock<HashMap<&str, Class>> = LazyLock::new(|| {
+    HARMLESS.iter().flat_map(|(class, names)| names.split(' ').map(|name| (name, *class))).collect()
+});
+
+/// What an instruction does to memory that another kernel could touch.
+pub enum Effect<'a> {
+    None,
+    /// It reads at this address.
+    Read(&'a str),
+    /// It reads what the tensor map at this address describes.
+    ReadTensor(&'a str),
+    /// It writes at this address, which may be of shared or local memory.
+    GenericWrite(&'a str),
+    /// It writes global memory, or uses a texture or a surface, or is not known.
+    Anything,
+}
+
+/// The registers that an instruction writes.
+#[derive(Default)]
+pub struct Results {
+    pub surely: Range<Register>,
+    pub maybe: Range<Register>,
+}
+
+impl<'a> Instruction<'a> {
+    /// Its opcode, without the `U` of a form that works on uniform registers.
+    pub fn operation(&self) -> &'a str {
+        let is_arithmetic =
+            |it: &&str| matches!(CLASSES.get(it), Some(Class::Scalar | Class::Comparison));
+        self.opcode.strip_prefix('U').filter(is_arithmetic).unwrap_or(self.opcode)
+    }
+
+    fn class(&self) -> Option<Class> {
+        CLASSES.get(self.operation()).copied()
+    }
+
+    pub fn effect(&self) -> Effect<'a> {
+        let through = |index: usize, effect: fn(&'a str) -> Effect<'a>| {
+            self.addresses().nth(index).map_or(Effect::Anything, effect)
+        };
+        match (self.opcode, &self.modifiers[..]) {
+            ("LD" | "LDG", _) | ("CCTL", ["E", "PF1"]) | ("UTMACCTL", ["PF"]) => {
+                through(0, Effect::Read)
+            }
+            // A copy names the spaces of its destination and its source, in that order.
+            ("LDGSTS", _) | ("UBLKCP", ["S", "G", ..]) => through(1, Effect::Read),
+            ("UBLKCP" | "UBLKRED", ["S", "S", ..]) => Effect::None,
+            ("UTMALDG", _) => through(1, Effect::ReadTensor),
+            ("ST" | "ATOM", _) => through(0, Effect::GenericWrite),
+            // L2 is where all kernels' writes go, so nothing in it is stale.
+            ("CCTL", ["E", "PF2" | "DML2"]) | ("UBLKPF" | "UTMAPF", ["L2", ..]) => Effect::None,
+            // These only drop cached copies.
+            ("CCTL", ["IVALL"]) | ("UTMACCTL", ["IV" | "IVALL"]) => Effect::None,
+            _ => match self.class() {
+                Some(Class::OnChip) => Effect::None,
+                // A later architecture may let such an instruction name global memory.
+                Some(_) if self.addresses().next().is_none() => Effect::None,
+                _ => Effect::Anything,
+            },
+        }
+    }
+
+    pub fn results(&self) -> Results {
+        let Some(first) = self.values().next().and_then(Operand::register) else {
+            return Results::default();
+        };
+        let registers = |count: usize| first..(first + count).min(REGISTERS);
+        let (surely, maybe) = match (self.class(), self.opcode) {
+            (Some(Class::Comparison | Class::Ordering), _) => (0, 0),
+            (Some(Class::Scalar), _) => self.scalar_width(),
+            // A load of 256 bits has two results, which may lie anywhere.
+            _ if self.has("256") => return Results { surely: 0..0, maybe: 0..REGISTERS },
+            (_, "LD" | "LDG" | "LDL" | "LDS") => (self.stated_width(), self.stated_width()),
+            (_, "LDSM" | "ATOMS" | "SYNCS" | "QSPC") => (1, 4),
+            (Some(Class::Matrix), _) => (1, 8),
+            _ => (0, REGISTERS),
+        };
+        Results { surely: registers(surely), maybe: registers(maybe) }
+    }
+
+    /// How many registers it surely writes, and how many it may.
+    fn scalar_width(&self) -> (usize, usize) {
+        let has_wide_type = ["F64", "S64", "U64"].iter().any(|it| self.has(it));
+        match self.operation() {
+            "DADD" | "DFMA" | "DMUL" | "FADD2" | "FFMA2" | "FMUL2" | "LEPC" | "GETLMEMBASE" => {
+                (2, 2)
+            }
+            "CS2R" | "CS2UR" if !self.has("32") => (2, 2),
+            // The type is that of its sources.
+            "SHF" => (1, 1),
+            _ if has_wide_type => (1, 2),
+            _ => (self.stated_width(), self.stated_width()),
+        }
+    }
+
+    fn stated_width(&self) -> usize {
+        match () {
+            () if self.has("256") => 8,
+            () if self.has("128") => 4,
+            () if self.has("64") || self.has("WIDE") => 2,
+            () => 1,
+        }
+    }
+
+    /// Whether it sets predicates that it does not name.
+    pub fn writes_all_predicates(&self) -> bool {
+        matches!(self.operation(), "R2P" | "UR2UP")
+    }
+
+    /// The predicates that it names and may write.
+    pub fn written_predicates(&self) -> impl Iterator<Item = Predicate<'a>> {
+        let mut values =
+            self.operands.iter().enumerate().filter(|(_, it)| it.predicate().is_none());
+        let sources_start = match self.class() {
+            Some(Class::Comparison) => Some(2),
+            Some(Class::Scalar) => values.nth(1).map(|(index, _)| index),
+            _ if matches!(self.opcode, "BRA" | "BREAK" | "EXIT") => Some(0),
+            _ => None,
+        };
+        let results = self.operands.iter().take(sources_start.unwrap_or(usize::MAX));
+        results.filter_map(|operand| operand.predicate()).filter(|it| !it.is_fixed())
+    }
+}

@@ -1,0 +1,183 @@
+//! A kernel's machine code and that of the functions which it calls, with the jumps resolved.
+
+use super::instruction::{Instruction, Operand, Predicate, Register};
+use super::listing::{Function, Line, Listing};
+use std::collections::HashMap;
+use std::ops::Range;
+
+pub struct Program<'a> {
+    pub steps: Vec<Step<'a>>,
+    /// The steps of each function. The kernel is the first.
+    pub functions: Vec<Range<usize>>,
+}
+
+pub struct Step<'a> {
+    pub line: &'a Line<'a>,
+    pub instruction: Instruction<'a>,
+    /// The index of its function.
+    pub function: usize,
+    pub function_name: &'a str,
+    pub control: Control<'a>,
+    pub guard: Option<Predicate<'a>>,
+    /// Whether it has a condition besides its guard.
+    pub is_optional: bool,
+    /// Whether it starts a basic block.
+    pub is_leader: bool,
+}
+
+/// Where a thread goes when it runs a step.
+pub enum Control<'a> {
+    Next,
+    /// To any of these steps.
+    Jump(Vec<usize>),
+    /// Into the function with this index.
+    Call(usize),
+    /// Into a function that is not in the cubin.
+    CallExternal(&'a str),
+    /// To the address in this register.
+    CallIndirect(Register),
+    Return,
+    Exit,
+    /// To code that cannot be followed.
+    Unknown,
+}
+
+impl Step<'_> {
+    /// Whether a thread may pass it without running it.
+    pub fn may_be_skipped(&self) -> bool {
+        self.guard.is_some() || self.is_optional
+    }
+}
+
+/// The functions that have been met, in the order of their indices.
+struct Callees<'a> {
+    listing: &'a Listing<'a>,
+    functions: Vec<(&'a str, &'a Function<'a>)>,
+    indices: HashMap<&'a str, usize>,
+}
+
+impl<'a> Callees<'a> {
+    fn index(&mut self, name: &str) -> Option<usize> {
+        let (name, function) = self.listing.functions.get_key_value(name)?;
+        Some(*self.indices.entry(name).or_insert_with(|| {
+            self.functions.push((name, function));
+            self.functions.len() - 1
+        }))
+    }
+}
+
+impl<'a> Program<'a> {
+    /// `None` if the listing has no code for `kernel`.
+    pub fn new(listing: &'a Listing<'a>, kernel: &str) -> Option<Self> {
+        let mut callees = Callees { listing, functions: Vec::new(), indices: HashMap::new() };
+        callees.index(kernel)?;
+        let mut program = Self { steps: Vec::new(), functions: Vec::new() };
+        while program.functions.len() < callees.functions.len() {
+            program.add_next_function(&mut callees);
+        }
+        program.mark_leaders();
+        Some(program)
+    }
+
+    fn add_next_function(&mut self, callees: &mut Callees<'a>) {
+        let (function, start) = (self.functions.len(), self.steps.len());
+        let (function_name, Function { lines, labels }) = callees.functions[function];
+        let step_at =
+            |label: &str| Some(start + labels.get(label).filter(|it| **it < lines.len())?);
+        for line in lines {
+            let instruction = Instruction::new(line.text);
+            let control = control(&instruction, function == 0, step_at, callees);
+            let (guard, is_optional) = condition(&instruction, &control);
+            self.steps.push(Step {
+                line,
+                instruction,
+                function,
+                function_name,
+                control,
+                guard,
+                is_optional,
+                is_leader: false,
+            });
+        }
+        self.functions.push(start..self.steps.len());
+
+        // No thread may run past the end of a function.
+        if let Some(last) = self.steps.last_mut() {
+            let ends = matches!(last.control, Control::Jump(_) | Control::Return | Control::Exit);
+            if !ends || last.may_be_skipped() {
+                (last.control, last.guard, last.is_optional) = (Control::Unknown, None, false);
+            }
+        }
+    }
+
+    fn mark_leaders(&mut self) {
+        let mut leaders = vec![0];
+        for (index, step) in self.steps.iter().enumerate() {
+            match &step.control {
+                Control::Next => continue,
+                Control::Jump(targets) => leaders.extend(targets),
+                _ => {}
+            }
+            leaders.extend(Some(index + 1).filter(|next| *next < self.steps.len()));
+        }
+        leaders.into_iter().for_each(|index| self.steps[index].is_leader = true);
+    }
+}
+
+fn control<'a>(
+    instruction: &Instruction<'a>,
+    is_in_kernel: bool,
+    step_at: impl Fn(&str) -> Option<usize>,
+    callees: &mut Callees<'a>,
+) -> Control<'a> {
+    let jump = |labels: Option<&str>| {
+        let targets = labels.and_then(|it| it.split(',').map(str::trim).map(&step_at).collect());
+        targets.map_or(Control::Unknown, Control::Jump)
+    };
+    match instruction.opcode {
+        "BRA" | "JMP" => jump(instruction.target),
+        "BRX" | "BRXU" | "JMX" | "JMXU" => jump(instruction.table),
+        "WARPSYNC" if instruction.target.is_some() => jump(instruction.target),
+        "CALL" => match (instruction.values().next(), instruction.target) {
+            (Some(Operand::Register(register)), None) if instruction.has("ABS") => {
+                Control::CallIndirect(register)
+            }
+            (Some(Operand::Other(text)), Some(name)) if text.starts_with('`') => {
+                match callees.index(name) {
+                    Some(0) => Control::Unknown,
+                    Some(function) => Control::Call(function),
+                    // ptxas leaves some long loops by a call that never returns.
+                    None if name.starts_with('.') => jump(Some(name)),
+                    None => Control::CallExternal(name),
+                }
+            }
+            _ => Control::Unknown,
+        },
+        "RET" if is_in_kernel => Control::Unknown,
+        "RET" => Control::Return,
+        "EXIT" => Control::Exit,
+        "BPT" if instruction.has("TRAP") => Control::Exit,
+        _ => Control::Next,
+    }
+}
+
+/// A step's guard, and whether it has a further condition.
+fn condition<'a>(
+    instruction: &Instruction<'a>,
+    control: &Control,
+) -> (Option<Predicate<'a>>, bool) {
+    let is_plain_branch = instruction.has_only(&["U"]);
+    let is_optional = match (instruction.opcode, &instruction.operands[..], control) {
+        ("BRA", &[Operand::Predicate(guard), _], _)
+            if is_plain_branch && instruction.guard.is_none() && !guard.is_fixed() =>
+        {
+            return (Some(guard), false);
+        }
+        ("BRA" | "JMP", operands, _) => operands.len() > 1 || !is_plain_branch,
+        ("CALL" | "WARPSYNC", _, Control::Jump(_)) => true,
+        ("ACQBULK", operands, _) => !operands.is_empty() || !instruction.modifiers.is_empty(),
+        (_, _, Control::Next) => false,
+        (_, operands, _) => operands.iter().any(|operand| operand.predicate().is_some()),
+    };
+    (instruction.guard, is_optional)
+}

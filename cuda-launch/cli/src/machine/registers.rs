@@ -1,0 +1,197 @@
+//! What the registers hold within one basic block, and how each instruction changes that.
+
+use super::banks::{Banks, is_math_table};
+use super::instruction::{Instruction, Operand, Predicate, REGISTERS, Register};
+use super::opcodes::Effect;
+use super::word::{Area, Word};
+use std::collections::HashMap;
+
+/// What the registers hold on every path to one place.
+#[derive(Clone, PartialEq)]
+pub struct State {
+    words: [Word; REGISTERS],
+    /// Which of them the present function, or one that it called, may have written.
+    is_written: [bool; REGISTERS],
+}
+
+impl State {
+    pub const AT_LAUNCH: Self =
+        Self { words: [Word::Number; REGISTERS], is_written: [false; REGISTERS] };
+    pub const UNKNOWN: Self =
+        Self { words: [Word::Unknown; REGISTERS], is_written: [true; REGISTERS] };
+
+    /// Adds another path, and tells whether that changed anything.
+    pub fn merge(&mut self, other: &Self) -> bool {
+        let before = self.clone();
+        for register in 0..REGISTERS {
+            if self.words[register] != other.words[register] {
+                self.words[register] = self.words[register].or(other.words[register]);
+            }
+            self.is_written[register] |= other.is_written[register];
+        }
+        *self != before
+    }
+
+    pub fn on_entering_a_call(&self) -> Self {
+        Self { words: self.words, is_written: [false; REGISTERS] }
+    }
+
+    /// `at_return` merges all calls of the function, so it counts only for what that wrote.
+    pub fn after_a_call(&self, at_return: &Self) -> Self {
+        let mut state = self.clone();
+        for register in (0..REGISTERS).filter(|register| at_return.is_written[*register]) {
+            (state.words[register], state.is_written[register]) = (at_return.words[register], true);
+        }
+        state
+    }
+}
+
+pub struct Registers<'a> {
+    banks: &'a Banks<'a>,
+    pub state: State,
+    /// What a register holds in the threads for which the guard of its last write is true.
+    guarded: HashMap<Register, (Predicate<'a>, Word)>,
+}
+
+impl<'a> Registers<'a> {
+    pub fn new(banks: &'a Banks<'a>, state: State) -> Self {
+        Self { banks, state, guarded: HashMap::new() }
+    }
+
+    /// What `register` holds in the threads that run `instruction`.
+    pub fn read(&self, instruction: &Instruction, register: Register) -> Word {
+        match self.guarded.get(&register) {
+            Some((guard, word)) if Some(*guard) == instruction.guard => *word,
+            _ => self.state.words.get(register).copied().unwrap_or(Word::Unknown),
+        }
+    }
+
+    /// Whether `instruction` may touch memory that a running kernel touches.
+    pub fn may_race(&self, instruction: &Instruction) -> bool {
+        const PRIVATE: Word = Word::High(Area::Private);
+        match instruction.effect() {
+            Effect::None => false,
+            Effect::Read(address) => !matches!(
+                self.address(instruction, address),
+                [_, PRIVATE] | [Word::Low(_), Word::High(_)]
+            ),
+            Effect::ReadTensor(map) => match self.address(instruction, map) {
+                [Word::ParameterAddress(offset), PRIVATE] => {
+                    !self.banks.has_constant_parameter_at(offset)
+                }
+                _ => true,
+            },
+            Effect::GenericWrite(address) => self.address(instruction, address)[1] != PRIVATE,
+            Effect::Anything => true,
+        }
+    }
+
+    /// The two halves of an address such as `R2.64+0x10` or `R2.U32+UR4`.
+    fn address(&self, instruction: &Instruction, text: &str) -> [Word; 2] {
+        text.split('+').fold([Word::Literal(0); 2], |[low, high], term| {
+            let (name, width) = term.split_once('.').unwrap_or((term, "64"));
+            let part = |index| self.part(instruction, Operand::new(name), index);
+            match width {
+                "64" => [low.plus(part(0)), high.plus(part(1))],
+                "U32" => [low.plus(part(0)), high],
+                _ => [Word::Unknown; 2],
+            }
+        })
+    }
+
+    pub fn run(&mut self, instruction: &Instruction<'a>) {
+        let results = instruction.results();
+        let sources = Vec::from_iter(instruction.values().skip(1));
+        let words = Vec::from_iter(results.maybe.map(|register| {
+            if results.surely.contains(&register) {
+                return (
+                    register,
+                    self.result(instruction, &sources, register - results.surely.start),
+                );
+            }
+            let computed = Word::computed(sources.iter().map(|it| self.part(instruction, *it, 0)));
+            (register, computed.or(self.read(instruction, register)))
+        }));
+        for (register, word) in words {
+            self.write(register, word, instruction.guard);
+        }
+        if instruction.writes_all_predicates() {
+            self.guarded.clear();
+        }
+        for predicate in instruction.written_predicates() {
+            self.guarded.retain(|_, (guard, _)| guard.name != predicate.name);
+        }
+    }
+
+    fn write(&mut self, register: Register, word: Word, guard: Option<Predicate<'a>>) {
+        let earlier = match guard {
+            Some(guard) => self.guarded.insert(register, (guard, word)),
+            None => self.guarded.remove(&register),
+        };
+        self.state.is_written[register] = true;
+        self.state.words[register] = match (guard, earlier) {
+            (None, _) => word,
+            // The two writes cover all threads.
+            (Some(guard), Some((other, otherwise)))
+                if guard.name == other.name && guard != other =>
+            {
+                word.or(otherwise)
+            }
+            _ => word.or(self.state.words[register]),
+        };
+    }
+
+    /// Word `index` of the result, counting from the lowest.
+    fn result(&self, instruction: &Instruction, sources: &[Operand], index: usize) -> Word {
+        let part = |operand: &Operand| self.part(instruction, *operand, index);
+        let low = |operand: &Operand| self.part(instruction, *operand, 0);
+        let carry = if instruction.has("X") || index > 0 { Word::Number } else { Word::Literal(0) };
+        let is_plain = instruction.has_only(&["X", "64", "128"]);
+        match (instruction.operation(), sources) {
+            ("MOV" | "R2UR" | "LDC" | "LDCU", [source]) if is_plain => part(source),
+            ("S2R" | "S2UR", [Operand::Other("SR_SWINHI")]) => Word::High(Area::Private),
+            ("SEL", [one, other]) if is_plain => part(one).or(part(other)),
+            ("IADD" | "IADD3" | "VIADD", _) if is_plain => {
+                sources.iter().map(part).fold(carry, Word::plus)
+            }
+            ("IMAD", [one, other, addend]) if !instruction.has("HI") => {
+                let product = low(one).times(low(other));
+                let product = if index == 0 { product } else { Word::computed([product]) };
+                product.plus(part(addend)).plus(carry)
+            }
+            ("LEA", [scaled, addend, rest @ ..]) => {
+                Word::computed(rest.iter().chain([scaled]).map(low)).plus(part(addend))
+            }
+            // A spilled register may have held anything.
+            ("LDL", _) => Word::Unknown,
+            _ => Word::computed(sources.iter().map(low)),
+        }
+    }
+
+    /// Word `index` of an operand, counting from the lowest.
+    fn part(&self, instruction: &Instruction, operand: Operand, index: usize) -> Word {
+        match operand {
+            Operand::Register(first) => self.read(instruction, first + index),
+            Operand::Altered(first) => Word::computed([self.read(instruction, first + index)]),
+            Operand::Integer(value) if index == 0 => Word::literal(value),
+            Operand::Constant { bank, index: register, offset } => {
+                match register.map_or(Word::Literal(0), |it| self.read(instruction, it)) {
+                    Word::Literal(more) => {
+                        let more = u32::from(more) + 4 * index as u32;
+                        self.banks.word(bank, offset.saturating_add(more))
+                    }
+                    _ => Word::Number,
+                }
+            }
+            Operand::Other(text) => match text.split_once('(') {
+                Some(("32@lo", symbol)) if is_math_table(symbol) => Word::Low(Area::Constant),
+                Some(("32@hi", symbol)) if is_math_table(symbol) => Word::High(Area::Constant),
+                _ if text.starts_with(['-', '~']) && text[1..].starts_with("c[") => {
+                    Word::computed([self.part(instruction, Operand::new(&text[1..]), index)])
+                }
+                _ => Word::Number,
+            },
+            Operand::Integer(_) | Operand::Address(_) | Operand::Predicate(_) => Word::Number,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Follows the registers along every path, to learn where each access and indirect call goes.
+
+use super::banks::Banks;
+use super::opcodes::Effect;
+use super::program::{Control, Program};
+use super::registers::{Registers, State};
+use super::word::Word;
+use std::collections::{BTreeSet, HashMap};
+
+/// What the trace shows of one step.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    /// Whether it may touch memory that a running kernel touches.
+    pub may_race: bool,
+    /// The symbol that it calls through a register.
+    pub callee: Option<&'a str>,
+}
+
+struct Trace<'a> {
+    program: &'a Program<'a>,
+    banks: &'a Banks<'a>,
+    facts: Vec<Facts<'a>>,
+    /// The state at the start of each basic block that has been reached.
+    entries: HashMap<usize, State>,
+    pending: BTreeSet<usize>,
+    /// For each function, the state when it returns.
+    returns: HashMap<usize, State>,
+    /// For each function, the basic blocks that end with a call of it.
+    callers: HashMap<usize, BTreeSet<usize>>,
+}
+
+/// The facts of each step. A state only loses knowledge, so the last visit of a step covers all.
+pub fn trace<'a>(program: &'a Program<'a>, banks: &'a Banks<'a>) -> Vec<Facts<'a>> {
+    let untraced = program.steps.iter().map(|step| Facts {
+        may_race: !matches!(step.instruction.effect(), Effect::None),
+        callee: None,
+    });
+    let mut trace = Trace {
+        program,
+        banks,
+        facts: untraced.collect(),
+        entries: HashMap::new(),
+        pending: BTreeSet::new(),
+        returns: HashMap::new(),
+        callers: HashMap::new(),
+    };
+    trace.reach(0, &State::AT_LAUNCH);
+    while let Some(start) = trace.pending.pop_first() {
+        trace.run_block(start);
+    }
+    trace.facts
+}
+
+impl Trace<'_> {
+    fn reach(&mut self, block: usize, state: &State) {
+        if merge(&mut self.entries, block, state) {
+            self.pending.insert(block);
+        }
+    }
+
+    fn run_block(&mut self, start: usize) {
+        let steps = &self.program.steps;
+        let mut registers = Registers::new(self.banks, self.entries[&start].clone());
+        let length = steps[start + 1..].iter().take_while(|step| !step.is_leader).count();
+        let (last, next) = (start + length, start + length + 1);
+        for (step, facts) in steps[start..next].iter().zip(&mut self.facts[start..next]) {
+            facts.may_race = registers.may_race(&step.instruction);
+            if let Control::CallIndirect(register) = step.control {
+                facts.callee = match registers.read(&step.instruction, register) {
+                    Word::Symbol(offset) => self.banks.symbol(offset),
+                    _ => None,
+                };
+            }
+            registers.run(&step.instruction);
+        }
+
+        let (step, state) = (&steps[last], &registers.state);
+        if step.may_be_skipped() {
+            self.reach(next, state);
+        }
+        match &step.control {
+            Control::Next => self.reach(next, state),
+            Control::Jump(targets) => targets.iter().for_each(|target| self.reach(*target, state)),
+            Control::Call(function) => {
+                self.callers.entry(*function).or_default().insert(start);
+                self.reach(self.program.functions[*function].start, &state.on_entering_a_call());
+                if let Some(at_return) = self.returns.get(function) {
+                    self.reach(next, &state.after_a_call(at_return));
+                }
+            }
+            Control::CallExternal(name) if never_returns(name) => {}
+            Control::CallIndirect(_) if self.facts[last].callee.is_some_and(never_returns) => {}
+            Control::CallExternal(_) | Control::CallIndirect(_) => {
+                self.reach(next, &State::UNKNOWN)
+            }
+            Control::Return => {
+                if merge(&mut self.returns, step.function, state) {
+                    self.pending.extend(self.callers.get(&step.function).into_iter().flatten());
+                }
+            }
+            Control::Exit | Control::Unknown => {}
+        }
+    }
+}
+
+/// Adds a path to the state at `key`, and tells whether that changed anything.
+fn merge(states: &mut HashMap<usize, State>, key: usize, state: &State) -> bool {
+    match states.get_mut(&key) {
+        Some(known) => known.merge(state),
+        None => states.insert(key, state.clone()).is_none(),
+    }
+}
+
+fn never_returns(function: &str) -> bool {
+    function == "__assertfail"
+}

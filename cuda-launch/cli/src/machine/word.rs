@@ -1,0 +1,83 @@
+//! What is known of the 32 bits in a register.
+//!
+//! As in C, an address plus a number is taken to stay within its allocation.
+
+/// Memory that may be read before the wait.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Area {
+    /// No other kernel can touch it, so it may be written too.
+    Private,
+    /// No running kernel writes it.
+    Constant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Word {
+    /// A small number that is known.
+    Literal(u16),
+    /// Bits that are not made from a traced address. They may be any other address.
+    Number,
+    /// The low half of an address in this area.
+    Low(Area),
+    /// The high half of an address in this area.
+    High(Area),
+    /// The low half of the address that lies this far into the kernel's parameters.
+    ParameterAddress(u16),
+    /// The low half of the address that is stored at this offset of the cubin's address table.
+    Symbol(u16),
+    /// Anything. It may be the distance between two allocations, so it is not safe to add.
+    Unknown,
+}
+
+impl Word {
+    pub fn literal(value: impl TryInto<u16>) -> Self {
+        value.try_into().map_or(Self::Number, Self::Literal)
+    }
+
+    /// The result of any calculation on `sources`.
+    pub fn computed(sources: impl IntoIterator<Item = Self>) -> Self {
+        let is_number = sources.into_iter().all(|source| source.widened() == Self::Number);
+        if is_number { Self::Number } else { Self::Unknown }
+    }
+
+    /// The same, without an exact value.
+    fn widened(self) -> Self {
+        match self {
+            Self::Literal(_) | Self::Symbol(_) => Self::Number,
+            Self::ParameterAddress(_) => Self::Low(Area::Private),
+            _ => self,
+        }
+    }
+
+    /// What is known of a word that may be either.
+    pub fn or(self, other: Self) -> Self {
+        match (self.widened(), other.widened()) {
+            _ if self == other => self,
+            (Self::Number, Self::Number) => Self::Number,
+            (Self::Low(one), Self::Low(other)) => Self::Low(one.max(other)),
+            (Self::High(one), Self::High(other)) => Self::High(one.max(other)),
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Literal(0), word) | (word, Self::Literal(0)) => word,
+            (Self::ParameterAddress(offset), Self::Literal(more)) => {
+                offset.checked_add(more).map_or(self.widened(), Self::ParameterAddress)
+            }
+            _ => match (self.widened(), other.widened()) {
+                (Self::Number, word) | (word, Self::Number) => word,
+                _ => Self::Unknown,
+            },
+        }
+    }
+
+    pub fn times(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Literal(0), _) | (_, Self::Literal(0)) => Self::Literal(0),
+            (Self::Literal(1), word) | (word, Self::Literal(1)) => word,
+            _ => Self::computed([self, other]),
+        }
+    }
+}

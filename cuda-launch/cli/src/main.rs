@@ -1,0 +1,34 @@
+//! The command `cuda-launch`.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod input;
+mod machine;
+mod terminal;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Checks CUDA kernels. It needs no GPU or driver.
+#[derive(Parser)]
+#[command(name = "cuda-launch", version)]
+enum Command {
+    /// Lists each kernel with its parameters, launch constraints and PDL verdict
+    Check(check::Options),
+}
+
+/// How a command ends. clap also exits with 2, for arguments that it cannot read.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Passed = 0,
+    Failed = 1,
+    BadInput = 2,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Check(options) => check::run(&options),
+    };
+    ExitCode::from(outcome as u8)
+}
