@@ -160,7 +160,10 @@ impl Judge<'_> {
                 fault,
                 is_allowed: allowed.contains(&fault),
                 instruction: Vec::from_iter(line.text.split_whitespace()).join(" "),
-                location: Location::Offset { function: Name::new(function), offset: line.offset },
+                location: Location::Offset {
+                    function: Name::of_function(function),
+                    offset: line.offset,
+                },
                 source: source.collect(),
             }
         });

@@ -32,6 +32,12 @@ impl Name {
         }
     }
 
+    /// ptxas names a kernel's own copy of a function `$kernel$function`.
+    pub fn of_function(symbol: &str) -> Self {
+        let original = symbol.strip_prefix('$').and_then(|rest| rest.split_once('$'));
+        Self { symbol: symbol.to_owned(), ..Self::new(original.map_or(symbol, |(_, name)| name)) }
+    }
+
     pub fn readable(&self) -> &str {
         self.demangled.as_ref().unwrap_or(&self.symbol)
     }

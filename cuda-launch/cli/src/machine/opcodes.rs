@@ -143,7 +143,8 @@ impl<'a> Instruction<'a> {
         }
     }
 
-    fn stated_width(&self) -> usize {
+    /// How many registers its modifiers say that a value has.
+    pub fn stated_width(&self) -> usize {
         match () {
             () if self.has("256") => 8,
             () if self.has("128") => 4,

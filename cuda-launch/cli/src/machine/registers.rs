@@ -6,6 +6,10 @@ use super::opcodes::Effect;
 use super::word::{Area, Word};
 use std::collections::HashMap;
 
+/// `R255` is the zero register, so its place is free. It tells whether local memory may hold
+/// anything but numbers, as it does once an address has been spilled.
+const LOCAL_MEMORY: Register = 255;
+
 /// What the registers hold on every path to one place.
 #[derive(Clone, PartialEq)]
 pub struct State {
@@ -115,6 +119,13 @@ impl<'a> Registers<'a> {
         for (register, word) in words {
             self.write(register, word, instruction.guard);
         }
+        if matches!(instruction.opcode, "STL" | "ST") {
+            let parts = |it| (0..instruction.stated_width()).map(move |index| (it, index));
+            let stored = sources.iter().flat_map(parts);
+            let stored =
+                Word::computed(stored.map(|(it, index)| self.part(instruction, *it, index)));
+            self.write(LOCAL_MEMORY, stored.or(self.state.words[LOCAL_MEMORY]), None);
+        }
         if instruction.writes_all_predicates() {
             self.guarded.clear();
         }
@@ -162,8 +173,7 @@ impl<'a> Registers<'a> {
             ("LEA", [scaled, addend, rest @ ..]) => {
                 Word::computed(rest.iter().chain([scaled]).map(low)).plus(part(addend))
             }
-            // A spilled register may have held anything.
-            ("LDL", _) => Word::Unknown,
+            ("LDL", _) => self.state.words[LOCAL_MEMORY],
             _ => Word::computed(sources.iter().map(low)),
         }
     }
