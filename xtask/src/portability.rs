@@ -20,6 +20,10 @@ pub fn run(project: &Project) -> Result<()> {
             "cuda-launch",
             "-p",
             "cuda-launch-sys",
+            "-p",
+            "cuda-launch-ptx",
+            "-p",
+            "cuda-launch-cli",
         ]);
         command.env("RUSTC", tools.join("rustc")).env("RUSTDOC", tools.join("rustdoc"));
         shell::run(command.env("CARGO_TARGET_DIR", project.root.join("target").join("portability")))
