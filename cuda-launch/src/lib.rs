@@ -77,7 +77,7 @@ pub use launch::as_function::AsFunction;
 pub use launch::typed::TypedFunction;
 pub use resource::argument_list::ArgList;
 pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
-pub use resource::buffer::{DeviceBuffer, DeviceSlice, Plain};
+pub use resource::buffer::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Plain};
 pub use resource::event::{Event, TimingEvent};
 pub use resource::function::Function;
 pub use resource::function_attributes::CachePreference;

@@ -134,7 +134,7 @@ impl Context {
         let driver = self.enter()?;
         self.wait_for_all_work(&driver)
             .inspect_err(|_| self.state().drop_closures_if_lost(&driver))?;
-        self.state().strictness.clear_streams();
+        self.state().strictness.note_all_finished();
         self.state().panics.of_context.take()
     }
 

@@ -15,24 +15,17 @@ pub(crate) struct Strictness {
     stream_bits: AtomicU64,
 }
 
-/// The keys of the events that fire before their kernels end, and of the streams that wait for such.
 #[derive(Default)]
 struct Marks {
+    /// The keys of the events that fire before their kernels end, each with that of its stream.
     events: AddressMap<usize>,
+    /// The keys of the streams that wait for such an event.
     streams: AddressMap<usize>,
 }
 
 #[inline]
 fn bit(stream: usize) -> u64 {
     1 << (mix(0, stream as u64) % 64)
-}
-
-fn set(marks: &mut AddressMap<usize>, key: usize, is_marked: bool) {
-    if is_marked {
-        marks.insert(key, 0)
-    } else {
-        marks.remove(&key)
-    };
 }
 
 impl Strictness {
@@ -54,9 +47,14 @@ impl Strictness {
         }
     }
 
-    pub(crate) fn mark_event(&self, event: usize, is_programmatic: bool) {
+    /// `early_on` is the event's stream, if it fires early.
+    pub(crate) fn mark_event(&self, event: usize, early_on: Option<usize>) {
         if self.is_on() {
-            set(&mut self.marks.lock().events, event, is_programmatic);
+            let events = &mut self.marks.lock().events;
+            match early_on {
+                Some(stream) => events.insert(event, stream),
+                None => events.remove(&event),
+            };
         }
     }
 
@@ -66,24 +64,31 @@ impl Strictness {
 
     pub(crate) fn mark_stream(&self, stream: usize) {
         let mut marks = self.marks.lock();
-        set(&mut marks.streams, stream, true);
+        marks.streams.insert(stream, 0);
         self.stream_bits.fetch_or(bit(stream), Relaxed);
     }
 
     pub(crate) fn clear_stream(&self, stream: usize) {
         if self.may_be_marked(stream) {
             let mut marks = self.marks.lock();
-            set(&mut marks.streams, stream, false);
+            marks.streams.remove(&stream);
             if marks.streams.keys().all(|other| bit(*other) != bit(stream)) {
                 self.stream_bits.fetch_and(!bit(stream), Relaxed);
             }
         }
     }
 
-    pub(super) fn clear_streams(&self) {
+    pub(crate) fn note_stream_finished(&self, stream: usize) {
+        if self.is_on() {
+            self.marks.lock().events.retain(|_, on| *on != stream);
+            self.clear_stream(stream);
+        }
+    }
+
+    pub(super) fn note_all_finished(&self) {
         if self.is_on() {
             let mut marks = self.marks.lock();
-            marks.streams.clear();
+            *marks = Marks::default();
             self.stream_bits.store(0, Relaxed);
         }
     }

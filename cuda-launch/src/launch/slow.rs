@@ -60,7 +60,8 @@ impl Function {
             if strictness.is_on() {
                 strictness.clear_stream(stream.key());
                 for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
-                    strictness.mark_event(RawEvent::key(event.as_raw()), kind.is_programmatic());
+                    let early_on = kind.is_programmatic().then(|| stream.key());
+                    strictness.mark_event(RawEvent::key(event.as_raw()), early_on);
                 }
             }
             Ok(Launched { node: None, outputs: outputs(config, &native) })

@@ -189,13 +189,31 @@ impl<T: Plain> DeviceSlice<'_, T> {
     }
 }
 
+/// A part of a [`DeviceBuffer`] that nothing else borrows, as a typed function's output.
+#[derive(Debug)]
+pub struct DeviceSliceMut<'a, T: Plain>(DeviceSlice<'a, T>);
+
+impl<T: Plain> DeviceBuffer<T> {
+    /// Like [`slice`](Self::slice), for a parameter that a signature has as `*mut`.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<DeviceSliceMut<'_, T>> {
+        self.slice(range).map(DeviceSliceMut)
+    }
+}
+
+impl<'a, T: Plain> std::ops::Deref for DeviceSliceMut<'a, T> {
+    type Target = DeviceSlice<'a, T>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 macro_rules! device_memory {
     ($($ty:ty),*) => {$(
         impl<T: Plain> TypedMemory for $ty {
             type Element = T;
         }
-
-        impl<T: Plain> WritableMemory for $ty {}
 
         // SAFETY: the range is that of a buffer, which lives at least as long.
         unsafe impl<T: Plain> DeviceMemory for $ty {
@@ -224,4 +242,7 @@ macro_rules! device_memory {
         }
     )*};
 }
-device_memory!(DeviceBuffer<T>, DeviceSlice<'_, T>);
+device_memory!(DeviceBuffer<T>, DeviceSlice<'_, T>, DeviceSliceMut<'_, T>);
+
+impl<T: Plain> WritableMemory for DeviceBuffer<T> {}
+impl<T: Plain> WritableMemory for DeviceSliceMut<'_, T> {}

@@ -26,13 +26,13 @@ pub(super) fn create_event(
     // Another library may have destroyed a captured event that had this address.
     let event = driver.create_event(flags)?;
     state.captures.forget(RawEvent::key(event.get()));
-    state.strictness.mark_event(RawEvent::key(event.get()), false);
+    state.strictness.mark_event(RawEvent::key(event.get()), None);
     Ok(event)
 }
 
 pub(super) fn destroy_event(state: &ContextState, driver: &Entered, event: Owned<RawEvent>) {
     let key = RawEvent::key(event.get());
-    state.strictness.mark_event(key, false);
+    state.strictness.mark_event(key, None);
     let capture = state.captures.capture_of(key);
     let _locked = capture.as_ref().and_then(|capture| {
         let locked = capture.lock();

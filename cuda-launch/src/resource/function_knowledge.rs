@@ -3,6 +3,7 @@
 use super::function::Function;
 use super::kernel_text::{KernelText, PdlVerdict, PtxModule};
 use crate::value::error::Result;
+use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 
@@ -20,9 +21,9 @@ impl Function {
         self.with_name(|| {
             let text = KernelText::new(Ok(ptx.clone()), name);
             let invalid = |setting, problem| Refusal::Invalid { setting, problem };
-            let kernel = text.kernel().ok_or(invalid("name", "is no kernel of the PTX"))?;
+            let kernel = text.kernel().ok_or(invalid("name", "is no kernel of the PTX; give its name there, which C++ mangles"))?;
             let own_name = self.context().enter()?.function_name(self.live());
-            rules::require(own_name.is_none_or(|own| own == name), || invalid("name", "is not this function's"))?;
+            rules::require(own_name.is_none_or(|own| own == name), || invalid("name", "is not the driver's name for this function; give that one"))?;
             let sizes = kernel.parameters().iter().map(|parameter| &parameter.size);
             rules::require(self.parameter_sizes().is_none_or(|own| sizes.eq(own)), || {
                 invalid("ptx", "gives the kernel other parameters than it has; use the PTX that it was built from")
@@ -33,13 +34,14 @@ impl Function {
 
     /// The same kernel, with the word that no running kernel writes the memory behind the parameters
     /// at these positions, from 0. Its [verdict](Self::pdl_verdict) then accepts a load before the wait
-    /// that provably goes through them, such as one of weights.
+    /// that provably goes through them, such as one of weights. They replace any that it had.
     pub fn with_constant_parameters(&self, positions: &[usize]) -> Result<Self> {
         self.with_name(|| {
-            if let (Some(sizes), Some(last)) = (self.parameter_sizes(), positions.iter().max()) {
-                rules::require(*last < sizes.len(), || Refusal::Invalid {
+            for (sizes, &at) in self.parameter_sizes().into_iter().cycle().zip(positions) {
+                rules::in_range("a constant parameter", at as i128, 0, sizes.len() as i128 - 1)?;
+                rules::require(sizes[at] >= size_of::<DevicePointer>(), || Refusal::Invalid {
                     setting: "positions",
-                    problem: "names a parameter that the kernel does not have; count from 0",
+                    problem: "names a parameter that is too small for an address; count from 0",
                 })?;
             }
             self.with_text(self.text().with_constant(positions))
@@ -47,7 +49,7 @@ impl Function {
     }
 
     /// The same kernel, to which none of [strict mode](crate::Context::set_strict)'s refusals apply,
-    /// and from which [`adapt`](Self::adapt) takes no PDL for what its PTX shows.
+    /// and whose PTX neither [`adapt`](Self::adapt) nor [`typed`](Self::typed) holds against it.
     pub fn vouched_for(&self) -> Result<Self> {
         self.with_name(|| self.with_text(self.text().vouched_for()))
     }

@@ -136,7 +136,8 @@ impl KernelText {
 
     /// Why an argument of this kind is a mistake for the parameter at `index`, if it is.
     pub(crate) fn kind_refusal(&self, index: usize, given: ArgumentKind) -> Option<Refusal> {
-        let parameter = self.kernel()?.parameters().get(index)?;
+        let kernel = self.kernel()?;
+        let parameter = kernel.parameters().get(index)?;
         let used_at = self.analysis()?.address_uses[index].as_ref().filter(|_| parameter.size == 8);
         let expected = match parameter.kind {
             _ if used_at.is_some() => ArgumentKind::Address,
@@ -147,12 +148,11 @@ impl KernelText {
             }
             _ => return None,
         };
-        (given != expected && given != ArgumentKind::Bytes).then(|| Refusal::ArgumentKind {
-            index,
-            given: given.name(),
-            expected: expected.name(),
-            place: used_at.cloned().map(Arc::new),
-        })
+        if given == expected || given == ArgumentKind::Bytes {
+            return None;
+        }
+        let place = used_at.cloned().or_else(|| kernel.declaration_of(index))?.into();
+        Some(Refusal::ArgumentKind { index, given: given.name(), expected: expected.name(), place })
     }
 }
 

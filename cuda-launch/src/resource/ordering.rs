@@ -86,7 +86,10 @@ impl EnteredStream<'_> {
             }
         })?;
         let strictness = &self.state.strictness;
-        strictness.mark_event(key, strictness.is_stream_marked(self.stream.key()));
+        strictness.mark_event(
+            key,
+            Some(self.stream.key()).filter(|stream| strictness.is_stream_marked(*stream)),
+        );
         Ok(())
     }
 

@@ -25,7 +25,7 @@ impl BorrowedStream<'_> {
         let entered = self.enter()?;
         entered
             .wait_until_complete()
-            .inspect(|()| entered.state.strictness.clear_stream(self.key()))
+            .inspect(|()| entered.state.strictness.note_stream_finished(self.key()))
             .inspect_err(|_| entered.state.drop_closures_if_lost(&entered.driver))
     }
 

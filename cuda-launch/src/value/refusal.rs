@@ -274,8 +274,8 @@ pub enum Refusal {
         given: &'static str,
         /// What the kernel takes, in words.
         expected: &'static str,
-        /// Where the kernel uses it as an address, if it does.
-        place: Option<Arc<Place>>,
+        /// Where the kernel uses it as an address, or else declares it.
+        place: Arc<Place>,
     },
     /// A kernel with a grid-wide barrier is not launched as cooperative.
     #[non_exhaustive]
@@ -451,18 +451,10 @@ impl fmt::Display for Refusal {
                     "`{setting}` may start the kernel early, and its PTX cannot be judged ({cause}); leave PDL out{OR_VOUCH}"
                 )
             }
-            Self::ArgumentKind { index, given, expected, place } => {
-                write!(f, "argument {index} (from 0) is {given}, and the kernel takes {expected}")?;
-                match place {
-                    Some(place) => {
-                        write!(f, ": {place}; pass device memory or a `DevicePointer`{OR_VOUCH}")
-                    }
-                    None => write!(
-                        f,
-                        "; pass the matching type, such as `2.0f32` for `float`{OR_VOUCH}"
-                    ),
-                }
-            }
+            Self::ArgumentKind { index, given, expected, place } => write!(
+                f,
+                "argument {index} (from 0) is {given}, and the kernel takes {expected}: {place}; pass the matching type, such as `2.0f32` for `float` or a `DevicePointer` for an address{OR_VOUCH}"
+            ),
             Self::NeedsCooperative { place } => {
                 write!(
                     f,

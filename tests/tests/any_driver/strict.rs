@@ -56,7 +56,9 @@ fn each_kernel_gets_its_verdict(context: &Context) -> Result<()> {
         );
     }
     let too_far = module.function("waits")?.with_constant_parameters(&[2]);
-    assert!(matches!(refusal(too_far), Refusal::Invalid { setting: "positions", .. }));
+    assert!(matches!(refusal(too_far), Refusal::OutOfRange { value: 2, max: 1, .. }));
+    let no_pointer = module.function("scale")?.with_constant_parameters(&[1]);
+    assert!(matches!(refusal(no_pointer), Refusal::Invalid { setting: "positions", .. }));
     Ok(())
 }
 
@@ -146,6 +148,9 @@ fn a_stream_gets_pdl_from_an_event_only_once(context: &Context) -> Result<()> {
         ));
         end().and_then(|()| consume())?;
     }
+    launch(&left, &one_warp().programmatic_event(&event)).and_then(|()| left.synchronize())?;
+    right.wait(&event).and_then(|()| consume())?;
+    launch(&left, &one_warp().programmatic_event(&event))?;
     left.record(&event).and_then(|()| right.wait(&event)).and_then(|()| consume())?;
     context.synchronize()
 }
@@ -174,7 +179,9 @@ fn an_argument_of_another_kind_is_refused(context: &Context) -> Result<()> {
         (kernels::load(context, "scale"), context.stream()?, context.graph()?);
     let data = DeviceBuffer::<f32>::zeroed(context, 32)?;
     let kind = |outcome: Result<()>| match refusal(outcome) {
-        Refusal::ArgumentKind { index, expected, place, .. } => (index, expected, place.is_some()),
+        Refusal::ArgumentKind { index, expected, place, .. } => {
+            (index, expected, !place.instruction.starts_with(".param"))
+        }
         other => panic!("{other}"),
     };
     let not_a_float = (1, "a floating-point number", false);
@@ -284,7 +291,7 @@ fn a_typed_function_launches_captures_and_updates(context: &Context) -> Result<(
             stream.capture(|_| copy.launch(&stream, &one_warp(), (&from, &mut to)).map(drop))?;
         let node = copy.add_to(&graph, &with_pdl(), (&from, &mut to), &graph.nodes()?)?;
         let mut instance = graph.instantiate()?;
-        copy.set_arguments(&mut instance, node, (from.address(), &mut to.slice(32..)?))?;
+        copy.set_arguments(&mut instance, node, (from.address(), &mut to.slice_mut(32..)?))?;
         let of_another = other.set_arguments(&mut instance, node, (&from, &mut to));
         assert!(matches!(refusal(of_another), Refusal::Invalid { setting: "node", .. }));
         assert_eq!(graph.edges()?.len(), 1);

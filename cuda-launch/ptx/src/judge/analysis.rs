@@ -3,7 +3,7 @@
 use super::finding::{Fault, Finding, Place};
 use super::instruction::Instruction;
 use super::opcodes::{Access, AccessKind, Route};
-use super::origins::{self, Origins, PRIVATE, UNKNOWN, Value};
+use super::origins::{self, Origins, PRIVATE, Pointers, UNKNOWN, Value};
 use super::program::{Action, Program, Slot};
 use super::{flow, lowering};
 use crate::read::declaration::{Parameter, ParameterKind};
@@ -18,7 +18,7 @@ pub struct Analysis {
     pub findings: Vec<Finding>,
     /// For each parameter, an instruction that uses it as an address, if one surely does.
     pub address_uses: Vec<Option<Place>>,
-    /// For each parameter, an instruction that writes through it, if one surely does.
+    /// For each parameter, an instruction that writes through it on some path, if one is seen to.
     pub writes: Vec<Option<Place>>,
     /// Its `grid.sync()`, which needs a cooperative launch.
     pub grid_sync: Option<Place>,
@@ -33,18 +33,18 @@ impl Kernel<'_> {
     pub fn analyze(self, constant: &[usize]) -> Analysis {
         let (program, parameters) = (lowering::lower(self), self.parameters());
         let constant = constant.iter().fold(0, |all, at| all | origins::parameter(*at)) & !UNKNOWN;
-        let is_pointer = |(at, parameter): &(usize, &Parameter)| match parameter.kind {
-            ParameterKind::Pointer => true,
-            _ => parameter.size == 8 && constant & origins::parameter(*at) != 0,
+        let all_that = |holds: fn(&Parameter) -> bool| {
+            let positions = (0..parameters.len()).filter(|at| holds(&parameters[*at]));
+            positions.fold(0, |all, at| all | origins::parameter(at)) & !UNKNOWN
         };
-        let pointers = parameters.iter().enumerate().filter(is_pointer);
-        let pointers = pointers.fold(0, |all, (at, _)| all | origins::parameter(at)) & !UNKNOWN;
+        let pointers = Pointers {
+            declared: all_that(|it| it.kind == ParameterKind::Pointer),
+            named: constant & all_that(|it| it.size == 8),
+        };
         let traced = Traced { kernel: self, values: origins::trace(&program, pointers), program };
         Analysis {
             findings: traced.findings(constant),
-            address_uses: traced.first_uses(
-                traced.addresses(|_| true).chain(traced.program.conversions.iter().copied()),
-            ),
+            address_uses: traced.address_uses(),
             writes: traced.first_uses(traced.addresses(|kind| kind == AccessKind::Write)),
             grid_sync: traced.grid_sync(),
         }
@@ -117,20 +117,27 @@ impl Traced<'_> {
         wanted.map(|(access, statement)| (access.address, statement))
     }
 
-    /// For each parameter, the first of `uses` that comes from it alone.
+    fn bases(&self, address: Slot) -> Origins {
+        self.values[address].address | self.values[address].either
+    }
+
+    /// Of an address that is made from two parameters, either could be the offset.
+    fn address_uses(&self) -> Vec<Option<Place>> {
+        let uses = self.addresses(|_| true).chain(self.program.conversions.iter().copied());
+        self.first_uses(uses.filter(|(address, _)| self.bases(*address).is_power_of_two()))
+    }
+
+    /// For each parameter, the first of `uses` that may come from it.
     fn first_uses(&self, uses: impl Iterator<Item = (Slot, usize)>) -> Vec<Option<Place>> {
-        let mut first_uses = vec![None; self.kernel.parameters().len()];
-        for (slot, statement) in uses {
-            // Of an address that is made from two parameters, either could be the offset.
-            let origins = self.values[slot].address | self.values[slot].either;
-            if origins.is_power_of_two()
-                && origins < PRIVATE
-                && let Some(first) = first_uses.get_mut(origins.ilog2() as usize)
-            {
-                first.get_or_insert(statement);
+        let (mut places, mut seen) =
+            (vec![None; self.kernel.parameters().len()], PRIVATE | UNKNOWN);
+        for (address, statement) in uses {
+            while let new @ 1.. = self.bases(address) & !seen {
+                places[new.ilog2() as usize] = Some(self.kernel.module.place(statement));
+                seen |= 1 << new.ilog2();
             }
         }
-        first_uses.into_iter().map(|first| first.map(|it| self.kernel.module.place(it))).collect()
+        places
     }
 
     /// The barrier is an atomic addition at an address that the driver passes in two registers. If that

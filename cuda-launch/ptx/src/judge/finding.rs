@@ -68,7 +68,7 @@ pub struct Finding {
     pub place: Place,
 }
 
-/// An instruction of the PTX.
+/// An instruction or a declaration of the PTX.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Place {

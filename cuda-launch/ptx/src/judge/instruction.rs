@@ -17,11 +17,25 @@ pub(super) struct Instruction<'a> {
     pub(super) operands: Vec<Operand<'a>>,
 }
 
+#[derive(Default)]
 pub(super) struct Operand<'a> {
     /// The bracket that it starts with, if any.
     pub(super) bracket: Option<u8>,
     /// The names and numbers in it.
     pub(super) words: Vec<&'a str>,
+    /// Its value, if it is one integer with or without a minus.
+    pub(super) literal: Option<i64>,
+    tokens: usize,
+    is_negated: bool,
+}
+
+impl Operand<'_> {
+    fn note_literal(&mut self, token: &Token) {
+        let number = token.number().filter(|_| self.tokens == usize::from(self.is_negated));
+        self.literal = number.map(|it| if self.is_negated { it.wrapping_neg() } else { it } as i64);
+        self.is_negated |= self.tokens == 0 && token.is(b'-');
+        self.tokens += 1;
+    }
 }
 
 impl<'a> Instruction<'a> {
@@ -40,9 +54,12 @@ impl<'a> Instruction<'a> {
         let (mut depth, mut is_new) = (0_usize, true);
         for token in tokens.filter(|token| !token.is(b';')) {
             if std::mem::take(&mut is_new) {
-                all.operands.push(Operand { bracket: None, words: Vec::new() });
+                all.operands.push(Operand::default());
             }
             let Some(operand) = all.operands.last_mut() else { continue };
+            if !token.is(b',') {
+                operand.note_literal(&token);
+            }
             match token.kind {
                 Kind::Mark(b',') => is_new = depth == 0,
                 Kind::Mark(bracket @ (b'(' | b'[' | b'{')) => {

@@ -1,13 +1,16 @@
 //! Turns a kernel's statements, and those of the functions that it calls, into a [`Program`].
 
 use super::instruction::{Instruction, Operand, tokens};
-use super::names::Names;
+use super::names::{Names, content_of};
 use super::opcodes::{Access, Effect};
 use super::program::{Action, Content, LITERAL, Operation, Program, Rule, Slot, Step};
-use crate::read::declaration::{Parameter, for_each_declared};
+use crate::read::declaration::{Parameter, Space, for_each_declared};
 use crate::read::lexer::Kind;
 use crate::read::module::{Function, Kernel, Module, Role};
 use std::collections::HashMap;
+
+/// The greatest alignment that an `and` is taken to ask about or to round to.
+const ALIGNMENT: i64 = 1 << 12;
 
 /// A function of the program, with the slots of its parameters and results.
 struct Callee<'a> {
@@ -182,7 +185,8 @@ impl<'a> Lowering<'a> {
         let sources = self.slots(instruction.operands.get(1..).unwrap_or_default());
         let address = instruction.addresses().next().map(|word| self.names.slot(word));
         let of_a_call = address.filter(|slot| self.names.slots[*slot] == Content::CallParameter);
-        let is_wide = instruction.is_wide();
+        let (is_wide, mask) =
+            (instruction.is_wide(), instruction.operands.get(2).and_then(|it| it.literal));
         let is_packed = instruction.operands.iter().any(|it| it.bracket == Some(b'{'));
         let (operation, operands): (_, &[usize]) = match (instruction.opcode, of_a_call) {
             ("st", Some(parameter)) => {
@@ -196,6 +200,9 @@ impl<'a> Lowering<'a> {
             ("ld", None) if is_wide && instruction.has("param") => (Operation::LoadParameter, &[1]),
             (_, None) if address.is_some() && is_wide => (Operation::Load, &[]),
             (_, None) if address.is_some() => (Operation::Compute, &[]),
+            // Neither a comparison nor an address's low bits can lead into another allocation.
+            ("setp", _) => (Operation::Compute, &[]),
+            ("and", _) if matches!(mask, Some(0..ALIGNMENT)) => (Operation::Compute, &[]),
             _ if !is_wide || is_packed => return self.add_rule(to, Operation::Compute, sources),
             ("cvta", _) if instruction.has("global") => {
                 let source = self.source(instruction, 1);
@@ -211,9 +218,20 @@ impl<'a> Lowering<'a> {
                 (Operation::Copy, &[1])
             }
             ("selp" | "slct" | "min" | "max", _) => (Operation::Copy, &[1, 2]),
-            ("add" | "and" | "or", _) => (Operation::Add, &[1, 2]),
+            ("and", _) if mask.is_some_and(|mask| (-ALIGNMENT..0).contains(&mask)) => {
+                (Operation::Copy, &[1])
+            }
+            ("add" | "or", _) => (Operation::Add, &[1, 2]),
             ("sub", _) => (Operation::Subtract, &[1, 2]),
-            ("mad", _) => (Operation::Copy, &[3]),
+            ("mad", _) => {
+                let (product, factors) = (
+                    self.names.new_slot(Content::Register),
+                    [1, 2].map(|at| self.source(instruction, at)),
+                );
+                self.add_rule(vec![product], Operation::Compute, factors.into());
+                let base = self.source(instruction, 3);
+                return self.add_rule(to, Operation::Add, vec![base, product]);
+            }
             _ => return self.add_rule(to, Operation::Compute, sources),
         };
         let from = operands.iter().map(|index| self.source(instruction, *index)).collect();
@@ -249,7 +267,9 @@ impl<'a> Lowering<'a> {
         let function = &self.module.functions[*self.module.by_name.get(name)?];
         Some(*self.places.entry(name).or_insert_with(|| {
             let mut slots = |of: &[Parameter]| {
-                Vec::from_iter(of.iter().map(|_| self.names.new_slot(Content::CallParameter)))
+                let content =
+                    |it: &Parameter| content_of(it.space.unwrap_or(Space::Parameter), &it.name);
+                Vec::from_iter(of.iter().map(|it| self.names.new_slot(content(it))))
             };
             self.callees.push(Callee {
                 function,

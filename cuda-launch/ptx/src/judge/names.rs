@@ -10,6 +10,8 @@ struct Scope<'a> {
     slots: HashMap<&'a str, Slot>,
     /// For `%r<5>`, the stem and the count. Each gets a slot when it is first used.
     ranges: HashMap<&'a str, u64>,
+    /// Those slots, by stem and number, since `%r02` is `%r2`.
+    numbered: HashMap<(&'a str, u64), Slot>,
 }
 
 pub(super) struct Names<'a> {
@@ -57,19 +59,19 @@ impl<'a> Names<'a> {
             return LITERAL;
         }
         let name = word.split_once('.').map_or(word, |(name, _)| name);
-        let mut home = None;
-        for (depth, scope) in self.scopes.iter().enumerate().rev() {
+        for scope in self.scopes.iter_mut().rev() {
             if let Some(slot) = scope.slots.get(name) {
                 return *slot;
             }
-            if scope.has_in_a_range(name) {
-                home = Some((depth, Content::Register));
-                break;
+            if let Some(register) = scope.find_in_a_range(name) {
+                return *scope.numbered.entry(register).or_insert_with(|| {
+                    self.slots.push(Content::Register);
+                    self.slots.len() - 1
+                });
             }
         }
-        let (depth, content) = home.unwrap_or_else(|| (0, self.outside_functions(name)));
-        let slot = self.new_slot(content);
-        self.scopes[depth].slots.insert(name, slot);
+        let slot = self.new_slot(self.outside_functions(name));
+        self.scopes[0].slots.insert(name, slot);
         slot
     }
 
@@ -85,18 +87,18 @@ impl<'a> Names<'a> {
 }
 
 impl Scope<'_> {
-    /// The stem may end in digits itself, and a count has at most 20.
-    fn has_in_a_range(&self, name: &str) -> bool {
-        let digits = name.bytes().rev().take(20).take_while(u8::is_ascii_digit).count();
-        (1..=digits).map(|length| name.split_at(name.len() - length)).any(|(stem, number)| {
-            self.ranges
-                .get(stem)
-                .is_some_and(|count| number.parse().is_ok_and(|it: u64| it < *count))
+    /// The stem may end in digits itself. Of a long run of digits, only the last few and all are tried.
+    fn find_in_a_range<'n>(&self, name: &'n str) -> Option<(&'n str, u64)> {
+        let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
+        (1..=digits.min(20)).chain([digits]).rev().find_map(|length| {
+            let (stem, number) = name.split_at(name.len() - length);
+            let (count, number) = (self.ranges.get(stem)?, number.parse().ok()?);
+            (number < *count).then_some((stem, number))
         })
     }
 }
 
-fn content_of(space: Space, name: &str) -> Content {
+pub(super) fn content_of(space: Space, name: &str) -> Content {
     match space {
         Space::Register => Content::Register,
         Space::Parameter => Content::CallParameter,

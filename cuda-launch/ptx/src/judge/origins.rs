@@ -1,7 +1,7 @@
 //! Where each address comes from, whichever path is taken.
 //!
 //! PTX does not tell addresses from other integers. As in C, an address plus a number is taken to stay
-//! within its allocation.
+//! within its allocation, unless the number was itself made from an address.
 
 use super::program::{Content, Operation, Program, Rule};
 
@@ -24,17 +24,25 @@ pub(super) struct Value {
     /// The address of one of these parameters itself.
     pub(super) of_parameter: Origins,
     pub(super) number: bool,
+    /// Whether an address went into it other than as its base, as in a difference or under a mask.
+    is_mixed: bool,
     /// Whether it is made from the registers that hold a cooperative launch's barrier.
     pub(super) from_environment: bool,
 }
 
 impl Value {
-    const NUMBER: Self =
-        Self { address: 0, either: 0, of_parameter: 0, number: true, from_environment: false };
+    const NUMBER: Self = Self {
+        address: 0,
+        either: 0,
+        of_parameter: 0,
+        number: true,
+        is_mixed: false,
+        from_environment: false,
+    };
 
     /// Where it may point, besides at the parameters themselves.
     pub(super) fn origins(self) -> Origins {
-        let is_untraced = self.number || self == Self::default();
+        let is_untraced = self.number || self.is_mixed || self == Self::default();
         self.address | self.either | if is_untraced { UNKNOWN } else { 0 }
     }
 
@@ -44,6 +52,7 @@ impl Value {
             either: self.either | other.either,
             of_parameter: self.of_parameter | other.of_parameter,
             number: self.number || other.number,
+            is_mixed: self.is_mixed || other.is_mixed,
             from_environment: self.from_environment || other.from_environment,
         }
     }
@@ -60,8 +69,16 @@ impl Value {
     }
 }
 
-/// The value of each slot. `pointers` are the parameters that are known to be addresses.
-pub(super) fn trace(program: &Program, pointers: Origins) -> Vec<Value> {
+/// The parameters that are addresses.
+#[derive(Clone, Copy)]
+pub(super) struct Pointers {
+    pub(super) declared: Origins,
+    /// By the user's word, which counts only against the kernel.
+    pub(super) named: Origins,
+}
+
+/// The value of each slot.
+pub(super) fn trace(program: &Program, pointers: Pointers) -> Vec<Value> {
     let mut values = Vec::from_iter(program.slots.iter().map(|content| initial(*content)));
     let mut readers = vec![Vec::new(); values.len()];
     for (index, rule) in program.rules.iter().enumerate() {
@@ -102,28 +119,28 @@ fn initial(content: Content) -> Value {
     }
 }
 
-fn apply(Rule { operation, from, .. }: &Rule, values: &[Value], pointers: Origins) -> Value {
+fn apply(Rule { operation, from, .. }: &Rule, values: &[Value], pointers: Pointers) -> Value {
     let any = from.iter().fold(Value::default(), |any, slot| any.or(values[*slot]));
+    let number_from = |value: Value| Value {
+        is_mixed: value.is_mixed
+            || value.address | value.of_parameter | value.either & pointers.named != 0,
+        from_environment: value.from_environment,
+        ..Value::NUMBER
+    };
     match (operation, &from[..]) {
         (Operation::Copy, _) => any,
         (Operation::Add, &[one, other]) => values[one].plus(values[other]),
-        // The distance between two addresses could lead from one allocation into another.
-        (Operation::Subtract, &[one, other]) => {
-            let distance = if values[other].address != 0 { UNKNOWN } else { 0 };
-            values[one].or(Value {
-                address: distance,
-                from_environment: any.from_environment,
-                ..Value::default()
-            })
-        }
+        (Operation::Subtract, &[one, other]) => values[one].plus(number_from(values[other])),
         (Operation::ToAddress, _) => Value { address: any.address | any.either, either: 0, ..any },
         (Operation::LoadParameter, _) => {
             let elsewhere = if any.address | any.either != 0 || any.number { UNKNOWN } else { 0 };
-            let (address, either) =
-                (any.of_parameter & pointers, any.of_parameter & !pointers | elsewhere);
+            let (address, either) = (
+                any.of_parameter & pointers.declared,
+                any.of_parameter & !pointers.declared | elsewhere,
+            );
             Value { address, either, ..Value::default() }
         }
         (Operation::Load, _) => Value { either: UNKNOWN, ..Value::default() },
-        _ => Value { from_environment: any.from_environment, ..Value::NUMBER },
+        _ => number_from(any),
     }
 }

@@ -2,22 +2,33 @@
 
 use super::finding::{Place, SourceLine};
 use super::instruction::tokens;
-use crate::read::module::{Module, Role};
+use crate::read::module::{Kernel, Module, Role, Statement};
 
 /// A file's number, a line and a column.
 type Position = [u64; 3];
 
+impl Kernel<'_> {
+    /// The declaration of its parameter at `position`, from 0.
+    pub fn declaration_of(self, position: usize) -> Option<Place> {
+        let (span, line) = self.parameters().get(position)?.declaration.clone();
+        Some(Place { instruction: on_one_line(&self.module.text[span]), line, source: Vec::new() })
+    }
+}
+
+fn on_one_line(text: &str) -> String {
+    let (mut line, mut end) = (String::new(), 0);
+    for token in tokens(text).filter(|token| !token.is(b';')) {
+        line.extend((token.start > end).then_some(' '));
+        line.extend(token.text.chars().filter(|it| !it.is_control()));
+        end = token.start + token.text.len();
+    }
+    line
+}
+
 impl Module {
     pub(super) fn place(&self, index: usize) -> Place {
-        let statement = self.statement(index);
-        let mut instruction = String::new();
-        let mut end = 0;
-        for token in tokens(statement.text).filter(|token| !token.is(b';')) {
-            instruction.extend((token.start > end).then_some(' '));
-            instruction.extend(token.text.chars().filter(|it| !it.is_control()));
-            end = token.start + token.text.len();
-        }
-        Place { instruction, line: statement.line, source: self.source_lines(index) }
+        let Statement { text, line, .. } = self.statement(index);
+        Place { instruction: on_one_line(text), line, source: self.source_lines(index) }
     }
 
     fn source_lines(&self, index: usize) -> Vec<SourceLine> {

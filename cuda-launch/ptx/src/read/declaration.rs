@@ -2,6 +2,7 @@
 
 use super::error::Error;
 use super::lexer::{Kind, Lexer};
+use std::ops::Range;
 
 /// A parameter of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +14,9 @@ pub struct Parameter {
     pub size: usize,
     /// What its declaration says that it holds.
     pub kind: ParameterKind,
+    pub(crate) space: Option<Space>,
+    /// Where its declaration is in the text, and the line on which that starts.
+    pub(crate) declaration: (Range<usize>, u32),
 }
 
 /// What a parameter's declaration says that it holds.
@@ -188,14 +192,21 @@ pub(crate) fn parameters(lexer: &mut Lexer) -> Result<Vec<Parameter>, Error> {
         return Ok(all);
     }
     loop {
-        let specifiers = Specifiers::read(lexer)?;
+        let (first, specifiers) = (lexer.next, Specifiers::read(lexer)?);
         let (line, Declared { name, size, .. }) = (lexer.next.line, specifiers.declared(lexer)?);
         let Some(size) = size else {
             return Error::at(line, "this parameter has no known type and size");
         };
         let is_scalar = Some(size) == specifiers.size;
         let kind = if is_scalar { specifiers.kind } else { ParameterKind::Untyped };
-        all.push(Parameter { name: name.to_owned(), size, kind });
+        let declaration = (first.start..lexer.end, first.line);
+        all.push(Parameter {
+            name: name.to_owned(),
+            size,
+            kind,
+            space: specifiers.space,
+            declaration,
+        });
         if !lexer.skip(b',')? {
             return lexer.expect(Kind::Mark(b')'), "`,` or `)`").map(|_| all);
         }

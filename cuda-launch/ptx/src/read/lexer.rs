@@ -162,14 +162,8 @@ fn word_length(bytes: &[u8], with_dots: bool) -> usize {
     }
 }
 
+/// As for ptxas, a backslash does not hide a quote.
 fn text_length(bytes: &[u8]) -> Option<usize> {
-    let mut length = 1;
-    loop {
-        match bytes[length..] {
-            [b'"', ..] => return Some(length + 1),
-            [b'\\', b'"' | b'\\', ..] => length += 2,
-            [] | [b'\n', ..] => return None,
-            _ => length += 1,
-        }
-    }
+    let end = 1 + bytes[1..].iter().position(|byte| matches!(byte, b'"' | b'\n'))?;
+    (bytes[end] == b'"').then_some(end + 1)
 }

@@ -99,8 +99,7 @@ impl<'a> Reader<'a> {
         while self.lexer.skip(b',')? {
             self.lexer.expect(Kind::Word, "a number")?;
         }
-        let unquoted =
-            |part: &&str| part[1..part.len() - 1].replace("\\\\", "\\").replace("\\\"", "\"");
+        let unquoted = |part: &&str| part[1..part.len() - 1].replace("\\\\", "\\");
         self.module.files.insert(number, Vec::from_iter(parts.iter().map(unquoted)).join("/"));
         Ok(())
     }

@@ -79,3 +79,14 @@ fn a_grid_barrier_is_told_from_asking_whether_the_grid_is_valid() {
         assert_eq!(found.is_some(), has_barrier, "{body}");
     }
 }
+
+#[test]
+fn a_write_counts_for_every_parameter_that_it_may_go_through() {
+    for (body, expected) in [
+        ("ld.global.u32 %r1, [%a]; st.global.u32 [%b], %r1;", [false, true]),
+        ("selp.b64 %rd1, %a, %b, %p1; red.global.add.u32 [%rd1], 1;", [true, true]),
+    ] {
+        let writes = analysis(&with_kernel("", body), &[]).writes;
+        assert_eq!([writes[0].is_some(), writes[1].is_some()], expected, "{body}");
+    }
+}

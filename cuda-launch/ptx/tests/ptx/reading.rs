@@ -25,7 +25,7 @@ $L__func_begin0:
     { .reg .pred done; SPIN: mbarrier.try_wait.shared::cta.b64 done, [dynamic], %rd2; @!done bra.uni SPIN; }
     /* a comment; with { and " */ mov.u32 pair.x, (7 % 4) << 1;;
     .loc 1 5 2, function_name $L__info_string0, inlined_at 1 4 0
-    .pragma "a // string; with \" and }";
+    .pragma "a // string; with } and a last \";
     call.uni (pair.y),
         twice, (pair.x);
     griddepcontrol.wait;

@@ -10,6 +10,7 @@ const FUNCTIONS: &str = "
 .func may_wait() { .reg .pred p; @p ret; griddepcontrol.wait; }
 .func forever() { .reg .pred p; @p call forever; }
 .func reads(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; ld.u64 x, [x]; }
+.func (.reg .u32 v) fetches(.reg .u64 p) { .reg .u64 q; add.u64 q, p, 0; ld.u32 v, [q]; }
 .func reads_nc(.param .b64 p) { .reg .b64 x, y; ld.param.u64 x, [p]; ld.global.nc.u64 y, [x]; }
 .func (.param .b64 r) next(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; add.s64 x, x, 4; st.param.b64 [r], x; }";
 
@@ -149,6 +150,10 @@ fn a_path_around_the_wait_is_found() {
         "{ .param .b64 x; st.param.b64 [x], %a; call reads, (x); } WAIT;",
         "TABLE: .branchtargets X, Y; brx.idx %r1, TABLE; X: WAIT; Y: LOAD;",
         "{ bra L; } { L: WAIT; } L: LOAD;",
+        "@%p1 WAIT; setp.eq.u32 %p01, %r1, 0; @%p1 LOAD;",
+        "call (%r1), fetches, (%raw_a); WAIT;",
+        "cvta.shared.u64 %rd1, tile; and.b64 %rd2, %rd1, 12; add.s64 %rd3, %n, %rd2; ld.u32 %r1, [%rd3]; WAIT;",
+        "cvta.shared.u64 %rd1, tile; and.b64 %rd2, %rd1, %n; or.b64 %rd3, %rd2, %raw_a; ld.u32 %r1, [%rd3]; WAIT;",
     ];
     assert_all(&[AccessBeforeWait], &[], &bodies);
 }
@@ -176,7 +181,8 @@ fn an_early_load_must_provably_go_through_a_constant_parameter() {
     for setup in [
         "mul.wide.u32 %rd1, %r1, 4; add.s64 %rd8, %rd1, %a;",
         "mad.wide.u32 %rd8, %r1, 4, %raw_a;",
-        "add.s64 %rd1, %raw_a, %n; cvta.to.global.u64 %rd8, %rd1;",
+        "and.b64 %rd1, %b, 15; add.s64 %rd2, %a, %n; sub.s64 %rd8, %rd2, %rd1;",
+        "setp.eq.u64 %p1, %b, 0; selp.b32 %r1, 0, 4, %p1; mad.wide.u32 %rd8, %r1, 4, %a;",
         "ld.global.u64 %rd1, [%a]; add.s64 %rd8, %a, %rd1;",
         "mov.u64 %rd8, %a; AGAIN: sub.s64 %rd8, %rd8, 4; and.b64 %rd8, %rd8, -16; @%p1 bra AGAIN;",
         "{ .param .b64 x, y; st.param.b64 [x], %a; call (y), next, (x); ld.param.b64 %rd8, [y]; }",
@@ -192,6 +198,10 @@ fn an_early_load_must_provably_go_through_a_constant_parameter() {
         "ld.global.u64 %rd8, [%a];",
         "sub.s64 %rd1, %b, %a; add.s64 %rd8, %a, %rd1;",
         "xor.b64 %rd8, %a, %n;",
+        "add.s64 %rd8, %raw_a, %raw_b;",
+        "and.b64 %rd1, %a, %n; not.b64 %rd2, %n; and.b64 %rd3, %raw_b, %rd2; or.b64 %rd8, %rd1, %rd3;",
+        "sub.s64 %rd1, %raw_b, %raw_a; shr.s64 %rd2, %rd1, 2; mad.lo.s64 %rd8, %rd2, 4, %a;",
+        "mov.u64 %rd8, %a; mov.u64 %rd08, %b;",
         "mov.u64 %rd1, %b; { .reg .b64 %rd1; mov.u64 %rd1, %a; } mov.u64 %rd8, %rd1;",
         "{ .param .b64 x; st.param.b64 [x], %a; mov.u64 %rd1, x; st.local.u64 [%rd1], %b; ld.param.b64 %rd8, [x]; }",
     ] {

@@ -102,7 +102,8 @@ fn plain(work: &Work, report: &mut Report) -> Result<()> {
 
 fn typed(work: &Work, report: &mut Report) -> Result<()> {
     let add = work.add.typed::<(*const f32, *const f32, *mut f32, u32)>()?;
-    let ([a, b, _], mut sum) = (&work.buffers, work.buffers[2].slice(..)?);
+    let ([a, b, _], mut sum) =
+        (&work.buffers, DeviceBuffer::zeroed(work.add.context(), LEN as usize)?);
     let mut contenders =
         trio(work, |stream| work.ours(stream, &base()), |stream| work.raw(stream, &mut []));
     // SAFETY: see `Work`.
