@@ -6,7 +6,7 @@ use crate::driver::handle::RawStream;
 use crate::launch::as_function::AsFunction;
 use crate::resource::access::EnteredStream;
 use crate::resource::function::Function;
-use crate::resource::memory::{DeviceMemory, TypedMemory, WritableMemory};
+use crate::resource::memory::{CopyableMemory, DeviceMemory, TypedMemory, WritableMemory};
 use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::error::{Error, Result};
 use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
@@ -200,6 +200,9 @@ macro_rules! device_memory {
         impl<T> TypedMemory for $ty {
             type Element = T;
         }
+
+        // SAFETY: cudarc frees memory after the uses that it has tracked, and turning that off is unsafe.
+        unsafe impl<T> CopyableMemory for $ty {}
 
         // SAFETY: the address and the length are cudarc's, whose memory lives as long as the borrow.
         unsafe impl<T> DeviceMemory for $ty {

@@ -25,7 +25,10 @@
 //! | learn why a launch was refused | [`Error`], [`Refusal`] |
 //! | catch mistakes that the driver takes | [`Context::set_strict`], [`Function::pdl_verdict`], [`Function::typed`] |
 //! | overlap dependent kernels | [`LaunchConfig::programmatic_event`], [`Stream::capture`] |
-//! | build and update graphs | [`Graph`], [`GraphExec`] |
+//! | copy, fill and allocate between launches | [`BorrowedStream::copy`], [`PinnedBuffer`], [`Stream::allocate`] |
+//! | build and update graphs | [`Graph`], [`NodeWork`], [`GraphExec::update`], [`GraphCache`] |
+//! | loop or branch on the device | [`Graph::add_while`], [`Capture::add_while`] |
+//! | call what this crate lacks | [`Context::with_current`], [`Context::driver_symbol`] |
 //! | run host code in a stream or graph | [`BorrowedStream::host_function`] |
 //! | move work between priorities | [`schedule`], [`StreamPool`] |
 //! | size a persistent kernel | [`Function::persistent_grid`] |
@@ -33,7 +36,8 @@
 //!
 //! The driver is loaded at run time, so building needs no CUDA toolkit. With the feature `cudarc`,
 //! cudarc's functions, streams, events, slices and views work wherever this crate's own do. With
-//! `serde`, a [`LaunchConfig`] and the types of its values can be kept in TOML or JSON.
+//! `serde`, a [`LaunchConfig`] and the types of its values can be kept in TOML or JSON. With `half`,
+//! that crate's `f16` and `bf16` are elements and arguments.
 
 // The layers, from the bottom up. Each imports only from those before it.
 mod value;
@@ -68,29 +72,41 @@ pub use sys::Version;
 pub use check::persistent::PersistentGrid;
 pub use context::handle::Context;
 pub use driver::device::Device;
+pub use graph::cache::GraphCache;
 pub use graph::capture::Capture;
 pub use graph::handle::Graph;
 pub use graph::instance::{GraphExec, Instantiation};
 pub use graph::kernel_node::KernelNode;
+pub use graph::node_contents::NodeContents;
+pub use graph::node_work::NodeWork;
+pub use graph::whole_update::UpdateOutcome;
 pub use launch::adapt::{Adapted, Dropped};
 pub use launch::as_function::AsFunction;
 pub use launch::typed::TypedFunction;
 pub use resource::argument_list::ArgList;
 pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
-pub use resource::buffer::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Plain};
-pub use resource::event::{Event, TimingEvent};
+pub use resource::borrowed_memory::BorrowedMemory;
+pub use resource::buffer::DeviceBuffer;
+pub use resource::copy_ends::{CopySource, CopyTarget};
+pub use resource::device_slice::{DeviceSlice, DeviceSliceMut};
+pub use resource::event::{Event, OwnedEvent, TimingEvent};
 pub use resource::function::Function;
 pub use resource::function_attributes::CachePreference;
 pub use resource::kernel_text::{PdlVerdict, PtxModule};
-pub use resource::memory::{DeviceMemory, TypedMemory, WritableMemory};
+pub use resource::memory::{CopyableMemory, DeviceMemory, TypedMemory, WritableMemory};
 pub use resource::module::Module;
+pub use resource::pinned::{PinnedBuffer, PinnedRead, PinnedSlice, PinnedSliceMut, PinnedWrite};
+pub use resource::plain::Plain;
 pub use resource::signature::{ArgumentsFor, Fits, Signature};
 pub use resource::stream::{AsStream, BorrowedStream, Stream};
+pub use resource::tensor_map::{TensorElement, TensorMap, TensorMapBuilder};
 pub use scheduler::pipeline::{Pipeline, schedule};
 pub use scheduler::pool::{Scheduler, StreamPool};
 pub use scheduler::submission::Submission;
 pub use value::attribute::AttributeInfo;
+pub use value::condition::Condition;
 pub use value::config::LaunchConfig;
+pub use value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
 pub use value::dim::{Blocks, Clusters, Dim3};
 pub use value::driver_handle::DriverHandle;
 pub use value::edge::{Edge, EdgeKind};
@@ -107,3 +123,5 @@ pub use value::node::{Node, NodeKind};
 pub use value::pointer::DevicePointer;
 pub use value::refusal::Refusal;
 pub use value::scope::Scope;
+pub use value::tensor_layout::{TensorInterleave, TensorL2Promotion, TensorSwizzle};
+pub use value::transfer::CopyAddress;

@@ -22,6 +22,7 @@ mod version;
 mod generated {
     #[allow(missing_docs, clippy::all, clippy::undocumented_unsafe_blocks)]
     pub mod bindings;
+    #[allow(clippy::type_complexity)]
     pub mod functions;
     mod results;
 }

@@ -1,6 +1,8 @@
 use crate::{CUresult, CallError, Functions, LoadError, SYMBOLS, Version};
 use core::ffi::{CStr, c_void};
+use core::ptr::NonNull;
 use std::ffi::OsStr;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::OnceLock;
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
@@ -25,7 +27,11 @@ fn load_system_driver() -> Result<&'static Driver, LoadError> {
 pub struct Driver {
     functions: Functions,
     version: Version,
+    /// `None` for a driver that was made by `from_symbols`.
+    lookup: Option<Box<Lookup>>,
 }
+
+type Lookup = dyn Fn(&CStr) -> *const c_void + Send + Sync + UnwindSafe + RefUnwindSafe;
 
 impl Driver {
     /// The oldest driver that is supported.
@@ -49,13 +55,26 @@ impl Driver {
                 cause: std::error::Error::source(&failure).unwrap_or(&failure).to_string(),
             })?;
         let library = core::mem::ManuallyDrop::new(library);
-        let find = |symbol: &CStr| {
+        let find = move |symbol: &CStr| {
             // SAFETY: the symbol is read only as an address.
             unsafe { library.get::<*const c_void>(symbol) }
                 .map_or(core::ptr::null(), |address| *address)
         };
         // SAFETY: the caller vouches for the signatures, and the library is never unloaded.
-        unsafe { Self::from_symbols(find) }
+        unsafe { Self::from_lookup(find) }
+    }
+
+    /// Like [`from_symbols`](Self::from_symbols), and keeps `find` for [`symbol`](Self::symbol).
+    ///
+    /// # Safety
+    ///
+    /// As for `from_symbols`.
+    pub unsafe fn from_lookup(
+        find: impl Fn(&CStr) -> *const c_void + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
+    ) -> Result<Self, LoadError> {
+        // SAFETY: the caller's contract.
+        let driver = unsafe { Self::from_symbols(&find)? };
+        Ok(Self { lookup: Some(Box::new(find)), ..driver })
     }
 
     /// Initialises a driver whose functions `find` looks up, for a program that loads or wraps
@@ -70,7 +89,7 @@ impl Driver {
     ) -> Result<Self, LoadError> {
         // SAFETY: the caller's contract.
         let functions = unsafe { Functions::find(&mut find) };
-        let mut driver = Self { functions, version: Self::OLDEST };
+        let mut driver = Self { functions, version: Self::OLDEST, lookup: None };
         let mut number = 0;
         // SAFETY: the pointer is to a local.
         unsafe { driver.cuDriverGetVersion(&mut number) }.map_err(LoadError::Init)?;
@@ -103,6 +122,12 @@ impl Driver {
     #[inline]
     pub fn functions(&self) -> &Functions {
         &self.functions
+    }
+
+    /// The address of the function with exactly this symbol, whether this crate binds it or not.
+    /// A driver that was made by [`from_symbols`](Self::from_symbols) finds none.
+    pub fn symbol(&self, symbol: &CStr) -> Option<NonNull<c_void>> {
+        NonNull::new(self.lookup.as_ref()?(symbol).cast_mut())
     }
 
     #[cold]

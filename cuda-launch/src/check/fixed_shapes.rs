@@ -1,7 +1,7 @@
 //! Kernels whose PTX fixes their block, or has the driver count their grid in clusters.
 
 use crate::driver::function::Values;
-use crate::driver::graph::node_parameters;
+use crate::driver::node::node_parameters;
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
 use crate::value::dim::Dim3;

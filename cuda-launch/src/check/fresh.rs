@@ -28,6 +28,17 @@ impl Function {
         })
     }
 
+    /// The same for a node that is to launch `config`. It gives the attributes in their native form.
+    pub(crate) fn check_for_a_node(
+        &self,
+        driver: &Entered,
+        config: &LaunchConfig,
+    ) -> Result<NativeAttributes> {
+        let (unchanging, mut native) = (self.lock(driver), NativeAttributes::new());
+        unchanging.check_fresh(config, &mut native)?;
+        unchanging.raise_limit_despite_mode(config).map(|()| native)
+    }
+
     /// Checks against the cached facts, and against fresh ones before it refuses.
     pub(crate) fn check_cached_then_fresh(
         &self,

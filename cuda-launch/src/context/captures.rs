@@ -15,6 +15,7 @@ use super::panics::Replays;
 use crate::driver::handle::{Claimed, Live, RawContext, RawEvent, RawStream};
 use crate::driver::lock::{Guard, Lock, Rank};
 use crate::value::address_map::AddressMap;
+use crate::value::node::Node;
 use cuda_launch_sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -268,12 +269,17 @@ pub(crate) struct ActiveCapture {
 /// What has been added to a capture.
 #[derive(Default)]
 pub(crate) struct CaptureContents {
-    /// The nodes that this crate's launches became, in a capture that it began. The graph layer
-    /// knows the type.
+    /// The nodes that this crate added and what they keep alive, in a capture that it began. The
+    /// graph layer knows the type.
     pub(crate) nodes: Option<Box<dyn Any + Send>>,
     /// The functions that its graph keeps loaded, by their identities.
     pub(crate) held_functions: AddressMap<HeldFunction>,
-    pub(crate) closures: Vec<Arc<Replays>>,
+    /// In another library's capture, the buffers that its graph keeps alive, by their identities.
+    pub(crate) attached_buffers: AddressMap<()>,
+    /// The closures that its graph owns, each with its node if the driver named that.
+    pub(crate) closures: Vec<(Option<Node>, Arc<Replays>)>,
+    /// The keys of the events that its nodes record or wait for.
+    pub(crate) external_events: AddressMap<()>,
     /// The keys of the streams and events whose next waiter gets a programmatic edge.
     programmatic: AddressMap<usize>,
 }

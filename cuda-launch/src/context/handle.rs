@@ -5,14 +5,16 @@ use super::state::ContextState;
 use crate::driver::device::Device;
 use crate::driver::entry::{Entered, require_outside_callback};
 use crate::driver::handle::Live;
-use crate::value::error::Result;
+use crate::value::error::{Error, Result};
 use crate::value::handle::BorrowedContext;
 use crate::value::limits::Limits;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::target::Target;
 use cuda_launch_sys::{self as sys, CUdevice_attribute, CUlimit, Version};
+use std::ffi::c_void;
 use std::ops::RangeInclusive;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 /// A context on one GPU. Clones share it, and everything made in it keeps it alive.
@@ -100,7 +102,8 @@ impl Context {
     /// `CUDA_LAUNCH_STRICT=1` makes every context start out strict.
     ///
     /// For a kernel whose PTX is known, it refuses PDL that is not [safe](crate::Function::pdl_verdict),
-    /// an argument of the wrong kind, and `grid.sync()` in a launch that is not cooperative.
+    /// an argument of the wrong kind, and `grid.sync()` in a launch that is not cooperative. On a thread
+    /// that is capturing, it refuses work that would run at once and be missing from the graph.
     pub fn set_strict(&self, is_strict: bool) {
         self.state().strictness.turn(is_strict);
     }
@@ -138,7 +141,7 @@ impl Context {
         self.state().panics.of_context.take()
     }
 
-    fn wait_for_all_work(&self, driver: &Entered) -> Result<()> {
+    pub(crate) fn wait_for_all_work(&self, driver: &Entered) -> Result<()> {
         // SAFETY: `self` keeps the context alive.
         let context = unsafe { Live::new(self.as_raw()) };
         let claim = |usage| {
@@ -154,6 +157,20 @@ impl Context {
         let event = driver.temporary_event(driver.flags_for_host_waits()?)?;
         driver.record_context(claim(Use::Brief)?.handle(), event.claimed())?;
         driver.synchronize_event(event.claimed())
+    }
+
+    /// Runs `work` with this context current on this thread, for driver calls that this crate lacks.
+    /// The thread has its earlier context again afterwards, also if `work` panics.
+    #[doc(alias = "cuCtxPushCurrent")]
+    pub fn with_current<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.enter().map(|_current| work())
+    }
+
+    /// The address of the driver's function with exactly this symbol, such as `cuMemGetInfo_v2`.
+    /// It comes from the library that this crate has loaded, and is valid for the rest of the process.
+    #[doc(alias = "cuGetProcAddress")]
+    pub fn driver_symbol(&self, symbol: &str) -> Result<NonNull<c_void>> {
+        self.state().api.symbol(symbol).ok_or_else(|| Error::SymbolNotFound(symbol.to_owned()))
     }
 
     /// Sets aside `bytes` of L2 for the persisting accesses of access policy windows. The driver

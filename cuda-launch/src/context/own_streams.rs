@@ -1,6 +1,7 @@
 //! The streams that this crate made, so that memory can be freed once their work is done.
 
 use super::captures::{CaptureTable, Member, Use};
+use super::timeline::Timeline;
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
 use crate::driver::lock::{Guard, Lock, Rank};
@@ -24,6 +25,7 @@ pub(crate) struct OwnStream {
     pub(crate) last_capture: AtomicU64,
     /// Whether it lies in a pool with its work done.
     pub(crate) is_idle: AtomicBool,
+    pub(crate) timeline: Arc<Timeline>,
     handles: Lock<Handles>,
 }
 
@@ -137,6 +139,7 @@ impl OwnStreams {
             is_exposed: AtomicBool::new(false),
             last_capture: AtomicU64::new(0),
             is_idle: AtomicBool::new(false),
+            timeline: Arc::default(),
             handles: Lock::new(Rank::OwnStream, Handles { stream: Some(handle), progress }),
         });
         self.0.lock().live.insert(Arc::as_ptr(&stream).addr(), stream.clone());

@@ -7,11 +7,13 @@
 //! 2. By unloading a spare module, which waits for the whole context and holds up nobody. Loading does
 //!    hold up others, so new spares are loaded just after the last one's wait.
 //! 3. With no spare, in `cuMemFree` itself, once this crate's streams have caught up.
+//!
+//! Pinned memory has only a call like `cuMemFree`, which is made once those streams are idle.
 
 use super::handle::Context;
-use super::state::UnfreedMemory;
+use super::state::Unfreed;
+use crate::driver::entry::Entered;
 use crate::driver::handle::{Owned, RawModule};
-use crate::driver::memory::Allocation;
 use crate::driver::{callback, worker};
 use std::time::{Duration, Instant};
 
@@ -36,45 +38,72 @@ fn wait_until_idle(wait: &dyn Fn() -> bool) {
 }
 
 impl Context {
-    /// Frees `memory` after the work queued so far. `is_exposed` says whether its address was given out.
-    pub(crate) fn free(&self, memory: Allocation, is_exposed: bool) {
-        if may_wait_here() {
-            return self.wait_and_free(UnfreedMemory { allocations: vec![memory], is_exposed });
-        }
+    /// Frees `unfreed` after the work queued so far. It waits for that if this thread may.
+    pub(crate) fn free(&self, unfreed: Unfreed) {
+        if may_wait_here() { self.wait_and_free(unfreed) } else { self.free_later(unfreed) }
+    }
+
+    /// The same, and leaves the wait to a thread of this crate's.
+    pub(crate) fn free_later(&self, more: Unfreed) {
         let mut unfreed = self.state().unfreed.lock();
-        unfreed.allocations.push(memory);
-        unfreed.is_exposed |= is_exposed;
+        unfreed.allocations.extend(more.allocations);
+        unfreed.pinned.extend(more.pinned);
+        unfreed.closures.extend(more.closures);
+        unfreed.is_exposed |= more.is_exposed;
         drop(unfreed);
         // Each job keeps its own `Context` alive, and the first takes all that has gathered.
         let context = self.clone();
         self.state().reclaimer.run_once(Box::new(move || {
             let unfreed = std::mem::take(&mut *context.state().unfreed.lock());
-            if !unfreed.allocations.is_empty() {
-                context.wait_and_free(unfreed);
-            }
+            context.wait_and_free(unfreed);
         }));
     }
 
-    fn wait_and_free(&self, UnfreedMemory { allocations, is_exposed }: UnfreedMemory) {
-        let (state, Ok(driver)) = (self.state(), self.enter()) else { return };
-        let _relaxed = driver.relax_capture_mode();
-        let wait_for_own_streams = || state.own_streams.wait_for_all(&driver, &state.captures);
-        let is_tracked = || !is_exposed && !state.has_untracked_work();
-        // A stream that is destroyed during the wait can leave work untracked, so that is asked twice.
-        let mut is_unused = is_tracked() && wait_for_own_streams() && is_tracked();
-        if !is_unused {
-            is_unused = state.helper_modules.wait_for_all_work(&driver);
-            if !state.helper_modules.has_spares() {
-                wait_until_idle(&wait_for_own_streams);
-                state.helper_modules.load_spares(&driver);
-            }
+    fn wait_and_free(&self, Unfreed { allocations, pinned, closures, is_exposed }: Unfreed) {
+        if allocations.is_empty() && pinned.is_empty() && closures.is_empty() {
+            return;
         }
-        if is_unused {
+        let (state, Ok(driver)) = (self.state(), self.enter()) else {
+            return std::mem::forget(closures);
+        };
+        let _relaxed = driver.relax_capture_mode();
+        let is_unused = self.wait_for_queued_work(&driver, is_exposed);
+        if !is_unused {
+            allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory));
+        } else if !allocations.is_empty() {
             // SAFETY: all the work that could use the memory is done.
             unsafe { driver.free_unused(allocations) }
-        } else {
-            allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory))
         }
+        if !pinned.is_empty() {
+            wait_until_idle(&|| state.own_streams.wait_for_all(&driver, &state.captures));
+            pinned.into_iter().for_each(|memory| driver.free_pinned(memory));
+        }
+        if closures.is_empty() {
+            return;
+        }
+        // The first wait has left spare modules for a second. If that fails too, the context is lost.
+        if is_unused || self.wait_for_queued_work(&driver, true) {
+            state.releaser.drop_later(Box::new(closures));
+        } else {
+            std::mem::forget(closures);
+        }
+    }
+
+    /// Returns whether it could. `is_exposed` says whether other libraries' work counts.
+    fn wait_for_queued_work(&self, driver: &Entered, is_exposed: bool) -> bool {
+        let state = self.state();
+        let wait_for_own_streams = || state.own_streams.wait_for_all(driver, &state.captures);
+        let is_tracked = || !is_exposed && !state.has_untracked_work();
+        // A stream that is destroyed during the wait can leave work untracked, so that is asked twice.
+        if is_tracked() && wait_for_own_streams() && is_tracked() {
+            return true;
+        }
+        let is_done = state.helper_modules.wait_for_all_work(driver);
+        if !state.helper_modules.has_spares() {
+            wait_until_idle(&wait_for_own_streams);
+            state.helper_modules.load_spares(driver);
+        }
+        is_done
     }
 
     /// Unloads `module` after the work queued so far.

@@ -3,6 +3,7 @@
 use super::captures::{ActiveCapture, CaptureTable, Claim, Member, Use};
 use super::foreign_captures::ForeignCaptures;
 use super::function_changes::FunctionChanges;
+use super::graph_family::Family;
 use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
 use super::panics::Panics;
@@ -13,6 +14,7 @@ use crate::driver::entry::{Api, Entered, require_outside_callback};
 use crate::driver::handle::Live;
 use crate::driver::lock::{Lock, Rank};
 use crate::driver::memory::Allocation;
+use crate::driver::pinned::HostAllocation;
 use crate::driver::worker::Worker;
 use crate::value::address_map::AddressMap;
 use crate::value::error::Result;
@@ -42,13 +44,13 @@ pub(crate) struct ContextState {
     pub(crate) captures: Arc<CaptureTable>,
     pub(crate) foreign_captures: ForeignCaptures,
     /// The family of every graph that another library made, since their relatives are unknown.
-    pub(crate) foreign_graphs: Arc<Lock<()>>,
+    pub(crate) foreign_graphs: Arc<Family>,
     pub(crate) function_changes: FunctionChanges,
     pub(crate) helper_modules: HelperModules,
     pub(crate) own_streams: OwnStreams,
     pub(crate) stream_turns: StreamTurns,
     has_untracked_work: AtomicBool,
-    pub(super) unfreed: Lock<UnfreedMemory>,
+    pub(super) unfreed: Lock<Unfreed>,
     pub(super) closures: Lock<QueuedClosures>,
     pub(crate) panics: Arc<Panics>,
 
@@ -60,12 +62,15 @@ pub(crate) struct ContextState {
     pub(crate) watcher: Worker,
 }
 
-/// Buffers that were dropped on a thread that may not wait.
+/// What was dropped while queued work may still use it.
 #[derive(Default)]
-pub(super) struct UnfreedMemory {
-    pub(super) allocations: Vec<Allocation>,
-    /// Whether the address of any was given out.
-    pub(super) is_exposed: bool,
+pub(crate) struct Unfreed {
+    pub(crate) allocations: Vec<Allocation>,
+    pub(crate) pinned: Vec<HostAllocation>,
+    /// The closures of nodes, which a queued replay may still call.
+    pub(crate) closures: Vec<Box<dyn Send>>,
+    /// Whether the address of any allocation was given out.
+    pub(crate) is_exposed: bool,
 }
 
 pub(crate) type QueuedClosure = Box<dyn FnOnce() + Send>;
@@ -125,7 +130,7 @@ impl ContextState {
             users: Lock::new(Rank::ContextUsers, 0),
             captures: Arc::default(),
             foreign_captures: ForeignCaptures::new(),
-            foreign_graphs: Arc::new(Lock::new(Rank::GraphFamily, ())),
+            foreign_graphs: Family::new(),
             function_changes: FunctionChanges::new(),
             helper_modules: HelperModules::new(),
             own_streams: OwnStreams::default(),

@@ -1,7 +1,7 @@
 //! Calls that begin, end and describe stream captures.
 
 use super::entry::{Api, Entered, output};
-use super::handle::{Claimed, Live, Owned, RawGraph, RawStream};
+use super::handle::{Claimed, Live, Owned, RawGraph, RawNode, RawStream};
 use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
 use crate::value::handle::Handle;
@@ -9,7 +9,7 @@ use crate::value::node::Node;
 use crate::value::rules;
 use cuda_launch_sys::{
     CUgraphEdgeData, CUgraphNode, CUresult, CUstreamCaptureMode as Mode,
-    CUstreamCaptureStatus as Status, CallError,
+    CUstreamCaptureStatus as Status, CUstreamUpdateCaptureDependencies_flags, CallError,
 };
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
@@ -130,6 +130,32 @@ impl Api {
         // SAFETY: the array has `count` elements, and holds until the stream is next used.
         let kind = |index| EdgeKind::from_raw(unsafe { *edges.add(index) });
         Ok(!edges.is_null() && (0..count).any(|index| kind(index).is_programmatic()))
+    }
+
+    /// The nodes that `stream`'s next work will depend on.
+    pub(crate) fn frontier(self, stream: Claimed<RawStream>) -> Result<Vec<CUgraphNode>> {
+        let Dependencies { nodes, count, .. } = self.dependencies(stream)?;
+        // SAFETY: the array has `count` elements, and holds until the stream is next used.
+        Ok((0..count).map(|index| unsafe { *nodes.add(index) }).collect())
+    }
+
+    /// Makes `stream`'s next work depend on `node` alone, which is of its capture's graph.
+    pub(crate) fn continue_after(
+        self,
+        stream: Claimed<RawStream>,
+        node: Claimed<RawNode>,
+    ) -> Result<()> {
+        let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES.0;
+        // SAFETY: both are claimed, and the array has one element.
+        Ok(unsafe {
+            self.raw().cuStreamUpdateCaptureDependencies_v2(
+                stream.get(),
+                &mut node.get(),
+                null(),
+                1,
+                flags,
+            )
+        }?)
     }
 
     #[inline]

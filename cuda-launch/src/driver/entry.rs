@@ -4,7 +4,8 @@ use super::{callback, lock};
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
 use cuda_launch_sys::{self as sys, CUresult, CallError, Version};
-use std::marker::PhantomData;
+use std::ffi::{CString, c_void};
+use std::ptr::NonNull;
 
 /// The driver, for the calls that need no current context.
 #[derive(Clone, Copy)]
@@ -26,6 +27,10 @@ impl Api {
         self.0.version()
     }
 
+    pub(crate) fn symbol(self, name: &str) -> Option<NonNull<c_void>> {
+        self.0.symbol(&CString::new(name).ok()?)
+    }
+
     /// Makes `context` current on this thread until the result is dropped.
     ///
     /// Every operation but a warm launch starts here, before it takes any lock. Handles know their
@@ -41,7 +46,7 @@ impl Api {
             // SAFETY: the context is alive.
             unsafe { self.raw().cuCtxPushCurrent_v2(context.as_raw())? };
         }
-        Ok(Entered { api: self, is_pushed, thread: PhantomData })
+        Ok(Entered { api: self, context: context.as_raw(), is_pushed })
     }
 }
 
@@ -58,8 +63,16 @@ pub(crate) fn require_outside_callback() -> Result<(), CallError> {
 /// The driver, with the right context current. Dropping it leaves the thread as it was.
 pub(crate) struct Entered {
     api: Api,
+    /// Being a pointer, it also keeps this on its thread.
+    context: sys::CUcontext,
     is_pushed: bool,
-    thread: PhantomData<*const ()>,
+}
+
+impl Entered {
+    #[inline]
+    pub(super) fn context(&self) -> sys::CUcontext {
+        self.context
+    }
 }
 
 impl std::ops::Deref for Entered {

@@ -1,42 +1,17 @@
-//! Calls on graphs, their nodes and their instances. A node is claimed when its graph is.
+//! Calls on graphs, their edges and their instances.
 
 use super::entry::{Entered, output};
-use super::function::{Values, kernel_params};
-use super::handle::{
-    Claimed, Live, Owned, RawFunction, RawGraph, RawInstance, RawNode, RawStream, Temporary,
-};
-use crate::value::config::LaunchConfig;
+use super::handle::{Claimed, Live, Owned, RawGraph, RawInstance, RawNode, RawStream, Temporary};
+use crate::value::decline::DeclineReason;
 use crate::value::edge::{Edge, EdgeKind};
 use crate::value::error::Result;
-use crate::value::node::{Node, NodeKind};
+use crate::value::node::Node;
 use cuda_launch_sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUgraphDebugDot_flags, CUgraphEdgeData, CUgraphInstantiate_flags,
-    CUgraphNode, CUgraphNodeType, CallError,
+    CUgraphDebugDot_flags, CUgraphEdgeData, CUgraphExecUpdateResultInfo,
+    CUgraphInstantiate_flags as Flags, CUgraphNode, CUresult, CallError,
 };
 use std::ffi::CStr;
 use std::ptr::null_mut;
-
-/// A launch as a kernel node takes it. The result points at `values`.
-#[inline]
-pub(crate) fn node_parameters(
-    function: Live<RawFunction>,
-    config: &LaunchConfig,
-    values: &mut Values,
-) -> CUDA_KERNEL_NODE_PARAMS {
-    let (grid, block) = (config.grid, config.block);
-    CUDA_KERNEL_NODE_PARAMS {
-        func: function.get(),
-        gridDimX: grid.x,
-        gridDimY: grid.y,
-        gridDimZ: grid.z,
-        blockDimX: block.x,
-        blockDimY: block.y,
-        blockDimZ: block.z,
-        sharedMemBytes: config.dynamic_shared_memory,
-        kernelParams: kernel_params(values),
-        ..Default::default()
-    }
-}
 
 impl Entered {
     pub(crate) fn create_graph(&self) -> Result<Owned<RawGraph>> {
@@ -125,50 +100,41 @@ impl Entered {
         }?)
     }
 
-    /// # Safety
-    ///
-    /// `launch` points at its function's arguments, and `dependencies` are nodes of `graph`.
-    pub(crate) unsafe fn add_kernel_node<'g>(
-        &self,
-        graph: Claimed<'g, RawGraph>,
-        dependencies: &[CUgraphNode],
-        launch: &CUDA_KERNEL_NODE_PARAMS,
-    ) -> Result<Claimed<'g, RawNode>> {
-        let count = dependencies.len();
-        let first = if count == 0 { std::ptr::null() } else { dependencies.as_ptr() };
-        // SAFETY: the caller's contract, and the pointer is to a local. The new node is the graph's.
-        unsafe {
-            let node = output(|node| {
-                self.raw().cuGraphAddKernelNode_v2(node, graph.get(), first, count, launch)
-            })?;
-            Ok(graph.node(node))
-        }
-    }
-
-    /// The driver refuses in a graph that has an allocation node.
-    ///
-    /// # Safety
-    ///
-    /// The node is not used again.
-    pub(crate) unsafe fn remove_node(&self, node: Claimed<RawNode>) -> Result<()> {
-        // SAFETY: the caller's contract.
-        Ok(unsafe { self.raw().cuGraphDestroyNode(node.get()) }?)
-    }
-
-    pub(crate) fn node_kind(&self, node: Claimed<RawNode>) -> Result<NodeKind> {
-        let mut raw = CUgraphNodeType::CU_GRAPH_NODE_TYPE_EMPTY;
-        // SAFETY: the node is claimed, and the pointer is to a local.
-        unsafe { self.raw().cuGraphNodeGetType(node.get(), &mut raw)? };
-        Ok(NodeKind::from_raw(raw))
-    }
-
-    /// The launch that a kernel node holds. Its arguments live while the node is claimed.
-    pub(crate) fn kernel_node_parameters(
+    /// The nodes that `node` depends on, each with its edge's data. It needs [edge kinds](super::entry::Api::has_edge_kinds).
+    pub(crate) fn incoming_edges(
         &self,
         node: Claimed<RawNode>,
-    ) -> Result<CUDA_KERNEL_NODE_PARAMS> {
-        // SAFETY: the node is claimed, and the pointer is to a local.
-        output(|launch| unsafe { self.raw().cuGraphKernelNodeGetParams_v2(node.get(), launch) })
+    ) -> Result<Vec<(CUgraphNode, CUgraphEdgeData)>> {
+        // SAFETY: the node is claimed, and the arrays are null or have the length that it is told.
+        let list = |from, data, count: &mut usize| unsafe {
+            self.raw().cuGraphNodeGetDependencies_v2(node.get(), from, data, count)
+        };
+        let mut count = output(|count| list(null_mut(), null_mut(), count))?;
+        let (mut from, mut data) =
+            (vec![null_mut(); count], vec![CUgraphEdgeData::default(); count]);
+        if count > 0 {
+            list(from.as_mut_ptr(), data.as_mut_ptr(), &mut count)?;
+        }
+        Ok(from.into_iter().zip(data).collect())
+    }
+
+    /// The driver refuses if there is no such edge, or the graph has an allocation node.
+    pub(crate) fn remove_edge(
+        &self,
+        graph: Claimed<RawGraph>,
+        ends: [Claimed<RawNode>; 2],
+    ) -> Result<()> {
+        let [from, to] = ends.map(Claimed::get);
+        if !self.has_edge_kinds() {
+            // SAFETY: the graph and the nodes are claimed, and each array has one element.
+            return Ok(unsafe {
+                self.raw().cuGraphRemoveDependencies(graph.get(), &from, &to, 1)
+            }?);
+        }
+        let edge = self.incoming_edges(ends[1])?.into_iter().find(|(other, _)| *other == from);
+        let data = edge.map(|(_, data)| data).unwrap_or_default();
+        // SAFETY: as above.
+        Ok(unsafe { self.raw().cuGraphRemoveDependencies_v2(graph.get(), &from, &to, &data, 1) }?)
     }
 
     pub(crate) fn write_dot(&self, graph: Claimed<RawGraph>, path: &CStr) -> Result<()> {
@@ -182,8 +148,11 @@ impl Entered {
         graph: Claimed<RawGraph>,
         uses_node_priorities: bool,
     ) -> Result<Owned<RawInstance>> {
-        let flag = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0;
-        let flags = if uses_node_priorities { flag.into() } else { 0 };
+        // Without the first flag, a graph that leaves an allocation unfreed can be launched only once.
+        let mut flags = u64::from(Flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH.0);
+        if uses_node_priorities {
+            flags |= u64::from(Flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0);
+        }
         // SAFETY: the graph is claimed, the pointer is to a local, and the instance is ours.
         unsafe {
             let raw =
@@ -216,18 +185,21 @@ impl Entered {
         Ok(unsafe { self.raw().cuGraphUpload(instance.get(), stream.get()) }?)
     }
 
-    /// # Safety
-    ///
-    /// `node` is a kernel of the graph that `instance` was made from, and `launch` points at its
-    /// arguments.
-    #[inline(always)]
-    pub(crate) unsafe fn update_kernel_node(
+    /// If the driver declines, the instance is unchanged, and the result has its reason and any
+    /// node of `graph` that it named. `graph` is of the instance's family.
+    pub(crate) fn update_instance(
         &self,
         instance: &mut Owned<RawInstance>,
-        node: Claimed<RawNode>,
-        launch: &CUDA_KERNEL_NODE_PARAMS,
-    ) -> Result<(), CallError> {
-        // SAFETY: the caller's contract.
-        unsafe { self.raw().cuGraphExecKernelNodeSetParams_v2(instance.get(), node.get(), launch) }
+        graph: Claimed<RawGraph>,
+    ) -> Result<Option<(DeclineReason, Option<Node>)>> {
+        let mut info = CUgraphExecUpdateResultInfo::default();
+        // SAFETY: the instance is borrowed, the graph is claimed, and the pointer is to a local.
+        match unsafe { self.raw().cuGraphExecUpdate_v2(instance.get(), graph.get(), &mut info) } {
+            Err(cause) if cause.code() == Some(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
+                let node = (!info.errorNode.is_null()).then(|| Node::from_raw(info.errorNode));
+                Ok(Some((DeclineReason::from_raw(info.result), node)))
+            }
+            updated => Ok(updated.map(|()| None)?),
+        }
     }
 }

@@ -18,8 +18,12 @@ pub(crate) enum Rank {
     GraphFamily,
     /// What is known of one graph's nodes.
     NodeTable,
+    /// The same for a second graph of the family, whose lock keeps two threads from taking both.
+    SecondNodeTable,
     /// One capture in progress.
     Capture,
+    /// What one graph keeps alive.
+    Holdings,
     /// A context's list of the captures that other libraries began.
     ForeignCaptures,
     /// A stream's turn to launch a graph, wait for an event or be queried.
@@ -59,9 +63,22 @@ impl<T> Lock<T> {
         Self { rank, mutex: Mutex::new(value) }
     }
 
+    pub(crate) const fn leaf(value: T) -> Self {
+        Self::new(Rank::Leaf, value)
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
     #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        let held = Held::new(self.rank);
+        self.lock_as(self.rank)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock_as(&self, rank: Rank) -> Guard<'_, T> {
+        let held = Held::new(rank);
         Guard { guard: self.mutex.lock().unwrap_or_else(PoisonError::into_inner), held }
     }
 
@@ -77,7 +94,7 @@ impl<T> Lock<T> {
 /// A leaf.
 impl<T: Default> Default for Lock<T> {
     fn default() -> Self {
-        Self::new(Rank::Leaf, T::default())
+        Self::leaf(T::default())
     }
 }
 

@@ -1,8 +1,9 @@
-//! Loading modules, and finding their kernels.
+//! Loading modules, and finding their kernels and variables.
 
 use super::entry::{Entered, output, text_before_nul};
 use super::handle::{Live, Owned, RawFunction, RawModule};
 use crate::value::error::{Error, Result};
+use crate::value::pointer::DevicePointer;
 use cuda_launch_sys::{self as sys, CUjit_option, CUresult};
 use std::ffi::{CString, c_void};
 
@@ -72,6 +73,23 @@ impl Entered {
                 }
                 found => Ok(Live::new(found?)),
             }
+        }
+    }
+
+    /// The address and the bytes of a global or constant variable.
+    pub(crate) fn find_variable(
+        &self,
+        module: Live<RawModule>,
+        name: &str,
+    ) -> Result<(DevicePointer, usize)> {
+        let not_found = || Error::VariableNotFound(name.to_owned());
+        let (symbol, mut address, mut bytes) = (CString::new(name).map_err(|_| not_found())?, 0, 0);
+        // SAFETY: the module is loaded, the name is terminated and the pointers are to locals.
+        match unsafe {
+            self.raw().cuModuleGetGlobal_v2(&mut address, &mut bytes, module.get(), symbol.as_ptr())
+        } {
+            Err(cause) if cause.code() == Some(CUresult::CUDA_ERROR_NOT_FOUND) => Err(not_found()),
+            found => Ok(found.map(|()| (DevicePointer(address), bytes))?),
         }
     }
 

@@ -3,8 +3,14 @@
 use super::entry::{Api, Entered, output};
 use super::handle::{Claimed, Live, Owned, RawEvent, RawStream, Temporary};
 use crate::value::error::Result;
-use cuda_launch_sys::{CUevent_flags, CUresult, CUstream_flags, CallError};
+use cuda_launch_sys::{
+    CUevent_flags, CUevent_record_flags, CUevent_wait_flags, CUresult, CUstream_flags, CallError,
+};
 use std::ffi::c_void;
+
+/// No other stream of this process ever has it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct StreamId(u64);
 
 impl Api {
     pub(crate) fn synchronize_event(self, event: Claimed<RawEvent>) -> Result<()> {
@@ -64,6 +70,34 @@ impl Entered {
     pub(crate) fn wait(&self, stream: Claimed<RawStream>, event: Claimed<RawEvent>) -> Result<()> {
         // SAFETY: both are alive.
         Ok(unsafe { self.raw().cuStreamWaitEvent(stream.get(), event.get(), 0) }?)
+    }
+
+    /// Adds a node that records `event` to the capture of `stream`.
+    pub(crate) fn record_external(
+        &self,
+        stream: Claimed<RawStream>,
+        event: Claimed<RawEvent>,
+    ) -> Result<()> {
+        let flags = CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0;
+        // SAFETY: both are alive.
+        Ok(unsafe { self.raw().cuEventRecordWithFlags(event.get(), stream.get(), flags) }?)
+    }
+
+    /// Adds a node that waits for `event` to the capture of `stream`.
+    pub(crate) fn wait_external(
+        &self,
+        stream: Claimed<RawStream>,
+        event: Claimed<RawEvent>,
+    ) -> Result<()> {
+        let flags = CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL.0;
+        // SAFETY: both are alive.
+        Ok(unsafe { self.raw().cuStreamWaitEvent(stream.get(), event.get(), flags) }?)
+    }
+
+    /// Asking loses a capture that `stream` is in.
+    pub(crate) fn stream_id(&self, stream: Claimed<RawStream>) -> Result<StreamId> {
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        output(|id| unsafe { self.raw().cuStreamGetId(stream.get(), id) }).map(StreamId)
     }
 
     /// It takes only a stream on which no other thread can launch a graph.

@@ -8,16 +8,15 @@ use super::node_table::FunctionIndex;
 use super::source::Locked;
 use crate::driver::function::Values;
 use crate::driver::handle::{Claimed, RawNode};
+use crate::driver::node_work::RawWork;
+use crate::resource::arguments::Buffers;
 use crate::resource::function::Function;
-use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
 use crate::value::edge::EdgeKind;
 use crate::value::error::{Error, Result};
 use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
 use crate::value::native::NativeAttributes;
 use crate::value::node::{Node, NodeKind};
-use crate::value::refusal::Refusal;
-use crate::value::rules;
 use crate::value::scope::Scope;
 use cuda_launch_sys::CUgraphNode;
 
@@ -31,17 +30,16 @@ impl Graph {
         &self,
         function: &Function,
         config: &LaunchConfig,
-        values: &mut Values,
+        (values, buffers): (&mut Values, &Buffers),
         dependencies: &[Node],
     ) -> Result<Node> {
-        self.0.lock(|locked| {
-            let unchanging = function.lock(locked.driver);
-            let mut native = NativeAttributes::new();
-            unchanging.check_fresh(config, &mut native)?;
-            unchanging.raise_limit_despite_mode(config)?;
-            drop(unchanging);
+        self.source.lock(|locked| {
+            let mut native = function.check_for_a_node(locked.driver, config)?;
             // SAFETY: the caller's contract.
-            unsafe { locked.add_kernel(function, config, &mut native, values, dependencies) }
+            let node =
+                unsafe { locked.add_kernel(function, config, &mut native, values, dependencies)? };
+            self.change_holdings(locked, |holdings| holdings.add_buffers(Some(node), buffers));
+            Ok(node)
         })
     }
 }
@@ -79,16 +77,17 @@ impl<'g> Locked<'g> {
         let set_attributes = |node: Claimed<RawNode>| {
             attributes.iter().try_for_each(|attribute| driver.set_node_attribute(node, *attribute))
         };
-        let launch = function.node_parameters(config, values);
+        let launch = RawWork::Kernel(function.node_parameters(config, values));
         if !attributes.is_empty() {
             let scratch = driver.temporary_graph()?;
             // SAFETY: the caller vouches for the arguments.
-            set_attributes(unsafe { driver.add_kernel_node(scratch.claimed(), &[], &launch)? })?;
+            set_attributes(unsafe { driver.add_node(scratch.claimed(), &[], &launch)? })?;
         }
 
         let index = self.hold(function)?;
         // SAFETY: the caller vouches for the arguments, and the dependencies are the graph's own.
-        let node = unsafe { driver.add_kernel_node(graph, &full, &launch)? };
+        let node = unsafe { driver.add_node(graph, &full, &launch)? };
+        self.note_restructuring();
         let add_edge = |from| driver.add_edge(graph, [from, node], kind);
         if let Err(error) =
             early.into_iter().try_for_each(add_edge).and_then(|()| set_attributes(node))
@@ -100,20 +99,14 @@ impl<'g> Locked<'g> {
         let shape = function.native_config(config, std::ptr::null_mut(), native);
         let node = self.table_mut().push_kernel(Node::from_raw(node.get()), index, &shape, native);
         for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
-            self.table_mut().add_recording(event, kind);
+            self.table_mut().add_recording(node, event, kind);
         }
         Ok(node)
     }
 
     fn sort_dependencies(&mut self, kind: EdgeKind, nodes: &[Node]) -> Result<Dependencies<'g>> {
         let mut sorted = Dependencies { full: Vec::new(), early: Vec::new() };
-        let mut seen = AddressMap::default();
-        for &node in nodes {
-            let own = self.own_node(node)?;
-            rules::require(seen.insert(node.address, 0_usize).is_none(), || Refusal::Invalid {
-                setting: "dependencies",
-                problem: "names a node twice; give each once",
-            })?;
+        for own in self.dependencies(nodes)? {
             if kind != EdgeKind::Full && self.driver.node_kind(own)? == NodeKind::Kernel {
                 sorted.early.push(own);
             } else {
@@ -124,14 +117,14 @@ impl<'g> Locked<'g> {
     }
 
     /// Has the graph keep `function` loaded, for its clones and instances too.
-    fn hold(&mut self, function: &Function) -> Result<FunctionIndex> {
+    pub(super) fn hold(&mut self, function: &Function) -> Result<FunctionIndex> {
         if let Some(index) = self.table.find_function(function.identity()) {
             return Ok(index);
         }
         self.driver.attach(
             self.graph,
             Box::new(function.clone()),
-            &self.context.state().releaser,
+            &self.source.context.state().releaser,
         )?;
         Ok(self.table_mut().add_function(function.identity(), function.clone()))
     }

@@ -1,16 +1,22 @@
 //! Scoped stream capture.
 
+use super::captured_nodes::Gathered;
 use super::handle::Graph;
+use super::holdings::Hold;
 use super::node_table::NodeTable;
-use super::source::Source;
+use super::source::Standing;
 use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Use};
+use crate::context::graph_family::Family;
 use crate::context::handle::Context;
+use crate::context::thread_captures::OpenCapture;
 use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, RawStream};
-use crate::resource::access::{Access, not_capturable};
+use crate::resource::access::{Access, EnteredStream, LockedCapture, not_capturable};
 use crate::resource::stream::{AsStream, BorrowedStream, Stream};
 use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUevent_flags;
 use std::cell::RefCell;
@@ -19,17 +25,21 @@ use std::sync::Arc;
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
 /// the graph and does not run.
 pub struct Capture<'a> {
-    context: &'a Context,
+    pub(super) context: &'a Context,
     origin: BorrowedStream<'a>,
     forks: RefCell<Vec<BorrowedStream<'a>>>,
-    active: Arc<ActiveCapture>,
+    pub(super) active: Arc<ActiveCapture>,
+    /// That of its graph.
+    pub(super) standing: Standing,
+    _open: OpenCapture,
 }
 
 impl Stream {
     /// Records what `record` queues on this stream, and on streams forked from it, as a graph.
     ///
     /// If `record` fails or panics, the capture ends and the streams can be used as before. Other
-    /// threads may use CUDA meanwhile, and `record` may allocate and load modules.
+    /// threads may use CUDA meanwhile, and `record` may allocate and load modules. What it queues on any
+    /// other stream runs at once and is not in the graph, which a [strict](Context::set_strict) context refuses.
     ///
     /// ```no_run
     /// # use cuda_launch::*;
@@ -70,7 +80,15 @@ impl<'a> Capture<'a> {
         origin.borrowed_context().require_same("stream", context.as_borrowed(), "capture")?;
         let active = ActiveCapture::of_this_thread();
         begin_on(&origin, &active)?;
-        Ok(Self { context, origin, forks: RefCell::default(), active })
+        let standing = Standing::in_family(Family::new());
+        Ok(Self {
+            context,
+            origin,
+            forks: RefCell::default(),
+            active,
+            standing,
+            _open: OpenCapture::new(),
+        })
     }
 
     /// The stream that the capture began on.
@@ -116,17 +134,32 @@ impl<'a> Capture<'a> {
     }
 
     fn attach(&self, value: Box<dyn Send>) -> Result<()> {
-        let (entered, mut slot) = (self.origin.enter()?, Some(value));
-        entered.access(&mut |access| {
-            let Access::Captured(capture) = access else { return Err(capture_lost().into()) };
+        let mut slot = Some(value);
+        self.with_locked(&mut |entered, capture| {
             let attach =
                 |value| entered.driver.attach(capture.graph(), value, &entered.state.releaser);
             slot.take().map_or(Ok(()), attach)
         })
     }
 
+    /// Runs `work` with this capture locked, and its first stream.
+    pub(super) fn with_locked(
+        &self,
+        work: &mut dyn FnMut(&EnteredStream, LockedCapture) -> Result<()>,
+    ) -> Result<()> {
+        let entered = self.origin.enter()?;
+        entered.access(&mut |access| match access {
+            Access::Captured(capture) if Arc::ptr_eq(capture.capture, &self.active) => {
+                work(&entered, capture)
+            }
+            _ => Err(capture_lost().into()),
+        })
+    }
+
     fn end(&self) -> Result<Graph> {
         let driver = self.context.enter();
+        // The driver destroys the graph of a lost capture, and its bodies may have children.
+        let family = self.standing.family.lock();
         let mut locked = self.active.lock().ok_or(capture_lost())?;
         // SAFETY: every call on a member holds this lock.
         let stream = unsafe { Claimed::new(self.origin.live(), &locked) };
@@ -139,25 +172,37 @@ impl<'a> Capture<'a> {
             self.context.enter()?.wait(stream, event.claimed())
         };
         let joined = self.forks.take().iter().map(join).fold(Ok(()), Result::and);
+        // Another library may have ended this capture, and even begun one, in which our nodes are not.
+        let mut is_taken_over = false;
         let ended = driver.and_then(|driver| {
-            // Another library may have ended this capture and begun one, in which our nodes are not.
             let info = driver.capture_info(stream);
-            let is_ours = matches!(info, Ok(Some(info)) if self.active.has_id(info.id));
-            Ok((driver.end_capture(stream)?, is_ours))
+            is_taken_over =
+                info.is_ok_and(|info| info.is_none_or(|info| !self.active.has_id(info.id)));
+            driver.end_capture(stream)
         });
         let contents = std::mem::take(&mut *locked);
         self.active.finish();
-        drop(locked);
+        drop((locked, family));
 
-        let (raw, is_ours) = ended?;
-        let table = match contents.nodes.and_then(|nodes| nodes.downcast::<NodeTable>().ok()) {
-            Some(mut table) if is_ours => {
-                table.closures = contents.closures;
-                *table
+        let gathered = contents.nodes.and_then(|nodes| nodes.downcast::<Gathered>().ok());
+        let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals } =
+            *gathered.ok_or(capture_lost())?;
+        for (node, replays) in contents.closures {
+            holdings.add(node, vec![Hold::CapturedClosure(replays)]);
+        }
+        if is_taken_over {
+            let theirs = std::mem::take(&mut holdings);
+            table = NodeTable::new(Serial::UNKNOWN);
+            if has_safe_work {
+                theirs.leave_to_an_unseen_graph();
             }
-            _ => NodeTable::new(Serial::UNKNOWN),
-        };
-        let graph = Graph(Source::new(self.context, raw, table, None));
+        }
+        let graph =
+            Graph::new(self.context, ended?, table, self.standing.clone()).holding(holdings);
+        rules::require(unfinished_conditionals == 0, || Refusal::Invalid {
+            setting: "capture",
+            problem: "has a conditional node whose bodies failed, which a capture cannot remove; capture again",
+        })?;
         joined.map(|()| graph)
     }
 }
@@ -168,7 +213,7 @@ fn begin_on(stream: &BorrowedStream, active: &Arc<ActiveCapture>) -> Result<()> 
     let entered = stream.enter()?;
     entered.claim_uncaptured(Use::Brief, operation, remedy)?;
     let mut locked = active.lock().ok_or(capture_lost())?;
-    locked.nodes = Some(Box::new(NodeTable::new(Serial::next())));
+    locked.nodes = Some(Box::new(Gathered::new()));
     let start = |stream: Claimed<RawStream>| {
         active.set_id(begin_in_driver(&entered.driver, stream)?);
         Ok(())

@@ -1,9 +1,9 @@
-//! Listing and adding dependencies between nodes.
+//! Listing, adding and removing dependencies between nodes.
 
 use super::handle::Graph;
 use super::source::Locked;
 use crate::value::edge::{Edge, EdgeKind};
-use crate::value::error::Result;
+use crate::value::error::{Error, Result};
 use crate::value::event::{AsEvent, BorrowedEvent};
 use crate::value::node::Node;
 use crate::value::refusal::Refusal;
@@ -14,11 +14,10 @@ impl Graph {
     /// Every edge. A driver older than CUDA 12.3 reports them all as `Full`.
     #[doc(alias = "cuGraphGetEdges")]
     pub fn edges(&self) -> Result<Vec<Edge>> {
-        self.0.lock(|locked| {
-            let (mut edges, serial) =
-                (locked.driver.graph_edges(locked.graph)?, locked.table.serial);
+        self.source.lock(|locked| {
+            let mut edges = locked.driver.graph_edges(locked.graph)?;
             for edge in &mut edges {
-                (edge.from, edge.to) = (edge.from.of_graph(serial), edge.to.of_graph(serial));
+                (edge.from, edge.to) = (locked.table.name(edge.from), locked.table.name(edge.to));
             }
             Ok(edges)
         })
@@ -27,9 +26,26 @@ impl Graph {
     /// Makes `to` depend on `from`.
     #[doc(alias = "cuGraphAddDependencies")]
     pub fn add_edge(&self, from: Node, to: Node, kind: EdgeKind) -> Result<()> {
-        self.0.lock(|locked| {
+        self.source.lock(|locked| {
             locked.check_edge(from, to, kind)?;
             locked.add_edge(from, to, kind)
+        })
+    }
+
+    /// Removes the edge from `from` to `to`, of whichever kind it is. Instances made earlier keep it.
+    /// The driver removes none from a graph that allocates or frees memory.
+    #[doc(alias = "cuGraphRemoveDependencies")]
+    pub fn remove_edge(&self, from: Node, to: Node) -> Result<()> {
+        self.source.lock(|locked| {
+            let ends = [locked.own_node(from)?, locked.own_node(to)?];
+            locked.driver.remove_edge(locked.graph, ends).map_err(|error| {
+                explain_removal(error).with_hint(
+                    CUresult::CUDA_ERROR_INVALID_VALUE,
+                    "there is no edge from `from` to `to`",
+                )
+            })?;
+            locked.note_restructuring();
+            Ok(())
         })
     }
 
@@ -43,7 +59,7 @@ impl Graph {
     }
 
     fn add_wait_for(&self, node: Node, event: BorrowedEvent) -> Result<()> {
-        self.0.lock(|locked| {
+        self.source.lock(|locked| {
             let (from, kind) =
                 locked.table.producer(event, node).ok_or(Refusal::EventNotInGraph)?;
             locked.check_edge(from, node, kind)?;
@@ -51,6 +67,11 @@ impl Graph {
             locked.add_edge(from, node, kind)
         })
     }
+}
+
+pub(super) fn explain_removal(error: Error) -> Error {
+    let hint = "the driver removes nothing from a graph that allocates or frees memory, nor a node that a kernel can update; capture or build it again";
+    error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
 }
 
 impl Locked<'_> {
@@ -77,6 +98,8 @@ impl Locked<'_> {
         self.driver.add_edge(self.graph, ends, kind).map_err(|error| {
             let hint = "two different nodes can be joined once";
             error.with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint)
-        })
+        })?;
+        self.note_restructuring();
+        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! A graph as users hold it.
 
+use super::holdings::Holdings;
 use super::node_table::NodeTable;
-use super::source::Source;
+use super::source::{Locked, Source, Standing};
+use crate::context::graph_family::Family;
 use crate::context::handle::Context;
-use crate::driver::handle::Owned;
-use crate::value::error::Result;
+use crate::driver::handle::{Owned, RawGraph};
+use crate::driver::lock::{Lock, Rank};
+use crate::value::error::{Error, Result};
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
 use crate::value::rules;
@@ -17,24 +20,67 @@ use std::sync::Arc;
 /// A graph of work, from [`Stream::capture`](crate::Stream::capture) or built node by node.
 /// [`instantiate`](Self::instantiate) it to run it.
 ///
-/// It keeps the modules of this crate's launches loaded. It owns neither the memory that they use
-/// nor the module of a kernel that another library launched into it, unless those are given to
+/// It keeps the modules of this crate's launches loaded, and each node keeps alive the buffers and
+/// events of this crate's that it was given. So do its clones and instances. It owns neither borrowed
+/// memory nor the module of a kernel that another library launched into it, unless those are given to
 /// [`keep_alive`](Self::keep_alive).
 ///
 /// Any thread can use it. Calls on a graph and on its clones take turns.
 #[doc(alias = "CUgraph")]
-pub struct Graph(pub(super) Arc<Source>);
+pub struct Graph {
+    pub(super) source: Arc<Source>,
+    /// It is locked only under the source's locks. It is apart from the source, which instances keep,
+    /// so that they can let go of what they no longer use.
+    pub(super) holdings: Lock<Arc<Holdings>>,
+}
 
 impl Context {
     /// A new, empty graph.
     #[doc(alias = "cuGraphCreate")]
     pub fn graph(&self) -> Result<Graph> {
         let raw = self.enter()?.create_graph()?;
-        Ok(Graph(Source::new(self, raw, NodeTable::new(Serial::next()), None)))
+        Ok(Graph::new(
+            self,
+            raw,
+            NodeTable::new(Serial::next()),
+            Standing::in_family(Family::new()),
+        ))
     }
 }
 
 impl Graph {
+    /// It holds nothing yet.
+    pub(super) fn new(
+        context: &Context,
+        raw: Owned<RawGraph>,
+        table: NodeTable,
+        standing: Standing,
+    ) -> Self {
+        Self {
+            source: Source::new(context, raw, table, standing),
+            holdings: Lock::new(Rank::Holdings, Arc::default()),
+        }
+    }
+
+    pub(super) fn holding(mut self, holdings: Holdings) -> Self {
+        *self.holdings.get_mut() = Arc::new(holdings);
+        self
+    }
+
+    /// `_locked` is this graph.
+    pub(super) fn change_holdings<T>(
+        &self,
+        _locked: &Locked,
+        change: impl FnOnce(&mut Holdings) -> T,
+    ) -> T {
+        change(Arc::make_mut(&mut self.holdings.lock()))
+    }
+
+    /// `_locked` is this graph.
+    pub(super) fn holdings(&self, _locked: &Locked) -> Arc<Holdings> {
+        self.holdings.lock().clone()
+    }
+
     /// Takes over a graph that someone else made, and destroys it when it is done with it.
     ///
     /// # Safety
@@ -44,58 +90,65 @@ impl Graph {
     /// instantiates or destroys one of those beside a call on it, unless that one was taken over too.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUgraph) -> Result<Self> {
         rules::not_null("graph", raw)?;
-        let family = Some(context.state().foreign_graphs.clone());
+        let standing = Standing::in_family(context.state().foreign_graphs.clone());
         // SAFETY: the caller's contract.
         let raw = unsafe { Owned::new(raw) };
-        Ok(Self(Source::new(context, raw, NodeTable::new(Serial::UNKNOWN), family)))
+        Ok(Self::new(context, raw, NodeTable::new(Serial::UNKNOWN), standing))
     }
 
     /// The driver's handle. Do not remove nodes through it, or use it beside a call on this graph
-    /// or its clones on another thread.
+    /// or its relatives on another thread. A clone or an instance that is made through it keeps the
+    /// modules loaded, but not what the nodes keep alive, and a [`PinnedBuffer`](crate::PinnedBuffer)
+    /// does not wait for its launches.
     pub fn as_raw(&self) -> sys::CUgraph {
-        self.0.context.state().note_untracked_work();
-        self.0.raw.get()
+        self.source.context.state().note_untracked_work();
+        self.source.raw.get()
     }
 
     pub(crate) fn context(&self) -> &Context {
-        &self.0.context
+        &self.source.context
     }
 
     /// Every node.
     pub fn nodes(&self) -> Result<Vec<Node>> {
-        self.0.lock(|locked| locked.list_nodes())
+        self.source.lock(|locked| locked.list_nodes())
     }
 
     /// What `node` does.
     pub fn node_kind(&self, node: Node) -> Result<NodeKind> {
-        self.0.lock(|locked| locked.kind(node))
+        self.source.lock(|locked| locked.kind(node))
     }
 
-    /// Has the graph own `value`, such as a buffer that its kernels use.
+    /// Has the graph own `value`, such as borrowed memory that its kernels use.
     ///
     /// It is dropped once, on a thread where CUDA calls are allowed, some time after the graph and
-    /// its later clones and instances are all gone and have finished running.
+    /// its later clones and instances are all gone and have finished running. An instance that has been
+    /// [updated](crate::GraphExec::update) counts for its first graph and its latest.
     #[doc(alias = "cuUserObjectCreate")]
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<()> {
         self.attach(Box::new(value))
     }
 
     fn attach(&self, value: Box<dyn Send>) -> Result<()> {
-        let releaser = &self.0.context.state().releaser;
-        self.0.lock(|locked| locked.driver.attach(locked.graph, value, releaser))
+        let releaser = &self.source.context.state().releaser;
+        self.source.lock(|locked| locked.driver.attach(locked.graph, value, releaser))
     }
 
     /// A copy with nodes of its own. The two share their host functions and what they keep alive.
     #[doc(alias = "cuGraphClone")]
     pub fn try_clone(&self) -> Result<Self> {
-        self.0.lock(|locked| {
-            let copy = locked.driver.clone_graph(locked.graph)?;
-            let table = locked.table.for_clone(&|node| {
-                // SAFETY: the table has only the graph's own nodes.
-                let node = unsafe { locked.graph.node(node.as_raw()) };
-                locked.driver.find_in_clone(node, copy.claimed().live())
-            })?;
-            Ok(Self(Source::new(locked.context, copy.keep(), table, Some(self.0.family.clone()))))
+        self.source.lock(|locked| {
+            let copy = locked.driver.clone_graph(locked.graph).map_err(explain_clone)?;
+            let twin_of = |address| {
+                // SAFETY: the table and the holdings have only the graph's own nodes.
+                let node =
+                    unsafe { locked.graph.node(std::ptr::with_exposed_provenance_mut(address)) };
+                Ok(locked.driver.find_in_clone(node, copy.claimed().live())?.address)
+            };
+            let (table, holdings) =
+                (locked.table.for_clone(&twin_of)?, self.holdings(locked).for_clone(&twin_of)?);
+            let standing = Standing::in_family(self.source.standing.family.clone());
+            Ok(Self::new(self.context(), copy.keep(), table, standing).holding(holdings))
         })
     }
 
@@ -105,14 +158,19 @@ impl Graph {
         let path = path.as_ref().to_str().and_then(|path| CString::new(path).ok());
         let path = path
             .ok_or(Refusal::Invalid { setting: "path", problem: "must be Unicode with no NUL" })?;
-        self.0.lock(|locked| locked.driver.write_dot(locked.graph, &path)).map_err(|error| {
+        self.source.lock(|locked| locked.driver.write_dot(locked.graph, &path)).map_err(|error| {
             error.with_hint(CUresult::CUDA_ERROR_OPERATING_SYSTEM, "the file could not be written")
         })
     }
 }
 
+pub(super) fn explain_clone(error: Error) -> Error {
+    let hint = "the driver copies no graph that has an allocation or a conditional node, or is a body; capture or build it again";
+    error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
+}
+
 impl std::fmt::Debug for Graph {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Graph").field(&self.0.raw).finish()
+        f.debug_tuple("Graph").field(&self.source.raw).finish()
     }
 }

@@ -1,20 +1,18 @@
-//! Instantiating graphs, and launching the instances.
+//! Instantiating graphs.
 
 use super::handle::Graph;
-use super::node_table::NodeTable;
-use super::source::Source;
-use crate::context::captures::Use;
-use crate::driver::entry::Entered;
-use crate::driver::handle::{Claimed, Owned, RawInstance, RawStream};
+use super::holdings::Holdings;
+use super::versions::{Names, Version, Versions};
+use crate::context::handle::Context;
+use crate::driver::handle::{Owned, RawInstance};
+use crate::resource::completion::Completion;
 use crate::resource::function::Function;
-use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
-use crate::value::error::Result;
+use crate::value::error::{Error, Result};
+use crate::value::serial::Serial;
 use cuda_launch_sys::{self as sys, CUresult};
-use std::borrow::Cow;
-use std::cell::Cell;
-use std::marker::PhantomData;
+use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -42,30 +40,54 @@ impl Instantiation {
 
 /// A graph that is ready to launch. It stays valid when its [`Graph`] is dropped or changed.
 ///
+/// Each of its nodes keeps alive the buffers and events of this crate's that it has now.
+///
 /// It can move between threads, and is used by one at a time, as the driver requires. Dropping it
 /// does not wait: a launch already queued still runs.
 #[doc(alias = "CUgraphExec")]
 pub struct GraphExec {
     pub(super) raw: Owned<RawInstance>,
-    /// Every node that the graph had when this was made.
-    pub(super) nodes: Arc<NodeTable>,
-    /// The kernels that have been updated, by their nodes' addresses.
-    pub(super) updated: AddressMap<Box<UpdatedKernel>>,
-    /// Dropped last, for the reason given in its destructor.
-    pub(super) source: Arc<Source>,
-    one_thread: PhantomData<Cell<()>>,
+    pub(super) options: Instantiation,
+    pub(super) changes: KernelChanges,
+    /// By the latest graph's nodes. It is that graph's too until one of the two changes.
+    pub(super) holdings: Arc<Holdings>,
+    /// Recorded after each launch that copies pinned memory.
+    pub(super) completion: OnceCell<Arc<Completion>>,
+    /// Dropped last, for the reason given in a source's destructor.
+    pub(super) versions: Versions,
+}
+
+/// The kernels that have been changed one by one since the last whole update.
+#[derive(Default)]
+pub(super) struct KernelChanges {
+    pub(super) kernels: Vec<ChangedKernel>,
+    /// Each one's position there and the serial of its name, by the addresses of its nodes.
+    pub(super) positions: AddressMap<(usize, Serial)>,
+    /// Whether any has a function that no graph keeps loaded.
+    pub(super) has_own_functions: bool,
 }
 
 /// A kernel node as one instance has it.
-pub(super) struct UpdatedKernel {
+pub(super) struct ChangedKernel {
+    pub(super) names: Names,
     pub(super) function: Function,
+    /// `None` while they are the latest graph's.
+    pub(super) arguments: Option<KeptArguments>,
     pub(super) config: LaunchConfig<'static>,
-    /// The arguments that replaced the source's, back to back, and their sizes. A new grid keeps them.
-    pub(super) arguments: Option<(Vec<MaybeUninit<u8>>, Vec<usize>)>,
+}
+
+/// A copy of a kernel's arguments, for a new shape to keep them.
+#[derive(Default)]
+pub(super) struct KeptArguments {
+    /// Back to back.
+    pub(super) bytes: Vec<MaybeUninit<u8>>,
+    /// The size of each, and the identity of its buffer.
+    pub(super) sizes_and_buffers: Vec<[usize; 2]>,
 }
 
 impl Graph {
-    /// Makes the graph ready to launch, with each node at its own priority.
+    /// Makes the graph ready to launch, with each node at its own priority. Memory that one launch
+    /// allocates and does not free is freed by the next.
     #[doc(alias = "cuGraphInstantiate")]
     pub fn instantiate(&self) -> Result<GraphExec> {
         self.instantiate_with(Instantiation::default())
@@ -73,84 +95,52 @@ impl Graph {
 
     /// Like [`instantiate`](Self::instantiate), with options.
     pub fn instantiate_with(&self, options: Instantiation) -> Result<GraphExec> {
-        self.0.lock(|locked| {
+        self.source.lock(|locked| {
+            self.source.require_whole()?;
             locked.list_nodes()?;
-            let raw = locked.driver.instantiate(locked.graph, options.node_priorities).map_err(
-                |error| {
-                    error
-                        .with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, "the edges may form a cycle")
-                },
-            )?;
             Ok(GraphExec {
-                raw,
-                nodes: locked.table.clone(),
-                updated: AddressMap::default(),
-                source: self.0.clone(),
-                one_thread: PhantomData,
+                raw: locked
+                    .driver
+                    .instantiate(locked.graph, options.node_priorities)
+                    .map_err(explain)?,
+                options,
+                changes: KernelChanges::default(),
+                holdings: self.holdings(locked),
+                completion: OnceCell::new(),
+                versions: Versions::new(Version::of(&self.source, locked)),
             })
         })
     }
 }
 
+fn explain(error: Error) -> Error {
+    let invalid = "the edges may form a cycle, a condition may have no node, or a body may have a node that none can";
+    let single = "a graph with an allocation, a conditional node or a node that a kernel can update has one instance at a time";
+    error
+        .with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, invalid)
+        .with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, single)
+}
+
 impl GraphExec {
-    /// Queues the whole graph on `stream`.
-    ///
-    /// # Safety
-    ///
-    /// What [`Function::launch`](crate::Function::launch) asks holds now for each of its kernels:
-    /// above all, the memory that they use is still alive. So is whatever its other nodes use,
-    /// such as the host memory of a copy that another library captured, and nothing else is using it.
-    #[doc(alias = "cuGraphLaunch")]
-    pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
-        // SAFETY: the caller's contract.
-        unsafe { self.launch_on(&stream.as_stream()) }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch).
-    unsafe fn launch_on(&self, stream: &BorrowedStream) -> Result<()> {
-        let (state, closures) = (self.source.context.state(), &self.nodes.closures);
-        self.with_stream(stream, &|driver, claimed| {
-            stream.note_launch(state);
-            if !closures.is_empty() {
-                let destination = state.panics.destination_of(stream.key());
-                closures.iter().for_each(|closure| closure.queue(destination.clone()));
-            }
-            // SAFETY: the caller's contract, and an instance is not `Sync`.
-            unsafe { driver.launch_instance(self.raw.live(), claimed) }
-                .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))
-        })
-    }
-
-    /// Sends the graph to the device without running it. That takes time off its first launch, and
-    /// a graph whose kernels update its own nodes needs it.
-    #[doc(alias = "cuGraphUpload")]
-    pub fn upload(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
-        // SAFETY: an instance is not `Sync`.
-        self.with_stream(&stream.as_stream(), &|driver, stream| unsafe {
-            driver.upload_instance(self.raw.live(), stream)
-        })
-    }
-
-    fn with_stream(
-        &self,
-        stream: &BorrowedStream,
-        call: &dyn Fn(&Entered, Claimed<RawStream>) -> Result<()>,
-    ) -> Result<()> {
-        let context = &self.source.context;
-        stream.borrowed_context().require_same("stream", context.as_borrowed(), "graph")?;
-        let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
-        let remedy = "launch its kernels into the capture instead";
-        let claim = entered.claim_uncaptured(Use::Brief, "using an instantiated graph", remedy)?;
-        let _turn = entered.state.stream_turns.take(stream.key());
-        call(&entered.driver, claim.handle())
-    }
-
-    /// The driver's handle.
+    /// The driver's handle. A [`PinnedBuffer`](crate::PinnedBuffer) does not wait for a launch that is
+    /// made through it.
     pub fn as_raw(&self) -> sys::CUgraphExec {
-        self.source.context.state().note_untracked_work();
+        self.context().state().note_untracked_work();
         self.raw.get()
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.versions.first.source.context
+    }
+
+    /// The last use of a module waits for the device, so that is left to another thread.
+    pub(super) fn forget_changes(&mut self) {
+        let changes = std::mem::take(&mut self.changes);
+        if changes.has_own_functions {
+            let functions =
+                Vec::from_iter(changes.kernels.into_iter().map(|kernel| kernel.function));
+            self.context().state().releaser.drop_later(Box::new(functions));
+        }
     }
 }
 
@@ -162,6 +152,7 @@ impl std::fmt::Debug for GraphExec {
 
 impl Drop for GraphExec {
     fn drop(&mut self) {
-        self.source.destroy(self.raw.take());
+        self.versions.first.source.destroy(self.raw.take());
+        self.forget_changes();
     }
 }

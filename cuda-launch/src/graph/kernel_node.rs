@@ -22,7 +22,7 @@ pub struct KernelNode<'g> {
 impl Graph {
     /// The attributes of `node`, which must be a kernel.
     pub fn kernel_node(&self, node: Node) -> Result<KernelNode<'_>> {
-        self.0.lock(|locked| locked.kernel(node))?;
+        self.source.lock(|locked| locked.kernel(node))?;
         Ok(KernelNode { graph: self, node })
     }
 }
@@ -30,7 +30,7 @@ impl Graph {
 impl KernelNode<'_> {
     /// The name of the kernel that the node launches.
     pub fn kernel_name(&self) -> Result<String> {
-        let (function, _) = self.graph.0.lock(|locked| locked.kernel(self.node))?;
+        let (function, _) = self.graph.source.lock(|locked| locked.kernel(self.node))?;
         Ok(function.name().to_owned())
     }
 
@@ -48,7 +48,7 @@ impl KernelNode<'_> {
     }
 
     pub(crate) fn write_attribute(&self, attribute: Attribute<'_>) -> Result<()> {
-        self.graph.0.lock(|locked| {
+        self.graph.source.lock(|locked| {
             let (function, mut config): (_, LaunchConfig) = locked.kernel(self.node)?;
             config.attributes.set(attribute);
             function.with_name(|| {
@@ -63,7 +63,7 @@ impl KernelNode<'_> {
 
     pub(crate) fn read_attribute(&self, attribute: &AttributeInfo) -> Result<CUlaunchAttribute> {
         self.graph
-            .0
+            .source
             .lock(|locked| locked.driver.node_attribute(locked.own_node(self.node)?, attribute))
     }
 }

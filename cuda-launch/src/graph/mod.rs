@@ -1,12 +1,23 @@
 //! Graphs: captured or built, inspected, instantiated and updated.
 
 mod build;
+pub(crate) mod cache;
 pub(crate) mod capture;
-mod captured_kernels;
+mod captured_nodes;
+mod conditional;
 mod edges;
 pub(crate) mod handle;
+pub(crate) mod holdings;
 pub(crate) mod instance;
+mod instance_kernels;
+mod instance_nodes;
+mod kernel_changes;
 pub(crate) mod kernel_node;
+pub(crate) mod node_contents;
 mod node_table;
+pub(crate) mod node_work;
+mod nodes;
+mod replay;
 mod source;
-mod update;
+mod versions;
+pub(crate) mod whole_update;

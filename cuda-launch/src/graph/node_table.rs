@@ -1,6 +1,5 @@
 //! What this crate knows of a graph's nodes. Nothing here calls the driver.
 
-use crate::context::panics::Replays;
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
@@ -13,7 +12,7 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUlaunchConfig;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// A function's place in its [`NodeTable`].
 #[derive(Clone, Copy)]
@@ -58,15 +57,38 @@ struct LatestAttributes {
 #[derive(Clone)]
 struct Recordings {
     event: Serial,
-    /// Each kernel's position, in rising order, and the edge that a wait for it becomes.
-    kernels: Vec<(usize, EdgeKind)>,
+    /// Each kernel, oldest first, and the edge that a wait for it becomes. Some may have been removed.
+    kernels: Vec<(Node, EdgeKind)>,
+    /// Where each kernel first is in that list, by its address.
+    places: AddressMap<usize>,
+}
+
+impl Recordings {
+    fn new(event: Serial) -> Self {
+        Self { event, kernels: Vec::new(), places: AddressMap::default() }
+    }
+
+    fn place(&self, node: Node) -> Option<usize> {
+        self.places.get(&node.address).copied().filter(|at| self.kernels[*at].0.graph == node.graph)
+    }
+
+    fn push(&mut self, node: Node, kind: EdgeKind) {
+        if self.place(node).is_none() {
+            self.places.insert(node.address, self.kernels.len());
+        }
+        self.kernels.push((node, kind));
+    }
 }
 
 #[derive(Clone)]
 pub(super) struct NodeTable {
     /// It is unknown for a graph that another library made.
-    pub(super) serial: Serial,
-    /// An entry keeps its position, in clones too. Nodes that another library added may be missing.
+    serial: Serial,
+    /// For each address whose node was removed, the serial that names the next node there.
+    later_serials: AddressMap<Serial>,
+    /// For each address, how often its node's work was changed.
+    revisions: AddressMap<u64>,
+    /// Nodes that another library added may be missing.
     entries: Vec<Entry>,
     /// Made on first use, since most captured graphs are only instantiated.
     positions: OnceLock<AddressMap<usize>>,
@@ -77,13 +99,14 @@ pub(super) struct NodeTable {
     /// One for each of `functions`.
     latest_attributes: Vec<LatestAttributes>,
     recordings: AddressMap<Recordings>,
-    pub(super) closures: Vec<Arc<Replays>>,
 }
 
 impl NodeTable {
     pub(super) fn new(serial: Serial) -> Self {
         Self {
             serial,
+            later_serials: AddressMap::default(),
+            revisions: AddressMap::default(),
             entries: Vec::new(),
             positions: OnceLock::new(),
             functions: Vec::new(),
@@ -91,15 +114,30 @@ impl NodeTable {
             attributes: vec![Attributes::default()],
             latest_attributes: Vec::new(),
             recordings: AddressMap::default(),
-            closures: Vec::new(),
         }
     }
 
-    /// The table of a clone, in which `twin_of` finds each node.
-    pub(super) fn for_clone(&self, twin_of: &dyn Fn(Node) -> Result<Node>) -> Result<Self> {
-        let mut table = Self { serial: Serial::next(), positions: OnceLock::new(), ..self.clone() };
+    /// The table of a clone, in which `twin_of` finds each node by its address.
+    pub(super) fn for_clone(&self, twin_of: &dyn Fn(usize) -> Result<usize>) -> Result<Self> {
+        let Self { entries, functions, function_indices, attributes, latest_attributes, .. } =
+            self.clone();
+        let mut table = Self {
+            entries,
+            functions,
+            function_indices,
+            attributes,
+            latest_attributes,
+            ..Self::new(Serial::next())
+        };
         for entry in &mut table.entries {
-            entry.address = twin_of(Node { address: entry.address, graph: self.serial })?.address;
+            entry.address = twin_of(entry.address)?;
+        }
+        for (event, recordings) in &self.recordings {
+            let mut twins = Recordings::new(recordings.event);
+            for (node, kind) in &recordings.kernels {
+                self.position(*node).into_iter().for_each(|at| twins.push(table.node(at), *kind));
+            }
+            table.recordings.insert(*event, twins);
         }
         Ok(table)
     }
@@ -112,11 +150,40 @@ impl NodeTable {
         let positions = self.positions.get_or_init(|| {
             self.entries.iter().enumerate().map(|(at, entry)| (entry.address, at)).collect()
         });
-        positions.get(&node.address).copied().filter(|_| self.serial.may_be(node.graph))
+        positions.get(&node.address).copied().filter(|_| self.may_have(node))
+    }
+
+    /// Whether `node` is not known to be another graph's, or one that was removed.
+    pub(super) fn may_have(&self, node: Node) -> bool {
+        self.name(node).graph.may_be(node.graph)
+    }
+
+    /// The node that is now at this one's address, as a node of this graph.
+    #[inline]
+    pub(super) fn name(&self, node: Node) -> Node {
+        node.of_graph(self.later_serials.get(&node.address).copied().unwrap_or(self.serial))
+    }
+
+    pub(super) fn revision(&self, node: Node) -> u64 {
+        self.revisions.get(&node.address).copied().unwrap_or(0)
+    }
+
+    pub(super) fn note_new_work(&mut self, node: Node) {
+        *self.revisions.entry(node.address).or_default() += 1;
+    }
+
+    /// The last node takes its position.
+    pub(super) fn remove(&mut self, position: usize) {
+        let Entry { address, .. } = self.entries.swap_remove(position);
+        self.later_serials.insert(address, Serial::next());
+        if let Some(positions) = self.positions.get_mut() {
+            positions.remove(&address);
+            positions.extend(self.entries.get(position).map(|moved| (moved.address, position)));
+        }
     }
 
     pub(super) fn node(&self, position: usize) -> Node {
-        Node { address: self.entries[position].address, graph: self.serial }
+        self.name(Node { address: self.entries[position].address, graph: self.serial })
     }
 
     pub(super) fn kernel(&self, position: usize) -> Option<Kernel> {
@@ -126,6 +193,13 @@ impl NodeTable {
         Some(Kernel {
             function,
             config: LaunchConfig { grid, block, dynamic_shared_memory, attributes },
+        })
+    }
+
+    /// The kernels that it knows, in its own order.
+    pub(super) fn kernels(&self) -> impl Iterator<Item = (Node, &Function)> {
+        (0..self.len()).filter_map(|at| {
+            Some((self.node(at), self.function(self.entries[at].kernel?.function)))
         })
     }
 
@@ -145,9 +219,10 @@ impl NodeTable {
         });
     }
 
-    /// Adds a node that the table lacks, of which nothing else is known.
-    pub(super) fn push(&mut self, node: Node) {
+    /// Adds a node that the table lacks, of which nothing else is known, and returns it as a node of this graph.
+    pub(super) fn push(&mut self, node: Node) -> Node {
         self.push_entry(node, None);
+        self.name(node)
     }
 
     /// Adds a kernel node that the table lacks, and returns it as a node of this graph.
@@ -175,7 +250,7 @@ impl NodeTable {
             owns_attributes: false,
         };
         self.push_entry(node, Some(kernel));
-        node.of_graph(self.serial)
+        self.name(node)
     }
 
     #[inline(always)]
@@ -222,25 +297,23 @@ impl NodeTable {
         FunctionIndex(index)
     }
 
-    /// Notes that the newest node records `event`.
-    pub(super) fn add_recording(&mut self, event: BorrowedEvent, kind: EdgeKind) {
-        let empty = || Recordings { event: event.serial, kernels: Vec::new() };
+    pub(super) fn add_recording(&mut self, node: Node, event: BorrowedEvent, kind: EdgeKind) {
+        let empty = || Recordings::new(event.serial);
         let recordings = self.recordings.entry(event.as_raw().addr()).or_insert_with(empty);
         if !recordings.event.may_be(event.serial) {
             *recordings = empty();
         }
-        recordings.kernels.push((self.entries.len() - 1, kind));
+        recordings.push(node, kind);
     }
 
     /// The last kernel that records `event`, or the one before `waiter` if that records it too.
     pub(super) fn producer(&self, event: BorrowedEvent, waiter: Node) -> Option<(Node, EdgeKind)> {
         let recordings = self.recordings.get(&event.as_raw().addr());
-        let kernels = &recordings.filter(|all| all.event.may_be(event.serial))?.kernels;
-        let own = self.position(waiter).and_then(|waiter| {
-            let first = kernels.partition_point(|(position, _)| *position < waiter);
-            (kernels.get(first)?.0 == waiter).then_some(first)
-        });
-        let (position, kind) = *kernels[..own.unwrap_or(kernels.len())].last()?;
-        Some((self.node(position), kind))
+        let recordings = recordings.filter(|all| all.event.may_be(event.serial))?;
+        let end = recordings.place(self.name(waiter)).unwrap_or(recordings.kernels.len());
+        recordings.kernels[..end]
+            .iter()
+            .copied()
+            .rfind(|(node, _)| self.name(*node).graph == node.graph)
     }
 }

@@ -1,14 +1,15 @@
 //! A driver graph, its locks, and making sure that a node is its own.
-//!
-//! The driver crashes if clones or instances of related graphs are made or destroyed at once. So a
-//! graph and all that descends from it share one lock, which every call on a graph holds.
 
 use super::node_table::{FunctionIndex, Kernel, NodeTable};
+use crate::context::captures::ActiveCapture;
+use crate::context::graph_family::Family;
 use crate::context::handle::Context;
+use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, Destroy, Owned, RawGraph, RawNode};
-use crate::driver::lock::{Lock, Rank};
+use crate::driver::lock::{Guard, Lock, Rank};
 use crate::resource::function::Function;
+use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
@@ -21,23 +22,48 @@ use crate::value::scope::Scope;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUDA_KERNEL_NODE_PARAMS;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// What a graph shares with its instances, which name their nodes by the graph's.
 pub(super) struct Source {
+    /// A body's is its conditional node's to destroy.
     pub(super) raw: Owned<RawGraph>,
-    pub(super) family: Arc<Lock<()>>,
+    pub(super) standing: Standing,
     /// Each instance shares the table that it was made from, until the graph changes.
     pub(super) table: Lock<Arc<NodeTable>>,
+    /// How often a node or an edge was added or removed. This and the next two change under the locks.
+    pub(super) restructurings: AtomicU64,
+    pub(super) has_removed_nodes: AtomicBool,
+    /// How many conditional nodes have bodies that are being built, or were left unfinished.
+    pub(super) unfinished_conditionals: AtomicUsize,
     pub(super) context: Context,
 }
 
+/// Where a graph stands among others.
+#[derive(Clone)]
+pub(super) struct Standing {
+    pub(super) family: Arc<Family>,
+    /// The outermost graph's number, which its conditions carry.
+    pub(super) outermost: Serial,
+    /// Whether it is the body of a conditional node.
+    pub(super) is_body: bool,
+    /// The capture in progress that such a node is in, however deeply.
+    pub(super) capture: Option<Arc<ActiveCapture>>,
+}
+
+impl Standing {
+    /// That of a graph which is in no other.
+    pub(super) fn in_family(family: Arc<Family>) -> Self {
+        Self { family, outermost: Serial::next(), is_body: false, capture: None }
+    }
+}
+
 impl Source {
-    /// `family` is that of the graph's relatives, if it has any.
     pub(super) fn new(
         context: &Context,
         raw: Owned<RawGraph>,
         table: NodeTable,
-        family: Option<Arc<Lock<()>>>,
+        standing: Standing,
     ) -> Arc<Self> {
         // Kernels of another context run on none of that context's streams.
         let others =
@@ -45,24 +71,55 @@ impl Source {
         others.for_each(|other| other.state().note_untracked_work());
         Arc::new(Self {
             raw,
-            family: family.unwrap_or_else(|| Arc::new(Lock::new(Rank::GraphFamily, ()))),
+            standing,
             table: Lock::new(Rank::NodeTable, Arc::new(table)),
+            restructurings: 0.into(),
+            has_removed_nodes: false.into(),
+            unfinished_conditionals: 0.into(),
             context: context.clone(),
         })
     }
 
     /// Runs `work` with the graph and its family to itself.
     pub(super) fn lock<T>(&self, work: impl FnOnce(&mut Locked) -> Result<T>) -> Result<T> {
-        let driver = self.context.enter()?;
-        let (family, mut table) = (self.family.lock(), self.table.lock());
-        // SAFETY: every use of the graph holds one of these locks, and its relatives hold the first.
-        let graph = unsafe { Claimed::new(self.raw.live(), &family) };
-        work(&mut Locked { graph, table: &mut table, driver: &driver, context: &self.context })
+        self.lock_with(self, |locked, _| work(locked))
+    }
+
+    /// Like [`lock`](Self::lock), and makes `other` a relative and locks it too, unless it is this graph.
+    pub(super) fn lock_with<T>(
+        &self,
+        other: &Self,
+        work: impl FnOnce(&mut Locked, Option<&mut Locked>) -> Result<T>,
+    ) -> Result<T> {
+        let (driver, other) =
+            (self.context.enter()?, Some(other).filter(|other| !std::ptr::eq(self, *other)));
+        other.inspect(|other| self.standing.family.merge(&other.standing.family));
+        let (family, mut table) = (self.standing.family.lock(), self.table.lock());
+        let mut other = other.map(|other| (other, other.table.lock_as(Rank::SecondNodeTable)));
+        let capture = self.standing.capture.as_ref();
+        let _capture = capture.map(|capture| capture.lock().ok_or(capture_lost())).transpose()?;
+        // SAFETY: every use of a graph holds its table or its family's lock, and both are held.
+        let locked = |source, table| unsafe { Locked::new(source, table, &driver, &family) };
+        let mut other = other.as_mut().map(|(source, table)| locked(*source, &mut **table));
+        work(&mut locked(self, &mut table), other.as_mut())
+    }
+
+    /// Refuses a graph that cannot run as it is.
+    pub(super) fn require_whole(&self) -> Result<()> {
+        let invalid = |problem| Refusal::Invalid { setting: "graph", problem };
+        rules::require(!self.standing.is_body, || {
+            invalid("is the body of a conditional node; use the outermost graph")
+        })?;
+        rules::require(self.unfinished_conditionals.load(Relaxed) == 0, || {
+            invalid(
+                "has a conditional node whose bodies are unfinished; wait for that call, or build the graph again if it failed",
+            )
+        })
     }
 
     /// Destroys the graph or one of its instances.
     pub(super) fn destroy<T: Destroy + 'static>(&self, object: Owned<T>) {
-        let family = self.family.clone();
+        let family = self.standing.family.clone();
         self.context.release(move |_, driver| {
             let _locked = family.lock();
             // SAFETY: nothing borrows the object, and its family is locked.
@@ -75,11 +132,11 @@ impl Drop for Source {
     fn drop(&mut self) {
         // The functions go first. The graph is then the last to hold a module, and has it unloaded,
         // which waits for the device, on another thread.
-        let table = Arc::new(NodeTable::new(Serial::UNKNOWN));
-        let table = std::mem::replace(&mut *self.table.lock(), table);
-        drop(table);
+        *self.table.get_mut() = Arc::new(NodeTable::new(Serial::UNKNOWN));
         let raw = self.raw.take();
-        self.destroy(raw);
+        if !self.standing.is_body {
+            self.destroy(raw);
+        }
     }
 }
 
@@ -88,10 +145,57 @@ pub(super) struct Locked<'a> {
     pub(super) graph: Claimed<'a, RawGraph>,
     pub(super) table: &'a mut Arc<NodeTable>,
     pub(super) driver: &'a Entered,
-    pub(super) context: &'a Context,
+    pub(super) source: &'a Source,
 }
 
 impl<'a> Locked<'a> {
+    /// # Safety
+    ///
+    /// `table` is `source`'s, and `family` is the lock of its family.
+    unsafe fn new(
+        source: &'a Source,
+        table: &'a mut Arc<NodeTable>,
+        driver: &'a Entered,
+        family: &'a Guard<()>,
+    ) -> Self {
+        // SAFETY: the caller's contract.
+        Self { graph: unsafe { Claimed::new(source.raw.live(), family) }, table, driver, source }
+    }
+
+    pub(super) fn note_restructuring(&self) {
+        self.source.restructurings.fetch_add(1, Relaxed);
+    }
+
+    /// The handles of `nodes`, which a new node is to depend on.
+    pub(super) fn dependencies(&mut self, nodes: &[Node]) -> Result<Vec<Claimed<'a, RawNode>>> {
+        let mut seen = AddressMap::default();
+        let own = |&node: &Node| {
+            let own = self.own_node(node)?;
+            let twice = || Refusal::Invalid {
+                setting: "dependencies",
+                problem: "names a node twice; give each once",
+            };
+            rules::require(seen.insert(node.address, ()).is_none(), twice).map(|()| own)
+        };
+        nodes.iter().map(own).collect()
+    }
+
+    /// Notes a node that has just been added, and is not a kernel.
+    pub(super) fn note_added(&mut self, node: Claimed<RawNode>) -> Node {
+        self.note_restructuring();
+        self.table_mut().push(Node::from_raw(node.get()))
+    }
+
+    pub(super) fn remove(&mut self, node: Node) -> Result<()> {
+        let (position, own) = (self.position(node)?, self.own_node(node)?);
+        // SAFETY: the node leaves the table, and instances look there once a node has been removed.
+        unsafe { self.driver.remove_node(own)? };
+        self.table_mut().remove(position);
+        self.source.has_removed_nodes.store(true, Relaxed);
+        self.note_restructuring();
+        Ok(())
+    }
+
     pub(super) fn table_mut(&mut self) -> &mut NodeTable {
         Arc::make_mut(self.table)
     }
@@ -101,7 +205,7 @@ impl<'a> Locked<'a> {
         let mut nodes = self.driver.graph_nodes(self.graph)?;
         let is_complete = nodes.len() == self.table.len();
         for node in &mut nodes {
-            *node = node.of_graph(self.table.serial);
+            *node = self.table.name(*node);
             if !is_complete && self.table.position(*node).is_none() {
                 self.table_mut().push(*node);
             }
@@ -109,8 +213,8 @@ impl<'a> Locked<'a> {
         Ok(nodes)
     }
 
-    fn position(&mut self, node: Node) -> Result<usize> {
-        if self.table.position(node).is_none() && self.table.serial.may_be(node.graph) {
+    pub(super) fn position(&mut self, node: Node) -> Result<usize> {
+        if self.table.position(node).is_none() && self.table.may_have(node) {
             self.list_nodes()?;
         }
         Ok(self.table.position(node).ok_or(Refusal::NotInGraph)?)
@@ -178,9 +282,9 @@ impl<'a> Locked<'a> {
         // answers for its module. The function never leaves the graph and its instances.
         let function = unsafe {
             if launch.func.is_null() {
-                Function::from_kernel(self.context, launch.kern)?
+                Function::from_kernel(&self.source.context, launch.kern)?
             } else {
-                Function::from_raw(self.context, launch.func)?
+                Function::from_raw(&self.source.context, launch.func)?
             }
         };
         Ok(self.table_mut().add_function(key, function))

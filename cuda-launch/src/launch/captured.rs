@@ -7,8 +7,9 @@ use super::enqueue::explain;
 use crate::context::captures::Member;
 use crate::driver::function::Values;
 use crate::driver::handle::RawEvent;
+use crate::graph::holdings::Hold;
 use crate::resource::access::{EnteredStream, LockedCapture};
-use crate::resource::arguments::{Many, lend_once};
+use crate::resource::arguments::{Buffers, Many, lend_once};
 use crate::resource::event::live;
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
@@ -31,7 +32,7 @@ impl Function {
         native: &mut NativeAttributes,
         arguments: &mut dyn Many,
     ) -> Result<Option<Node>> {
-        let (driver, mut node) = (&entered.driver, None);
+        let (driver, buffers, mut node) = (&entered.driver, arguments.buffers(), None);
         if arguments.is_tracked() {
             self.check_cached_then_fresh(driver, config, native)?;
         }
@@ -46,7 +47,7 @@ impl Function {
                     exclusive_lock = self.lock(driver);
                     exclusive_lock.check_fresh(config, native)?;
                 }
-                node = self.add_to_capture(entered, capture, config, native, values)?;
+                node = self.add_to_capture(entered, capture, config, native, (values, &buffers))?;
                 Ok(())
             })
         })?;
@@ -63,13 +64,16 @@ impl Function {
         mut capture: LockedCapture,
         config: &LaunchConfig,
         native: &mut NativeAttributes,
-        values: &mut Values,
+        (values, buffers): (&mut Values, &Buffers),
     ) -> Result<Option<Node>> {
         let driver = &entered.driver;
         if !self.can_wait() && gets_programmatic_edge(entered, &capture)? {
             self.require_can_wait()?;
         }
         let held = capture.hold(driver, self)?;
+        if !capture.contents.can_keep(buffers) {
+            capture.attach_if_foreign(entered, &Hold::of_buffers(buffers))?;
+        }
         if config.attributes.has_borrows() {
             admit_events(entered, &mut capture, config)?;
         }
@@ -80,7 +84,7 @@ impl Function {
         capture.contents.set_programmatic(entered.stream.key(), false);
         // The launch stands even if the driver will not name its node.
         let node = driver.last_captured_node(capture.stream());
-        Ok(node.map(|node| capture.contents.add_kernel(node, held, &shape, native)))
+        Ok(capture.contents.add_kernel(node, (held, buffers), &shape, native))
     }
 }
 

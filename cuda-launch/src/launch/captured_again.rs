@@ -7,6 +7,7 @@ use crate::check::fresh::OptIns;
 use crate::context::captures::Member;
 use crate::driver::function::Values;
 use crate::driver::handle::RawStream;
+use crate::resource::arguments::Buffers;
 use crate::resource::function::Function;
 use crate::resource::stream::BorrowedStream;
 use crate::value::config::LaunchConfig;
@@ -45,6 +46,7 @@ impl Function {
         &self,
         launch: &PassedLaunch,
         values: &mut Values,
+        buffers: &Buffers,
         node: &mut Option<Node>,
     ) -> Result<bool, CallError> {
         let (state, mut failure) = (self.context().state(), None);
@@ -56,6 +58,7 @@ impl Function {
                 |contents, stream| {
                     let held = *contents.held_functions.get(&self.identity())?;
                     if !state.function_changes.are_none_since(held.checked_at)
+                        || !contents.can_keep(buffers)
                         || (launch.opt_ins != OptIns::default()
                             && !self
                                 .are_opt_ins_current(&self.context().enter().ok()?, launch.opt_ins))
@@ -67,9 +70,8 @@ impl Function {
                         return None;
                     }
                     contents.set_programmatic(RawStream::key(stream.get()), false);
-                    if let Some(new) = state.api.last_captured_node(stream) {
-                        *node = Some(contents.add_kernel(new, held, launch.shape, launch.native));
-                    }
+                    let new = state.api.last_captured_node(stream);
+                    *node = contents.add_kernel(new, (held, buffers), launch.shape, launch.native);
                     Some(())
                 },
             )

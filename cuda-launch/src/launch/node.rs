@@ -1,8 +1,11 @@
-//! A launch as a node of a graph that is built without a capture.
+//! A launch as a node that is added or changed without a capture.
 
 use super::as_function::AsFunction;
+use crate::context::handle::Context;
 use crate::graph::handle::Graph;
+use crate::graph::instance::GraphExec;
 use crate::resource::arguments::KernelArgs;
+use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::node::Node;
@@ -27,17 +30,93 @@ impl Graph {
         mut arguments: impl KernelArgs,
         dependencies: &[Node],
     ) -> Result<Node> {
-        let context = self.context().as_borrowed();
         // SAFETY: the caller's contract.
-        let function = &*unsafe { function.as_function(context)? };
-        function.with_name(|| {
-            function.context().as_borrowed().require_same("function", context, "graph")?;
-            function.check_arguments(arguments.sizes())?;
-            function.check_kinds(arguments.kinds())?;
-            // SAFETY: the caller's contract.
-            arguments.with_values(|values, _| unsafe {
-                self.add_function(function, config, values, dependencies)
+        unsafe {
+            with_checked(self.context(), function, &mut arguments, |function, arguments| {
+                arguments.with_values(|values, _, buffers| {
+                    self.add_function(function, config, (values, buffers), dependencies)
+                })
             })
-        })
+        }
     }
+
+    /// Has a kernel node launch `function` with `arguments`, in the grid, block and shared memory of
+    /// `config`, checked as a launch is. It lets go of the buffers that it had. Instances made earlier
+    /// keep theirs.
+    ///
+    /// The node keeps its attributes and edges, and `config` may have no attribute of a node's but those.
+    ///
+    /// # Safety
+    ///
+    /// As for [`add_kernel`](Self::add_kernel).
+    pub unsafe fn set_kernel(
+        &self,
+        node: Node,
+        function: &(impl AsFunction + ?Sized),
+        config: &LaunchConfig<'_>,
+        mut arguments: impl KernelArgs,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            with_checked(self.context(), function, &mut arguments, |function, arguments| {
+                arguments.with_values(|values, _, buffers| {
+                    self.set_function(node, function, config, (values, buffers))
+                })
+            })
+        }
+    }
+}
+
+impl GraphExec {
+    /// Does what [`Graph::set_kernel`] does, for this instance's later launches.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Graph::add_kernel`].
+    pub unsafe fn set_kernel(
+        &mut self,
+        node: Node,
+        function: &(impl AsFunction + ?Sized),
+        config: &LaunchConfig<'_>,
+        mut arguments: impl KernelArgs,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            with_checked(
+                &self.context().clone(),
+                function,
+                &mut arguments,
+                |function, arguments| {
+                    arguments.with_values(|values, sizes, buffers| {
+                        self.set_function(node, function, config, (values, sizes, buffers))
+                    })
+                },
+            )
+        }
+    }
+}
+
+/// Runs `work` once `function` is known to be of `context`, and `arguments` to fit it.
+///
+/// # Safety
+///
+/// A function that does not know its context is of this one.
+unsafe fn with_checked<A: KernelArgs, T>(
+    context: &Context,
+    function: &(impl AsFunction + ?Sized),
+    arguments: &mut A,
+    work: impl FnOnce(&Function, &mut A) -> Result<T>,
+) -> Result<T> {
+    // SAFETY: the caller's contract.
+    let function = &*unsafe { function.as_function(context.as_borrowed())? };
+    function.with_name(|| {
+        function.context().as_borrowed().require_same(
+            "function",
+            context.as_borrowed(),
+            "graph",
+        )?;
+        function.check_arguments(arguments.sizes())?;
+        function.check_kinds(arguments.kinds())?;
+        work(function, arguments)
+    })
 }

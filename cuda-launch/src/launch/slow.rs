@@ -47,6 +47,10 @@ impl Function {
                 attribute.require_driver(context.driver_version())?;
                 return Err(Refusal::NeedsCapture { setting: attribute.name }.into());
             }
+            if !self.text().is_vouched_for {
+                let remedy = "launch on the capturing stream or one that is forked from it; if this is meant, use `Function::vouched_for`";
+                entered.state.require_no_capture_here(&entered.driver, "a launch on a stream outside the capture", remedy)?;
+            }
             self.check_cached_then_fresh(&entered.driver, config, &mut native)?;
             let strictness = &context.state().strictness;
             if strictness.is_stream_marked(stream.key()) {

@@ -3,6 +3,7 @@
 use super::captured_again::PassedLaunch;
 use super::enqueue::explain;
 use crate::check::launch_rules::NotPassed;
+use crate::context::thread_captures::may_be_capturing_here;
 use crate::resource::arguments::KernelArgs;
 use crate::resource::function::Function;
 use crate::resource::stream::{AsStream, BorrowedStream};
@@ -22,7 +23,8 @@ impl Function {
     /// A kernel can do anything, so the caller vouches that:
     /// - the arguments are what the kernel takes (their number and sizes are checked, if they are [known](crate::Function::parameter_sizes));
     /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
-    /// - the memory that it uses and its module live until it has run;
+    /// - the memory that it uses and its module live until it has run, which a capture sees to for the
+    ///   module and this crate's buffers;
     /// - during the call, no other thread begins, ends or adds to a capture of the stream, or begins
     ///   or ends one that records an event of the config.
     #[doc(alias = "cuLaunchKernelEx")]
@@ -58,14 +60,14 @@ impl Function {
             && !config.attributes.has_outputs()
             && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
             && self.has_right_kinds(arguments.kinds())
-            && (is_capturing == Some(true) || !self.has_events_to_track(&stream, config))
+            && (is_capturing == Some(true) || !self.has_more_to_check_strictly(&stream, config))
             && passes(self.check_cached(config, &mut native));
         // SAFETY: the caller's contract.
         unsafe {
             if is_warm {
                 let shape = self.native_config(config, stream.live().get(), &mut native);
                 if is_capturing == Some(false) {
-                    arguments.with_values(|values, _| self.enqueue(config, &shape, values))?;
+                    arguments.with_values(|values, _, _| self.enqueue(config, &shape, values))?;
                     return Ok(Launched::default());
                 }
                 if self.is_simple_to_capture(config) {
@@ -73,8 +75,8 @@ impl Function {
                         (&stream, &shape, &native, self.opt_ins(config));
                     let (launch, mut node) =
                         (PassedLaunch { stream, is_in_last_capture, shape, native, opt_ins }, None);
-                    match arguments.with_values(|values, _| {
-                        self.launch_captured_again(&launch, values, &mut node)
+                    match arguments.with_values(|values, _, buffers| {
+                        self.launch_captured_again(&launch, values, buffers, &mut node)
                     }) {
                         Ok(true) => return Ok(Launched { node, ..Launched::default() }),
                         Ok(false) => {}
@@ -88,12 +90,15 @@ impl Function {
 }
 
 impl Function {
-    /// Whether a strict context has to note an event of the launch, or see what the stream waits for.
+    /// Whether a strict context has to note an event of the launch, see what the stream waits for, or
+    /// see whether this thread is capturing.
     #[inline(always)]
-    fn has_events_to_track(&self, stream: &BorrowedStream, config: &LaunchConfig) -> bool {
+    fn has_more_to_check_strictly(&self, stream: &BorrowedStream, config: &LaunchConfig) -> bool {
         let strictness = &self.context().state().strictness;
         strictness.is_on()
-            && (config.attributes.has_borrows() || strictness.may_be_marked(stream.key()))
+            && (config.attributes.has_borrows()
+                || strictness.may_be_marked(stream.key())
+                || may_be_capturing_here())
     }
 }
 

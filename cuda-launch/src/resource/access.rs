@@ -6,6 +6,7 @@ use crate::context::captures::{
     ActiveCapture, CaptureContents, Claim, JoinError, LEGACY_STREAM, Member, Use, WHOLE_CONTEXT,
 };
 use crate::context::state::ContextState;
+use crate::context::thread_captures::{LAST_CAPTURE, with_last_capture};
 use crate::driver::capture::{CaptureInfo, capture_lost};
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
@@ -16,16 +17,6 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-
-thread_local! {
-    /// The capture that this thread last added to, which saves a look in its context's table.
-    static LAST_CAPTURE: RefCell<Option<Arc<ActiveCapture>>> = const { RefCell::new(None) };
-}
-
-#[inline]
-fn with_last_capture<T>(work: impl FnOnce(&ActiveCapture) -> Option<T>) -> Option<T> {
-    LAST_CAPTURE.try_with(|last| work(last.borrow().as_ref()?)).ok()?
-}
 
 pub(crate) fn not_capturable(operation: &'static str, remedy: &'static str) -> Error {
     Refusal::NotCapturable { operation, remedy }.into()

@@ -1,7 +1,8 @@
 //! Kernel arguments built at run time.
 
 use super::arguments::sealed::{Many, Value};
-use super::arguments::{Call, KernelArg, KernelArgs, lend_each};
+use super::arguments::{Buffers, Call, KernelArg, KernelArgs, lend_each};
+use super::backing::Backing;
 use super::stream::BorrowedStream;
 use crate::driver::function::Values;
 use crate::value::argument_kind::ArgumentKind;
@@ -9,6 +10,7 @@ use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 /// Arguments gathered at run time, for kernels that are generated. Launch with `&mut list`, as
 /// often as you like: only building it allocates.
@@ -19,6 +21,7 @@ pub struct ArgList<'a> {
     starts: Vec<usize>,
     sizes: Vec<usize>,
     kinds: Vec<ArgumentKind>,
+    buffers: Vec<Option<Arc<Backing>>>,
     /// The arguments whose value is known only at the launch, by position.
     memory: Vec<(usize, Box<dyn Value + 'a>)>,
     values: Vec<*mut c_void>,
@@ -32,15 +35,16 @@ impl<'a> ArgList<'a> {
 
     /// Adds an argument.
     pub fn push<A: KernelArg + 'a>(&mut self, argument: A) -> &mut Self {
+        let buffer = argument.backing_of_argument().cloned();
         if A::IS_OWN_VALUE {
-            // SAFETY: such an argument is `SIZE` bytes long.
+            // SAFETY: such an argument is at least `SIZE` bytes long.
             unsafe { self.push_raw((&raw const argument).cast(), A::SIZE) };
         } else {
             self.memory.push((self.len(), Box::new(argument)));
             self.push_bytes(&[0; size_of::<DevicePointer>()]);
         }
-        self.kinds.pop();
-        self.kinds.push(A::KIND);
+        let last = self.len() - 1;
+        (self.sizes[last], self.kinds[last], self.buffers[last]) = (A::SIZE, A::KIND, buffer);
         self
     }
 
@@ -67,6 +71,7 @@ impl<'a> ArgList<'a> {
         self.starts.push(start);
         self.sizes.push(size);
         self.kinds.push(ArgumentKind::Bytes);
+        self.buffers.push(None);
         self.values.push(std::ptr::null_mut());
     }
 
@@ -86,6 +91,7 @@ impl<'a> ArgList<'a> {
         self.starts.clear();
         self.sizes.clear();
         self.kinds.clear();
+        self.buffers.clear();
         self.memory.clear();
         self.values.clear();
     }
@@ -112,21 +118,19 @@ impl Many for &mut ArgList<'_> {
         self.memory.iter().any(|(_, memory)| memory.is_tracked())
     }
 
-    fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> R) -> R {
+    fn buffers(&self) -> Vec<Option<Arc<Backing>>> {
+        self.buffers.clone()
+    }
+
+    fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize], &Buffers) -> R) -> R {
         let list = &mut **self;
-        for (position, memory) in &mut list.memory {
-            let mut address = DevicePointer(0);
-            memory.locate(&mut address);
-            // SAFETY: `push` gave the argument a word, which has the room and alignment for an address.
-            unsafe {
-                list.words[list.starts[*position]]
-                    .as_mut_ptr()
-                    .cast::<DevicePointer>()
-                    .write(address)
-            };
-        }
         list.point_at_words();
-        call(&mut list.values, &list.sizes)
+        for (position, memory) in &mut list.memory {
+            let value = &mut list.values[*position];
+            // SAFETY: `push` gave the argument a zeroed address in a word, which has the alignment for one.
+            *value = memory.locate(unsafe { &mut *value.cast::<DevicePointer>() });
+        }
+        call(&mut list.values, &list.sizes, &list.buffers)
     }
 
     fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()> {

@@ -1,14 +1,18 @@
 //! Kernel arguments.
 
+use super::backing::Backing;
 use super::memory::{DeviceMemory, private::Token};
 use super::stream::BorrowedStream;
 use crate::driver::function::Values;
 use crate::value::argument_kind::ArgumentKind;
+use crate::value::condition::Condition;
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ops::DerefMut;
+use std::sync::Arc;
 
 /// The rest of a launch, given the address of one argument's value.
 type Next<'a> = dyn FnMut(*mut c_void) -> Result<()> + 'a;
@@ -16,17 +20,23 @@ type Next<'a> = dyn FnMut(*mut c_void) -> Result<()> + 'a;
 /// The rest of a launch, given all of them.
 pub(super) type Call<'a> = dyn FnMut(&mut Values) -> Result<()> + 'a;
 
+/// For each argument, the buffer of this crate's that it points into.
+pub(crate) type Buffers = [Option<Arc<Backing>>];
+
 /// The methods behind the public traits, which nobody else can name or implement.
 ///
 /// There are two ways to the values: a flat one, and a nested one in which memory that tracks its
 /// streams gets to act before and after the launch.
 pub(crate) mod sealed {
-    use super::{ArgumentKind, BorrowedStream, Call, DevicePointer, Next, Result, Values, c_void};
+    use super::{
+        Arc, ArgumentKind, Backing, BorrowedStream, Buffers, Call, DevicePointer, Next, Result,
+        Values, c_void,
+    };
 
     pub trait One: Value {
         const SIZE: usize;
         const KIND: ArgumentKind;
-        /// Whether its own bytes are what the kernel gets. Such a type is `Copy`.
+        /// Whether its own first bytes are what the kernel gets. Such a type is `Copy`.
         const IS_OWN_VALUE: bool;
     }
 
@@ -38,6 +48,11 @@ pub(crate) mod sealed {
 
         /// The address of the value: in `self`, or else in `slot`.
         fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void;
+
+        #[inline]
+        fn backing_of_argument(&self) -> Option<&Arc<Backing>> {
+            None
+        }
 
         fn lend(&mut self, _: &BorrowedStream, next: &mut Next) -> Result<()> {
             next(self.locate(&mut DevicePointer(0)))
@@ -51,8 +66,9 @@ pub(crate) mod sealed {
 
         fn is_tracked(&self) -> bool;
 
-        /// Calls `call` with the values and their sizes.
-        fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> R) -> R
+        fn buffers(&self) -> Vec<Option<Arc<Backing>>>;
+        /// Calls `call` with the values, their sizes and their buffers.
+        fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize], &Buffers) -> R) -> R
         where
             Self: Sized;
 
@@ -70,7 +86,10 @@ use sealed::{One, Value};
 /// | a pointer that it reads | `&memory`, for any [`DeviceMemory`] |
 /// | a pointer that it writes | `&mut memory`; or `&memory`, if that tracks no streams |
 /// | any pointer | a [`DevicePointer`] or a raw pointer |
-/// | a struct, vector or half | [`ByValue`] |
+/// | a `__half` or `__nv_bfloat16` | `f16` or `bf16`, with the feature `half` |
+/// | a `CUtensorMap` | `&map`, for a [`TensorMap`](crate::TensorMap) |
+/// | a `cudaGraphConditionalHandle` | a [`Condition`] |
+/// | a struct or vector | [`ByValue`] |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel argument",
     note = "pass device memory by reference, and wrap a struct in `ByValue`"
@@ -115,6 +134,23 @@ scalar_arguments!(Integer: bool, u8, u16, u32, u64, u128, usize, i8, i16, i32, i
 scalar_arguments!(Float: f32, f64);
 scalar_arguments!(Address: DevicePointer, *const T where T: Sized, *mut T where T: Sized);
 scalar_arguments!(Bytes: ByValue<T> where T: Copy);
+// Compilers declare such a parameter as a struct, an integer or a float.
+#[cfg(feature = "half")]
+scalar_arguments!(Bytes: half::f16, half::bf16);
+
+impl One for Condition {
+    const SIZE: usize = size_of::<u64>();
+    const KIND: ArgumentKind = ArgumentKind::Bytes;
+    const IS_OWN_VALUE: bool = true;
+}
+
+impl Value for Condition {
+    fn locate(&mut self, _: &mut DevicePointer) -> *mut c_void {
+        (&raw mut self.handle).cast()
+    }
+}
+
+impl KernelArg for Condition {}
 
 macro_rules! memory_argument {
     ($reference:ty, $track:ident) => {
@@ -134,6 +170,11 @@ macro_rules! memory_argument {
             fn locate(&mut self, slot: &mut DevicePointer) -> *mut c_void {
                 *slot = M::address_for_tracked_use(self, Token(()));
                 std::ptr::from_mut(slot).cast()
+            }
+
+            #[inline]
+            fn backing_of_argument(&self) -> Option<&Arc<Backing>> {
+                M::backing_of_this_crate(self, Token(()))
             }
 
             fn lend(&mut self, stream: &BorrowedStream, next: &mut Next) -> Result<()> {
@@ -168,10 +209,16 @@ macro_rules! tuple {
                 false $(|| self.$index.is_tracked())*
             }
 
+            fn buffers(&self) -> Vec<Option<Arc<Backing>>> {
+                vec![$(self.$index.backing_of_argument().cloned()),*]
+            }
+
             #[inline(always)]
-            fn with_values<Out>(&mut self, call: impl FnOnce(&mut Values, &[usize]) -> Out) -> Out {
+            fn with_values<Out>(&mut self, call: impl FnOnce(&mut Values, &[usize], &Buffers) -> Out) -> Out {
                 let mut _slots = ($({ let _ = $index; DevicePointer(0) },)*);
-                call(&mut [$(self.$index.locate(&mut _slots.$index)),*], const { &[$($ty::SIZE),*] })
+                // SAFETY: the copies are only lent out, while `self` is borrowed, and are never dropped.
+                let buffers = ManuallyDrop::new([$(self.$index.backing_of_argument().map(|it| unsafe { std::ptr::read(it) })),*]);
+                call(&mut [$(self.$index.locate(&mut _slots.$index)),*], const { &[$($ty::SIZE),*] }, &*buffers)
             }
 
             fn lend(&mut self, stream: &BorrowedStream, call: &mut Call) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
 use crate::value::refusal::Refusal;
 use crate::value::serial::Serial;
 use cuda_launch_sys::{self as sys, CUevent_flags, CUresult};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[inline]
@@ -61,8 +62,7 @@ fn claim<'a>(
 }
 
 fn explain(error: Error) -> Error {
-    let hint =
-        "an event that was last recorded in a capture has nothing to wait for; record it again";
+    let hint = "an event that was last recorded in a capture has nothing to wait for; record it again, or capture it with `record_external`";
     error.with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint)
 }
 
@@ -118,10 +118,13 @@ impl BorrowedEvent<'_> {
 }
 
 /// An event for ordering work. It keeps no time, so a launch can record it.
-pub struct Event {
+pub struct Event(Arc<SharedEvent>);
+
+/// It is public only for the sealed trait of owned events.
+pub struct SharedEvent {
     raw: Owned<RawEvent>,
     serial: Serial,
-    context: Context,
+    pub(crate) context: Context,
 }
 
 /// An event for measuring time. A launch cannot record it.
@@ -142,26 +145,26 @@ impl Context {
 
     fn event_with(&self, flags: CUevent_flags) -> Result<Event> {
         let raw = create_event(self.state(), &self.enter()?, flags)?;
-        Ok(Event { raw, serial: Serial::next(), context: self.clone() })
+        Ok(Event(Arc::new(SharedEvent { raw, serial: Serial::next(), context: self.clone() })))
     }
 }
 
 impl Event {
     /// The driver's handle.
     pub fn as_raw(&self) -> sys::CUevent {
-        self.raw.get()
+        self.0.raw.get()
     }
 
     /// Waits for the work that the event was last recorded after.
     ///
     /// It is refused if a capture in progress has recorded the event.
     pub fn synchronize(&self) -> Result<()> {
-        self.as_event().synchronize_in(self.context.state())
+        self.as_event().synchronize_in(self.0.context.state())
     }
 
     /// Whether that work is done. It is refused likewise.
     pub fn is_complete(&self) -> Result<bool> {
-        self.as_event().is_complete_in(self.context.state())
+        self.as_event().is_complete_in(self.0.context.state())
     }
 }
 
@@ -177,9 +180,8 @@ impl TimingEvent {
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         start.0.synchronize()?;
         self.0.synchronize()?;
-        let driver = self.0.context.enter()?;
-        let [start, end] = [&start.0, &self.0]
-            .map(|event| claim(event.context.state(), &driver, event.raw.live(), Use::Brief));
+        let driver = self.0.0.context.enter()?;
+        let [start, end] = [&start.0, &self.0].map(|event| event.0.claim(&driver));
         let milliseconds =
             driver.elapsed_milliseconds([start?.handle(), end?.handle()]).map_err(|error| {
                 let hint = "record both events first, in one context";
@@ -194,8 +196,8 @@ impl AsEvent for Event {
     fn as_event(&self) -> BorrowedEvent<'_> {
         // SAFETY: `self` owns the event and keeps its context alive.
         let mut event =
-            unsafe { BorrowedEvent::from_raw(self.context.as_borrowed(), self.raw.get()) };
-        event.serial = self.serial;
+            unsafe { BorrowedEvent::from_raw(self.0.context.as_borrowed(), self.0.raw.get()) };
+        event.serial = self.0.serial;
         event
     }
 }
@@ -212,13 +214,48 @@ impl AsEvent for TimingEvent {
 
 impl std::fmt::Debug for Event {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Event").field("raw", &self.raw).field("context", &self.context).finish()
+        f.debug_struct("Event").field("raw", &self.0.raw).field("context", &self.0.context).finish()
     }
 }
 
-impl Drop for Event {
+impl Drop for SharedEvent {
     fn drop(&mut self) {
         let raw = self.raw.take();
         self.context.release(move |context, driver| destroy_event(context.state(), driver, raw));
     }
 }
+
+impl SharedEvent {
+    /// Keeps the event out of every capture for one call.
+    pub(crate) fn claim(&self, driver: &Entered) -> Result<Claim<'_, RawEvent>> {
+        claim(self.context.state(), driver, self.raw.live(), Use::Brief)
+    }
+
+    pub(crate) fn as_raw(&self) -> sys::CUevent {
+        self.raw.get()
+    }
+}
+
+pub(crate) mod sealed {
+    pub trait Shared {
+        fn shared_event(&self) -> &std::sync::Arc<super::SharedEvent>;
+    }
+}
+
+/// An [`Event`] or a [`TimingEvent`], which a graph can keep alive.
+pub trait OwnedEvent: AsEvent + sealed::Shared {}
+
+impl sealed::Shared for Event {
+    fn shared_event(&self) -> &Arc<SharedEvent> {
+        &self.0
+    }
+}
+
+impl sealed::Shared for TimingEvent {
+    fn shared_event(&self) -> &Arc<SharedEvent> {
+        &self.0.0
+    }
+}
+
+impl OwnedEvent for Event {}
+impl OwnedEvent for TimingEvent {}

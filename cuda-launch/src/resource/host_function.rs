@@ -3,17 +3,21 @@
 use super::access::{Access, EnteredStream, LockedCapture};
 use super::stream::BorrowedStream;
 use crate::context::captures::Claim;
+use crate::context::handle::Context;
 use crate::context::panics::{Destination, Panics, Replays};
-use crate::context::state::ContextState;
+use crate::context::state::{ContextState, Unfreed};
 use crate::driver::callback;
 use crate::driver::handle::RawStream;
+use crate::driver::node_work::RawWork;
 use crate::driver::worker::Worker;
 use crate::value::error::Result;
 use crate::value::refusal::Refusal;
+use cuda_launch_sys::CUDA_HOST_NODE_PARAMS;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, PoisonError};
 
-type Repeatable = Box<dyn FnMut() + Send>;
+pub(crate) type Repeatable = Box<dyn FnMut() + Send>;
 /// It returns what is left to drop, if anything.
 type OneShot = Box<dyn FnOnce() -> Option<Box<dyn Send>> + Send>;
 
@@ -130,6 +134,50 @@ struct Captured {
     caller: Caller,
 }
 
+impl Captured {
+    fn new(state: &ContextState, function: Repeatable) -> Arc<Self> {
+        Arc::new(Self {
+            function: Mutex::new(function),
+            replays: Arc::default(),
+            caller: Caller::new(state, None),
+        })
+    }
+}
+
+/// The closure of a node that was not captured. It is dropped after the work that is queued when this is.
+pub(crate) struct NodeClosure {
+    captured: ManuallyDrop<Arc<Captured>>,
+    context: Context,
+}
+
+impl NodeClosure {
+    pub(crate) fn new(context: &Context, function: Repeatable) -> Self {
+        Self {
+            captured: ManuallyDrop::new(Captured::new(context.state(), function)),
+            context: context.clone(),
+        }
+    }
+
+    pub(crate) fn replays(&self) -> &Replays {
+        &self.captured.replays
+    }
+
+    /// A node with this work must not be launched once `self` is dropped.
+    pub(crate) fn work(&self) -> RawWork {
+        let data = Arc::as_ptr(&self.captured).cast_mut().cast();
+        RawWork::HostFunction(CUDA_HOST_NODE_PARAMS { fn_: Some(replay), userData: data })
+    }
+}
+
+impl Drop for NodeClosure {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let closures: Vec<Box<dyn Send>> =
+            vec![Box::new(unsafe { ManuallyDrop::take(&mut self.captured) })];
+        self.context.free_later(Unfreed { closures, ..Unfreed::default() });
+    }
+}
+
 /// # Safety
 ///
 /// `data` points at a live [`Captured`].
@@ -154,19 +202,15 @@ impl EnteredStream<'_> {
     }
 
     fn capture(&self, mut capture: LockedCapture, function: Repeatable) -> Result<()> {
-        let replays = Arc::new(Replays::default());
-        let captured = Arc::new(Captured {
-            function: Mutex::new(function),
-            replays: replays.clone(),
-            caller: Caller::new(&self.state, None),
-        });
-        let data = Arc::as_ptr(&captured).cast_mut().cast();
+        let captured = Captured::new(&self.state, function);
+        let (data, replays) = (Arc::as_ptr(&captured).cast_mut().cast(), captured.replays.clone());
         // Owned first and added second: if adding fails, no node points at freed memory.
         self.driver.attach(capture.graph(), Box::new(captured), &self.state.releaser)?;
         // SAFETY: the capture is locked, so the node lands in the graph that owns `data`. Every graph
         // that has the node owns the data until it has finished running.
         unsafe { self.driver.launch_host_function(capture.stream(), replay, data)? };
-        capture.contents.closures.push(replays);
+        let node = self.driver.last_captured_node(capture.stream());
+        capture.contents.closures.push((node, replays));
         capture.contents.set_programmatic(self.stream.key(), false);
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! Device memory, whoever owns it.
 
+use super::backing::Backing;
 use super::stream::BorrowedStream;
 use crate::value::error::Result;
 use crate::value::generated::values::AccessPolicyWindow;
 use crate::value::pointer::DevicePointer;
+use std::sync::Arc;
 
 /// Only this crate can name or make it, and so call or override a method that takes it.
 pub(crate) mod private {
@@ -29,6 +31,13 @@ pub unsafe trait DeviceMemory {
     #[inline]
     fn address_for_tracked_use(&self, _: private::Token) -> DevicePointer {
         self.address()
+    }
+
+    /// What a graph holds to keep it alive, if it is this crate's own.
+    #[doc(hidden)]
+    #[inline]
+    fn backing_of_this_crate(&self, _: private::Token) -> Option<&Arc<Backing>> {
+        None
     }
 
     /// How many bytes it has.
@@ -71,6 +80,14 @@ pub trait TypedMemory: DeviceMemory {
 
 /// Such memory that a kernel may write, if it is given as `&mut`.
 pub trait WritableMemory: TypedMemory {}
+
+/// Such memory that safe code may [copy](BorrowedStream::copy) and [fill](BorrowedStream::fill).
+///
+/// # Safety
+///
+/// It is not freed before the copies and fills that were queued on it have run, though the borrow of
+/// it ends earlier. If it is [writable](WritableMemory), they may write any `Element` to it.
+pub unsafe trait CopyableMemory: TypedMemory {}
 
 impl AccessPolicyWindow {
     /// A window that keeps all of `memory` in L2. It only steers the cache, so it may outlive the memory.

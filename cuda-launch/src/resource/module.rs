@@ -1,11 +1,15 @@
 //! Loading compiled kernels.
 
+use super::backing::Backing;
+use super::buffer::DeviceBuffer;
 use super::function::Function;
 use super::kernel_text::{KernelText, PtxModule};
+use super::plain::Plain;
 use crate::context::handle::Context;
 use crate::driver::handle::{Owned, RawModule};
 use crate::value::error::Result;
 use crate::value::refusal::Refusal;
+use crate::value::rules;
 use cuda_launch_sys as sys;
 use std::sync::Arc;
 
@@ -13,7 +17,7 @@ const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR\0";
 
-/// Kernels loaded into a context. It stays loaded while a clone, a [`Function`] or a graph uses it.
+/// Kernels loaded into a context. It stays loaded while a clone, a [`Function`], a variable or a graph uses it.
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 
@@ -116,6 +120,26 @@ impl Module {
             self.0.ptx.clone().map_or_else(KernelText::default, |ptx| KernelText::new(ptx, name));
         // SAFETY: a function lives as long as its module, which it is given to hold.
         unsafe { Function::new(&self.0.context, raw, Some(name), text, self.0.clone()) }
+    }
+
+    /// The `__device__` or `__constant__` variable `name`, which must be `len` values of `T`, as a buffer.
+    /// That keeps the module loaded, and dropping it frees nothing else.
+    ///
+    /// With lazy loading, which is CUDA's default, this may wait for running kernels.
+    #[doc(alias = "cuModuleGetGlobal")]
+    pub fn variable<T: Plain>(&self, name: &str, len: usize) -> Result<DeviceBuffer<T>> {
+        let (context, value_bytes) = (&self.0.context, size_of::<T>());
+        let (address, bytes) = context.enter()?.find_variable(self.0.raw.live(), name)?;
+        rules::require(len.checked_mul(value_bytes) == Some(bytes), || Refusal::VariableSize {
+            name: name.into(),
+            bytes,
+            len,
+            value_bytes,
+        })?;
+        // SAFETY: the variable has that many bytes, and lives as long as its module.
+        Ok(unsafe {
+            DeviceBuffer::new(address, len, Backing::of_module(context, self.0.clone()).into())
+        })
     }
 
     /// The driver's handle.

@@ -143,6 +143,12 @@ impl EnteredStream<'_> {
                     locked.contents.set_programmatic(self.stream.key(), true);
                 }
             }
+            (Access::Captured(locked), Ok(_))
+                if locked.contents.external_events.contains_key(&RawEvent::key(event.get())) =>
+            {
+                let operation = "a plain wait for an event that one of its nodes has";
+                return Err(not_capturable(operation, "order the streams with a second event"));
+            }
             // Another library may have recorded the event in this capture, so the driver decides.
             (Access::Captured(locked), Ok(event)) if !locked.capture.is_of_another_thread() => {
                 self.driver.wait(locked.stream(), event.handle())?

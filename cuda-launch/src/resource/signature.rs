@@ -2,7 +2,9 @@
 
 use super::arguments::{ByValue, KernelArg, KernelArgs};
 use super::memory::{TypedMemory, WritableMemory};
+use super::tensor_map::TensorMap;
 use crate::value::argument_kind::ArgumentKind;
+use crate::value::condition::Condition;
 use crate::value::pointer::DevicePointer;
 
 pub(crate) mod sealed {
@@ -36,6 +38,7 @@ pub(crate) mod sealed {
 /// | a pointer that it only reads | `*const T` | `&memory` or `&mut memory` of `T` |
 /// | a pointer that it writes | `*mut T` | `&mut memory` of `T` |
 /// | a struct | `ByValue<T>` | `ByValue<T>` |
+/// | a `CUtensorMap` | `&TensorMap` | `&map` |
 ///
 /// Either pointer also takes a matching raw pointer, or a [`DevicePointer`].
 #[diagnostic::on_unimplemented(
@@ -86,10 +89,15 @@ plain_parameters!(
     isize,
     f32,
     f64,
-    DevicePointer
+    DevicePointer,
+    Condition
 );
 
+#[cfg(feature = "half")]
+plain_parameters!(half::f16, half::bf16);
+
 impl<T: Copy> sealed::Parameter for ByValue<T> {}
+impl sealed::Parameter for &TensorMap {}
 impl<T> sealed::Parameter for *mut T {}
 impl<T> sealed::Parameter for *const T {
     const IS_READ_ONLY: bool = true;
@@ -97,6 +105,7 @@ impl<T> sealed::Parameter for *const T {
 
 fits! {
     [T: Copy] ByValue<T> => ByValue<T>;
+    [] &TensorMap => &TensorMap;
     [T] *const T => *const T;
     [T] *mut T => *const T;
     [T] *mut T => *mut T;

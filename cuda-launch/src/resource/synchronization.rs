@@ -23,8 +23,12 @@ impl BorrowedStream<'_> {
     /// Waits for the work queued so far, and leaves a panic to be reported later.
     pub(crate) fn wait_until_complete(&self) -> Result<()> {
         let entered = self.enter()?;
+        let records = self.own().map(|(own, _)| (&own.timeline, own.timeline.now()));
         entered
             .wait_until_complete()
+            .inspect(|()| {
+                records.into_iter().for_each(|(timeline, last)| timeline.note_finished(last))
+            })
             .inspect(|()| entered.state.strictness.note_stream_finished(self.key()))
             .inspect_err(|_| entered.state.drop_closures_if_lost(&entered.driver))
     }

@@ -1,5 +1,6 @@
 //! What can go wrong.
 
+use super::decline::DeclinedUpdate;
 use super::refusal::Refusal;
 use cuda_launch_sys::{CUresult, CallError, LoadError};
 use std::fmt;
@@ -56,6 +57,12 @@ pub enum Error {
     Other(Arc<dyn std::error::Error + Send + Sync>),
     /// A text could not be read as PTX.
     UnreadablePtx(cuda_launch_ptx::Error),
+    /// A module has no global or constant variable of this name.
+    VariableNotFound(String),
+    /// The driver has no function with this symbol.
+    SymbolNotFound(String),
+    /// The driver would not update an instance from a graph.
+    UpdateDeclined(Arc<DeclinedUpdate>),
 }
 
 impl Error {
@@ -173,6 +180,15 @@ impl fmt::Display for Error {
                 f,
                 "the module has no kernel {name:?}; C++ mangles names that are not `extern \"C\"`"
             ),
+            Self::VariableNotFound(name) => write!(
+                f,
+                "the module has no variable {name:?}; C++ mangles names in a namespace, and the compiler drops a `static` one that no kernel uses"
+            ),
+            Self::SymbolNotFound(name) => write!(
+                f,
+                "the driver has no symbol {name:?}; give the exact one, such as `cuMemGetInfo_v2`, or update the driver"
+            ),
+            Self::UpdateDeclined(declined) => write!(f, "{declined}"),
             Self::UnknownValue { of, number } => {
                 write!(f, "{number} is no known {of}; a newer cuda-launch may know it")
             }

@@ -3,7 +3,7 @@
 use super::generated::config::Outputs;
 use super::node::Node;
 
-/// What a launch gives back. Outside a capture it is empty.
+/// What a launch, a copy or a fill gives back. Outside a capture it is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Launched {
     pub(crate) node: Option<Node>,
@@ -11,7 +11,7 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// The graph node that a captured launch became.
+    /// The graph node that it became under capture.
     pub fn node(&self) -> Option<Node> {
         self.node
     }

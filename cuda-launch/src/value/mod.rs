@@ -3,7 +3,9 @@
 pub(crate) mod address_map;
 pub(crate) mod argument_kind;
 pub(crate) mod attribute;
+pub(crate) mod condition;
 pub(crate) mod config;
+pub(crate) mod decline;
 pub(crate) mod dim;
 pub(crate) mod driver_handle;
 pub(crate) mod edge;
@@ -22,6 +24,8 @@ pub(crate) mod serial;
 #[cfg(feature = "serde")]
 pub(crate) mod settings;
 pub(crate) mod target;
+pub(crate) mod tensor_layout;
+pub(crate) mod transfer;
 pub(crate) mod vocabulary;
 
 // The spec chooses these names and numbers, and one form of code serves every C type.

@@ -77,11 +77,43 @@ pub enum NodeKind {
     Copy,
     /// It fills memory.
     Fill,
-    /// Something that only another library adds.
+    /// Any other kind. The common ones have constants, such as [`NodeKind::EMPTY`].
     Other(CUgraphNodeType),
 }
 
 impl NodeKind {
+    /// It does nothing, and only joins edges.
+    pub const EMPTY: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_EMPTY);
+    /// It records an event.
+    pub const RECORD: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_EVENT_RECORD);
+    /// It waits for an event.
+    pub const WAIT: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_WAIT_EVENT);
+    /// It runs a child graph.
+    pub const CHILD: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_GRAPH);
+    /// It runs one of its bodies, or repeats one, as a kernel decides.
+    pub const CONDITIONAL: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL);
+    /// It allocates memory.
+    pub const ALLOCATION: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+    /// It frees memory.
+    pub const FREE: Self = Self::Other(CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_FREE);
+
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Self::Kernel => "a kernel",
+            Self::HostFunction => "a host function",
+            Self::Copy => "a copy",
+            Self::Fill => "a fill",
+            Self::EMPTY => "an empty node",
+            Self::RECORD => "a record of an event",
+            Self::WAIT => "a wait for an event",
+            Self::CHILD => "a child graph",
+            Self::CONDITIONAL => "a conditional node",
+            Self::ALLOCATION => "an allocation",
+            Self::FREE => "a release of memory",
+            Self::Other(_) => "another library's node",
+        }
+    }
+
     pub(crate) fn from_raw(raw: CUgraphNodeType) -> Self {
         match raw {
             CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL => NodeKind::Kernel,

@@ -1,6 +1,7 @@
 //! The reasons for which a check refuses, and their wording.
 
 use super::dim::Dim3;
+use super::node::NodeKind;
 use super::scope::Scope;
 use cuda_launch_ptx::{self as ptx, Finding, Place};
 use cuda_launch_sys::Version;
@@ -291,6 +292,62 @@ pub enum Refusal {
         /// The write.
         place: Arc<Place>,
     },
+    /// In a strict context, a thread that is capturing does something that the graph would not repeat.
+    #[non_exhaustive]
+    OutsideCapture {
+        /// The operation.
+        operation: &'static str,
+        /// What to do instead.
+        remedy: &'static str,
+    },
+    /// The two ends of a copy differ in length.
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The values that the destination has room for.
+        to: usize,
+        /// The values of the source.
+        from: usize,
+    },
+    /// The host and a copy may not use a pinned buffer at once.
+    #[non_exhaustive]
+    PinnedInUse {
+        /// What is using it, and what to do.
+        problem: &'static str,
+    },
+    /// A module's variable has another size than was asked for.
+    #[non_exhaustive]
+    VariableSize {
+        /// The variable.
+        name: Arc<str>,
+        /// Its bytes.
+        bytes: usize,
+        /// The values asked for.
+        len: usize,
+        /// The bytes of each.
+        value_bytes: usize,
+    },
+    /// A node cannot be given another kind of work.
+    #[non_exhaustive]
+    NodeKindMismatch {
+        /// What the node does.
+        node: NodeKind,
+        /// What it was to do.
+        work: NodeKind,
+    },
+    /// A tensor map breaks one of the driver's rules.
+    #[non_exhaustive]
+    TensorMapRule {
+        /// What has the value.
+        setting: &'static str,
+        /// The axis, from 0 for the innermost, if the rule is about one.
+        axis: Option<usize>,
+        /// The value.
+        value: u64,
+        /// The rule, which ends with its limit.
+        rule: &'static str,
+        /// That limit.
+        limit: u64,
+    },
 }
 
 impl fmt::Display for Refusal {
@@ -466,6 +523,29 @@ impl fmt::Display for Refusal {
                     f,
                     "parameter {index} (from 0) is `*const`, and the kernel writes through it: {place}; make it `*mut`{OR_VOUCH}"
                 )
+            }
+            Self::OutsideCapture { operation, remedy } => write!(
+                f,
+                "this thread is capturing, and {operation} would happen once, now, and not in each replay; {remedy}"
+            ),
+            Self::LengthMismatch { to, from } => {
+                write!(f, "`from` has {from} values, and `to` has {to}; take a slice of the longer")
+            }
+            Self::PinnedInUse { problem } => write!(f, "the pinned buffer {problem}"),
+            Self::VariableSize { name, bytes, len, value_bytes } => write!(
+                f,
+                "the variable `{name}` has {bytes} bytes, which are not {len} values of {value_bytes}; match its type and length"
+            ),
+            Self::NodeKindMismatch { node, work } => write!(
+                f,
+                "the node is {}, and cannot become {}; add a new node",
+                node.in_words(),
+                work.in_words()
+            ),
+            Self::TensorMapRule { setting, axis, value, rule, limit } => {
+                write!(f, "the tensor map's `{setting}` is {value}")?;
+                axis.iter().try_for_each(|axis| write!(f, " on axis {axis}"))?;
+                write!(f, "; {rule} {limit}")
             }
             Self::BlockOverSelectedLimit { setting, threads, limit } => write!(
                 f,

@@ -4,6 +4,7 @@ use super::dim::Dim3;
 use super::error::{Error, Result};
 use super::refusal::Refusal;
 use cuda_launch_sys::{Driver, Version};
+use std::ops::{Bound, Range, RangeBounds};
 
 #[inline(always)]
 pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> Refusal) -> Result<()> {
@@ -81,4 +82,24 @@ pub(crate) fn count(of: &'static str, number: i32) -> Result<u32> {
 
 pub(crate) fn unknown(of: &'static str, number: i64) -> Error {
     Error::UnknownValue { of, number }
+}
+
+/// The positions that `range` names among `len`.
+pub(crate) fn range_within(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    let position = |bound: Bound<&usize>, past_if_included: bool, unbounded: usize| match bound {
+        Bound::Included(&index) => index as i128 + i128::from(past_if_included),
+        Bound::Excluded(&index) => index as i128 + i128::from(!past_if_included),
+        Bound::Unbounded => unbounded as i128,
+    };
+    let (start, end) =
+        (position(range.start_bound(), false, 0), position(range.end_bound(), true, len));
+    in_range("the end of the range", end, 0, len as i128)?;
+    in_range("the start of the range", start, 0, end)?;
+    Ok(start as usize..end as usize)
+}
+
+/// The bytes of a buffer of `len` values of this size.
+pub(crate) fn buffer_bytes(len: usize, value_bytes: usize) -> Result<usize> {
+    let most = isize::MAX as usize / value_bytes.max(1);
+    in_range("buffer length", len as i128, 0, most as i128).map(|()| len * value_bytes)
 }

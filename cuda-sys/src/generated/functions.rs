@@ -33,6 +33,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuEventElapsedTime", Version::new(11, 8)),
     ("cuEventQuery", Version::new(11, 8)),
     ("cuEventRecord", Version::new(11, 8)),
+    ("cuEventRecordWithFlags", Version::new(11, 8)),
     ("cuEventSynchronize", Version::new(11, 8)),
     ("cuFuncGetAttribute", Version::new(11, 8)),
     ("cuFuncGetName", Version::new(12, 3)),
@@ -40,26 +41,62 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuFuncSetAttribute", Version::new(11, 8)),
     ("cuFuncSetCacheConfig", Version::new(11, 8)),
     ("cuGetErrorString", Version::new(11, 8)),
+    ("cuGraphAddChildGraphNode", Version::new(11, 8)),
     ("cuGraphAddDependencies", Version::new(11, 8)),
     ("cuGraphAddDependencies_v2", Version::new(12, 3)),
+    ("cuGraphAddEmptyNode", Version::new(11, 8)),
+    ("cuGraphAddEventRecordNode", Version::new(11, 8)),
+    ("cuGraphAddEventWaitNode", Version::new(11, 8)),
+    ("cuGraphAddHostNode", Version::new(11, 8)),
     ("cuGraphAddKernelNode_v2", Version::new(12, 0)),
+    ("cuGraphAddMemcpyNode", Version::new(11, 8)),
+    ("cuGraphAddMemsetNode", Version::new(11, 8)),
+    ("cuGraphAddNode", Version::new(12, 2)),
+    ("cuGraphChildGraphNodeGetGraph", Version::new(11, 8)),
     ("cuGraphClone", Version::new(11, 8)),
+    ("cuGraphConditionalHandleCreate", Version::new(12, 3)),
     ("cuGraphCreate", Version::new(11, 8)),
     ("cuGraphDebugDotPrint", Version::new(11, 8)),
     ("cuGraphDestroy", Version::new(11, 8)),
     ("cuGraphDestroyNode", Version::new(11, 8)),
+    ("cuGraphEventRecordNodeGetEvent", Version::new(11, 8)),
+    ("cuGraphEventRecordNodeSetEvent", Version::new(11, 8)),
+    ("cuGraphEventWaitNodeGetEvent", Version::new(11, 8)),
+    ("cuGraphEventWaitNodeSetEvent", Version::new(11, 8)),
+    ("cuGraphExecChildGraphNodeSetParams", Version::new(11, 8)),
     ("cuGraphExecDestroy", Version::new(11, 8)),
+    ("cuGraphExecEventRecordNodeSetEvent", Version::new(11, 8)),
+    ("cuGraphExecEventWaitNodeSetEvent", Version::new(11, 8)),
+    ("cuGraphExecHostNodeSetParams", Version::new(11, 8)),
     ("cuGraphExecKernelNodeSetParams_v2", Version::new(12, 0)),
+    ("cuGraphExecMemcpyNodeSetParams", Version::new(11, 8)),
+    ("cuGraphExecMemsetNodeSetParams", Version::new(11, 8)),
+    ("cuGraphExecNodeSetParams", Version::new(12, 2)),
+    ("cuGraphExecUpdate_v2", Version::new(12, 0)),
     ("cuGraphGetEdges", Version::new(11, 8)),
     ("cuGraphGetEdges_v2", Version::new(12, 3)),
     ("cuGraphGetNodes", Version::new(11, 8)),
+    ("cuGraphHostNodeGetParams", Version::new(11, 8)),
+    ("cuGraphHostNodeSetParams", Version::new(11, 8)),
     ("cuGraphInstantiateWithFlags", Version::new(11, 8)),
     ("cuGraphKernelNodeGetAttribute", Version::new(11, 8)),
     ("cuGraphKernelNodeGetParams_v2", Version::new(12, 0)),
     ("cuGraphKernelNodeSetAttribute", Version::new(11, 8)),
+    ("cuGraphKernelNodeSetParams_v2", Version::new(12, 0)),
     ("cuGraphLaunch", Version::new(11, 8)),
+    ("cuGraphMemcpyNodeGetParams", Version::new(11, 8)),
+    ("cuGraphMemcpyNodeSetParams", Version::new(11, 8)),
+    ("cuGraphMemsetNodeGetParams", Version::new(11, 8)),
+    ("cuGraphMemsetNodeSetParams", Version::new(11, 8)),
     ("cuGraphNodeFindInClone", Version::new(11, 8)),
+    ("cuGraphNodeGetDependencies_v2", Version::new(12, 3)),
+    ("cuGraphNodeGetEnabled", Version::new(11, 8)),
+    ("cuGraphNodeGetParams", Version::new(13, 2)),
     ("cuGraphNodeGetType", Version::new(11, 8)),
+    ("cuGraphNodeSetEnabled", Version::new(11, 8)),
+    ("cuGraphNodeSetParams", Version::new(12, 2)),
+    ("cuGraphRemoveDependencies", Version::new(11, 8)),
+    ("cuGraphRemoveDependencies_v2", Version::new(12, 3)),
     ("cuGraphRetainUserObject", Version::new(11, 8)),
     ("cuGraphUpload", Version::new(11, 8)),
     ("cuInit", Version::new(11, 8)),
@@ -72,12 +109,21 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuMemAllocAsync", Version::new(11, 8)),
     ("cuMemAlloc_v2", Version::new(11, 8)),
     ("cuMemFreeAsync", Version::new(11, 8)),
+    ("cuMemFreeHost", Version::new(11, 8)),
     ("cuMemFree_v2", Version::new(11, 8)),
     ("cuMemGetInfo_v2", Version::new(11, 8)),
+    ("cuMemHostAlloc", Version::new(11, 8)),
+    ("cuMemcpyDtoDAsync_v2", Version::new(11, 8)),
     ("cuMemcpyDtoHAsync_v2", Version::new(11, 8)),
     ("cuMemcpyHtoDAsync_v2", Version::new(11, 8)),
+    ("cuMemsetD16Async", Version::new(11, 8)),
+    ("cuMemsetD2D16Async", Version::new(11, 8)),
+    ("cuMemsetD2D32Async", Version::new(11, 8)),
+    ("cuMemsetD2D8Async", Version::new(11, 8)),
+    ("cuMemsetD32Async", Version::new(11, 8)),
     ("cuMemsetD8Async", Version::new(11, 8)),
     ("cuModuleGetFunction", Version::new(11, 8)),
+    ("cuModuleGetGlobal_v2", Version::new(11, 8)),
     ("cuModuleLoadDataEx", Version::new(11, 8)),
     ("cuModuleUnload", Version::new(11, 8)),
     ("cuOccupancyMaxActiveBlocksPerMultiprocessor", Version::new(11, 8)),
@@ -93,12 +139,15 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuStreamGetCaptureInfo_v2", Version::new(11, 8)),
     ("cuStreamGetCaptureInfo_v3", Version::new(12, 3)),
     ("cuStreamGetFlags", Version::new(11, 8)),
+    ("cuStreamGetId", Version::new(12, 0)),
     ("cuStreamGetPriority", Version::new(11, 8)),
     ("cuStreamIsCapturing", Version::new(11, 8)),
     ("cuStreamQuery", Version::new(11, 8)),
     ("cuStreamSetAttribute", Version::new(11, 8)),
     ("cuStreamSynchronize", Version::new(11, 8)),
+    ("cuStreamUpdateCaptureDependencies_v2", Version::new(12, 3)),
     ("cuStreamWaitEvent", Version::new(11, 8)),
+    ("cuTensorMapEncodeTiled", Version::new(12, 0)),
     ("cuThreadExchangeStreamCaptureMode", Version::new(11, 8)),
     ("cuUserObjectCreate", Version::new(11, 8)),
     ("cuUserObjectRelease", Version::new(11, 8)),
@@ -170,6 +219,9 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuEventRecord: Option<unsafe extern "C" fn(CUevent, CUstream) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuEventRecordWithFlags:
+        Option<unsafe extern "C" fn(CUevent, CUstream, ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuEventSynchronize: Option<unsafe extern "C" fn(CUevent) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuFuncGetAttribute: Option<
@@ -191,6 +243,16 @@ pub struct Functions {
     pub cuGetErrorString:
         Option<unsafe extern "C" fn(CUresult, *mut *const ::core::ffi::c_char) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuGraphAddChildGraphNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            CUgraph,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
     pub cuGraphAddDependencies: Option<
         unsafe extern "C" fn(CUgraph, *const CUgraphNode, *const CUgraphNode, usize) -> CUresult,
     >,
@@ -204,6 +266,40 @@ pub struct Functions {
             usize,
         ) -> CUresult,
     >,
+    /// Since CUDA 11.8.
+    pub cuGraphAddEmptyNode: Option<
+        unsafe extern "C" fn(*mut CUgraphNode, CUgraph, *const CUgraphNode, usize) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphAddEventRecordNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            CUevent,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphAddEventWaitNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            CUevent,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphAddHostNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            *const CUDA_HOST_NODE_PARAMS,
+        ) -> CUresult,
+    >,
     /// Since CUDA 12.0.
     pub cuGraphAddKernelNode_v2: Option<
         unsafe extern "C" fn(
@@ -215,7 +311,52 @@ pub struct Functions {
         ) -> CUresult,
     >,
     /// Since CUDA 11.8.
+    pub cuGraphAddMemcpyNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            *const CUDA_MEMCPY3D,
+            CUcontext,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphAddMemsetNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            *const CUDA_MEMSET_NODE_PARAMS,
+            CUcontext,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 12.2.
+    pub cuGraphAddNode: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphNode,
+            CUgraph,
+            *const CUgraphNode,
+            usize,
+            *mut CUgraphNodeParams,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphChildGraphNodeGetGraph:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUgraph) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuGraphClone: Option<unsafe extern "C" fn(*mut CUgraph, CUgraph) -> CUresult>,
+    /// Since CUDA 12.3.
+    pub cuGraphConditionalHandleCreate: Option<
+        unsafe extern "C" fn(
+            *mut CUgraphConditionalHandle,
+            CUgraph,
+            CUcontext,
+            ::core::ffi::c_uint,
+            ::core::ffi::c_uint,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuGraphCreate: Option<unsafe extern "C" fn(*mut CUgraph, ::core::ffi::c_uint) -> CUresult>,
     /// Since CUDA 11.8.
@@ -227,10 +368,55 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuGraphDestroyNode: Option<unsafe extern "C" fn(CUgraphNode) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuGraphEventRecordNodeGetEvent:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphEventRecordNodeSetEvent:
+        Option<unsafe extern "C" fn(CUgraphNode, CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphEventWaitNodeGetEvent:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphEventWaitNodeSetEvent:
+        Option<unsafe extern "C" fn(CUgraphNode, CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphExecChildGraphNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphExec, CUgraphNode, CUgraph) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuGraphExecDestroy: Option<unsafe extern "C" fn(CUgraphExec) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphExecEventRecordNodeSetEvent:
+        Option<unsafe extern "C" fn(CUgraphExec, CUgraphNode, CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphExecEventWaitNodeSetEvent:
+        Option<unsafe extern "C" fn(CUgraphExec, CUgraphNode, CUevent) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphExecHostNodeSetParams: Option<
+        unsafe extern "C" fn(CUgraphExec, CUgraphNode, *const CUDA_HOST_NODE_PARAMS) -> CUresult,
+    >,
     /// Since CUDA 12.0.
     pub cuGraphExecKernelNodeSetParams_v2: Option<
         unsafe extern "C" fn(CUgraphExec, CUgraphNode, *const CUDA_KERNEL_NODE_PARAMS) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphExecMemcpyNodeSetParams: Option<
+        unsafe extern "C" fn(CUgraphExec, CUgraphNode, *const CUDA_MEMCPY3D, CUcontext) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphExecMemsetNodeSetParams: Option<
+        unsafe extern "C" fn(
+            CUgraphExec,
+            CUgraphNode,
+            *const CUDA_MEMSET_NODE_PARAMS,
+            CUcontext,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 12.2.
+    pub cuGraphExecNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphExec, CUgraphNode, *mut CUgraphNodeParams) -> CUresult>,
+    /// Since CUDA 12.0.
+    pub cuGraphExecUpdate_v2: Option<
+        unsafe extern "C" fn(CUgraphExec, CUgraph, *mut CUgraphExecUpdateResultInfo) -> CUresult,
     >,
     /// Since CUDA 11.8.
     pub cuGraphGetEdges: Option<
@@ -249,6 +435,12 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuGraphGetNodes:
         Option<unsafe extern "C" fn(CUgraph, *mut CUgraphNode, *mut usize) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphHostNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUDA_HOST_NODE_PARAMS) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphHostNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *const CUDA_HOST_NODE_PARAMS) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuGraphInstantiateWithFlags: Option<
         unsafe extern "C" fn(*mut CUgraphExec, CUgraph, ::core::ffi::c_ulonglong) -> CUresult,
@@ -272,14 +464,65 @@ pub struct Functions {
             *const CUkernelNodeAttrValue,
         ) -> CUresult,
     >,
+    /// Since CUDA 12.0.
+    pub cuGraphKernelNodeSetParams_v2:
+        Option<unsafe extern "C" fn(CUgraphNode, *const CUDA_KERNEL_NODE_PARAMS) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuGraphLaunch: Option<unsafe extern "C" fn(CUgraphExec, CUstream) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuGraphMemcpyNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUDA_MEMCPY3D) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphMemcpyNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *const CUDA_MEMCPY3D) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphMemsetNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUDA_MEMSET_NODE_PARAMS) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphMemsetNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *const CUDA_MEMSET_NODE_PARAMS) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuGraphNodeFindInClone:
         Option<unsafe extern "C" fn(*mut CUgraphNode, CUgraphNode, CUgraph) -> CUresult>,
+    /// Since CUDA 12.3.
+    pub cuGraphNodeGetDependencies_v2: Option<
+        unsafe extern "C" fn(
+            CUgraphNode,
+            *mut CUgraphNode,
+            *mut CUgraphEdgeData,
+            *mut usize,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuGraphNodeGetEnabled: Option<
+        unsafe extern "C" fn(CUgraphExec, CUgraphNode, *mut ::core::ffi::c_uint) -> CUresult,
+    >,
+    /// Since CUDA 13.2.
+    pub cuGraphNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUgraphNodeParams) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuGraphNodeGetType:
         Option<unsafe extern "C" fn(CUgraphNode, *mut CUgraphNodeType) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphNodeSetEnabled:
+        Option<unsafe extern "C" fn(CUgraphExec, CUgraphNode, ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 12.2.
+    pub cuGraphNodeSetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUgraphNodeParams) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphRemoveDependencies: Option<
+        unsafe extern "C" fn(CUgraph, *const CUgraphNode, *const CUgraphNode, usize) -> CUresult,
+    >,
+    /// Since CUDA 12.3.
+    pub cuGraphRemoveDependencies_v2: Option<
+        unsafe extern "C" fn(
+            CUgraph,
+            *const CUgraphNode,
+            *const CUgraphNode,
+            *const CUgraphEdgeData,
+            usize,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuGraphRetainUserObject: Option<
         unsafe extern "C" fn(
@@ -334,9 +577,18 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuMemFreeAsync: Option<unsafe extern "C" fn(CUdeviceptr, CUstream) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuMemFreeHost: Option<unsafe extern "C" fn(*mut ::core::ffi::c_void) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuMemFree_v2: Option<unsafe extern "C" fn(CUdeviceptr) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuMemGetInfo_v2: Option<unsafe extern "C" fn(*mut usize, *mut usize) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuMemHostAlloc: Option<
+        unsafe extern "C" fn(*mut *mut ::core::ffi::c_void, usize, ::core::ffi::c_uint) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuMemcpyDtoDAsync_v2:
+        Option<unsafe extern "C" fn(CUdeviceptr, CUdeviceptr, usize, CUstream) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuMemcpyDtoHAsync_v2: Option<
         unsafe extern "C" fn(*mut ::core::ffi::c_void, CUdeviceptr, usize, CUstream) -> CUresult,
@@ -346,12 +598,61 @@ pub struct Functions {
         unsafe extern "C" fn(CUdeviceptr, *const ::core::ffi::c_void, usize, CUstream) -> CUresult,
     >,
     /// Since CUDA 11.8.
+    pub cuMemsetD16Async: Option<
+        unsafe extern "C" fn(CUdeviceptr, ::core::ffi::c_ushort, usize, CUstream) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuMemsetD2D16Async: Option<
+        unsafe extern "C" fn(
+            CUdeviceptr,
+            usize,
+            ::core::ffi::c_ushort,
+            usize,
+            usize,
+            CUstream,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuMemsetD2D32Async: Option<
+        unsafe extern "C" fn(
+            CUdeviceptr,
+            usize,
+            ::core::ffi::c_uint,
+            usize,
+            usize,
+            CUstream,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuMemsetD2D8Async: Option<
+        unsafe extern "C" fn(
+            CUdeviceptr,
+            usize,
+            ::core::ffi::c_uchar,
+            usize,
+            usize,
+            CUstream,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuMemsetD32Async:
+        Option<unsafe extern "C" fn(CUdeviceptr, ::core::ffi::c_uint, usize, CUstream) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuMemsetD8Async: Option<
         unsafe extern "C" fn(CUdeviceptr, ::core::ffi::c_uchar, usize, CUstream) -> CUresult,
     >,
     /// Since CUDA 11.8.
     pub cuModuleGetFunction: Option<
         unsafe extern "C" fn(*mut CUfunction, CUmodule, *const ::core::ffi::c_char) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
+    pub cuModuleGetGlobal_v2: Option<
+        unsafe extern "C" fn(
+            *mut CUdeviceptr,
+            *mut usize,
+            CUmodule,
+            *const ::core::ffi::c_char,
+        ) -> CUresult,
     >,
     /// Since CUDA 11.8.
     pub cuModuleLoadDataEx: Option<
@@ -450,6 +751,9 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuStreamGetFlags:
         Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 12.0.
+    pub cuStreamGetId:
+        Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_ulonglong) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuStreamGetPriority:
         Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_int) -> CUresult>,
@@ -464,9 +768,36 @@ pub struct Functions {
     >,
     /// Since CUDA 11.8.
     pub cuStreamSynchronize: Option<unsafe extern "C" fn(CUstream) -> CUresult>,
+    /// Since CUDA 12.3.
+    pub cuStreamUpdateCaptureDependencies_v2: Option<
+        unsafe extern "C" fn(
+            CUstream,
+            *mut CUgraphNode,
+            *const CUgraphEdgeData,
+            usize,
+            ::core::ffi::c_uint,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuStreamWaitEvent:
         Option<unsafe extern "C" fn(CUstream, CUevent, ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 12.0.
+    pub cuTensorMapEncodeTiled: Option<
+        unsafe extern "C" fn(
+            *mut CUtensorMap,
+            CUtensorMapDataType,
+            cuuint32_t,
+            *mut ::core::ffi::c_void,
+            *const cuuint64_t,
+            *const cuuint64_t,
+            *const cuuint32_t,
+            *const cuuint32_t,
+            CUtensorMapInterleave,
+            CUtensorMapSwizzle,
+            CUtensorMapL2promotion,
+            CUtensorMapFloatOOBfill,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuThreadExchangeStreamCaptureMode:
         Option<unsafe extern "C" fn(*mut CUstreamCaptureMode) -> CUresult>,
@@ -521,6 +852,7 @@ impl Functions {
                 cuEventElapsedTime: transmute(find(c"cuEventElapsedTime")),
                 cuEventQuery: transmute(find(c"cuEventQuery")),
                 cuEventRecord: transmute(find(c"cuEventRecord")),
+                cuEventRecordWithFlags: transmute(find(c"cuEventRecordWithFlags")),
                 cuEventSynchronize: transmute(find(c"cuEventSynchronize")),
                 cuFuncGetAttribute: transmute(find(c"cuFuncGetAttribute")),
                 cuFuncGetName: transmute(find(c"cuFuncGetName")),
@@ -528,28 +860,70 @@ impl Functions {
                 cuFuncSetAttribute: transmute(find(c"cuFuncSetAttribute")),
                 cuFuncSetCacheConfig: transmute(find(c"cuFuncSetCacheConfig")),
                 cuGetErrorString: transmute(find(c"cuGetErrorString")),
+                cuGraphAddChildGraphNode: transmute(find(c"cuGraphAddChildGraphNode")),
                 cuGraphAddDependencies: transmute(find(c"cuGraphAddDependencies")),
                 cuGraphAddDependencies_v2: transmute(find(c"cuGraphAddDependencies_v2")),
+                cuGraphAddEmptyNode: transmute(find(c"cuGraphAddEmptyNode")),
+                cuGraphAddEventRecordNode: transmute(find(c"cuGraphAddEventRecordNode")),
+                cuGraphAddEventWaitNode: transmute(find(c"cuGraphAddEventWaitNode")),
+                cuGraphAddHostNode: transmute(find(c"cuGraphAddHostNode")),
                 cuGraphAddKernelNode_v2: transmute(find(c"cuGraphAddKernelNode_v2")),
+                cuGraphAddMemcpyNode: transmute(find(c"cuGraphAddMemcpyNode")),
+                cuGraphAddMemsetNode: transmute(find(c"cuGraphAddMemsetNode")),
+                cuGraphAddNode: transmute(find(c"cuGraphAddNode")),
+                cuGraphChildGraphNodeGetGraph: transmute(find(c"cuGraphChildGraphNodeGetGraph")),
                 cuGraphClone: transmute(find(c"cuGraphClone")),
+                cuGraphConditionalHandleCreate: transmute(find(c"cuGraphConditionalHandleCreate")),
                 cuGraphCreate: transmute(find(c"cuGraphCreate")),
                 cuGraphDebugDotPrint: transmute(find(c"cuGraphDebugDotPrint")),
                 cuGraphDestroy: transmute(find(c"cuGraphDestroy")),
                 cuGraphDestroyNode: transmute(find(c"cuGraphDestroyNode")),
+                cuGraphEventRecordNodeGetEvent: transmute(find(c"cuGraphEventRecordNodeGetEvent")),
+                cuGraphEventRecordNodeSetEvent: transmute(find(c"cuGraphEventRecordNodeSetEvent")),
+                cuGraphEventWaitNodeGetEvent: transmute(find(c"cuGraphEventWaitNodeGetEvent")),
+                cuGraphEventWaitNodeSetEvent: transmute(find(c"cuGraphEventWaitNodeSetEvent")),
+                cuGraphExecChildGraphNodeSetParams: transmute(find(
+                    c"cuGraphExecChildGraphNodeSetParams",
+                )),
                 cuGraphExecDestroy: transmute(find(c"cuGraphExecDestroy")),
+                cuGraphExecEventRecordNodeSetEvent: transmute(find(
+                    c"cuGraphExecEventRecordNodeSetEvent",
+                )),
+                cuGraphExecEventWaitNodeSetEvent: transmute(find(
+                    c"cuGraphExecEventWaitNodeSetEvent",
+                )),
+                cuGraphExecHostNodeSetParams: transmute(find(c"cuGraphExecHostNodeSetParams")),
                 cuGraphExecKernelNodeSetParams_v2: transmute(find(
                     c"cuGraphExecKernelNodeSetParams_v2",
                 )),
+                cuGraphExecMemcpyNodeSetParams: transmute(find(c"cuGraphExecMemcpyNodeSetParams")),
+                cuGraphExecMemsetNodeSetParams: transmute(find(c"cuGraphExecMemsetNodeSetParams")),
+                cuGraphExecNodeSetParams: transmute(find(c"cuGraphExecNodeSetParams")),
+                cuGraphExecUpdate_v2: transmute(find(c"cuGraphExecUpdate_v2")),
                 cuGraphGetEdges: transmute(find(c"cuGraphGetEdges")),
                 cuGraphGetEdges_v2: transmute(find(c"cuGraphGetEdges_v2")),
                 cuGraphGetNodes: transmute(find(c"cuGraphGetNodes")),
+                cuGraphHostNodeGetParams: transmute(find(c"cuGraphHostNodeGetParams")),
+                cuGraphHostNodeSetParams: transmute(find(c"cuGraphHostNodeSetParams")),
                 cuGraphInstantiateWithFlags: transmute(find(c"cuGraphInstantiateWithFlags")),
                 cuGraphKernelNodeGetAttribute: transmute(find(c"cuGraphKernelNodeGetAttribute")),
                 cuGraphKernelNodeGetParams_v2: transmute(find(c"cuGraphKernelNodeGetParams_v2")),
                 cuGraphKernelNodeSetAttribute: transmute(find(c"cuGraphKernelNodeSetAttribute")),
+                cuGraphKernelNodeSetParams_v2: transmute(find(c"cuGraphKernelNodeSetParams_v2")),
                 cuGraphLaunch: transmute(find(c"cuGraphLaunch")),
+                cuGraphMemcpyNodeGetParams: transmute(find(c"cuGraphMemcpyNodeGetParams")),
+                cuGraphMemcpyNodeSetParams: transmute(find(c"cuGraphMemcpyNodeSetParams")),
+                cuGraphMemsetNodeGetParams: transmute(find(c"cuGraphMemsetNodeGetParams")),
+                cuGraphMemsetNodeSetParams: transmute(find(c"cuGraphMemsetNodeSetParams")),
                 cuGraphNodeFindInClone: transmute(find(c"cuGraphNodeFindInClone")),
+                cuGraphNodeGetDependencies_v2: transmute(find(c"cuGraphNodeGetDependencies_v2")),
+                cuGraphNodeGetEnabled: transmute(find(c"cuGraphNodeGetEnabled")),
+                cuGraphNodeGetParams: transmute(find(c"cuGraphNodeGetParams")),
                 cuGraphNodeGetType: transmute(find(c"cuGraphNodeGetType")),
+                cuGraphNodeSetEnabled: transmute(find(c"cuGraphNodeSetEnabled")),
+                cuGraphNodeSetParams: transmute(find(c"cuGraphNodeSetParams")),
+                cuGraphRemoveDependencies: transmute(find(c"cuGraphRemoveDependencies")),
+                cuGraphRemoveDependencies_v2: transmute(find(c"cuGraphRemoveDependencies_v2")),
                 cuGraphRetainUserObject: transmute(find(c"cuGraphRetainUserObject")),
                 cuGraphUpload: transmute(find(c"cuGraphUpload")),
                 cuInit: transmute(find(c"cuInit")),
@@ -562,12 +936,21 @@ impl Functions {
                 cuMemAllocAsync: transmute(find(c"cuMemAllocAsync")),
                 cuMemAlloc_v2: transmute(find(c"cuMemAlloc_v2")),
                 cuMemFreeAsync: transmute(find(c"cuMemFreeAsync")),
+                cuMemFreeHost: transmute(find(c"cuMemFreeHost")),
                 cuMemFree_v2: transmute(find(c"cuMemFree_v2")),
                 cuMemGetInfo_v2: transmute(find(c"cuMemGetInfo_v2")),
+                cuMemHostAlloc: transmute(find(c"cuMemHostAlloc")),
+                cuMemcpyDtoDAsync_v2: transmute(find(c"cuMemcpyDtoDAsync_v2")),
                 cuMemcpyDtoHAsync_v2: transmute(find(c"cuMemcpyDtoHAsync_v2")),
                 cuMemcpyHtoDAsync_v2: transmute(find(c"cuMemcpyHtoDAsync_v2")),
+                cuMemsetD16Async: transmute(find(c"cuMemsetD16Async")),
+                cuMemsetD2D16Async: transmute(find(c"cuMemsetD2D16Async")),
+                cuMemsetD2D32Async: transmute(find(c"cuMemsetD2D32Async")),
+                cuMemsetD2D8Async: transmute(find(c"cuMemsetD2D8Async")),
+                cuMemsetD32Async: transmute(find(c"cuMemsetD32Async")),
                 cuMemsetD8Async: transmute(find(c"cuMemsetD8Async")),
                 cuModuleGetFunction: transmute(find(c"cuModuleGetFunction")),
+                cuModuleGetGlobal_v2: transmute(find(c"cuModuleGetGlobal_v2")),
                 cuModuleLoadDataEx: transmute(find(c"cuModuleLoadDataEx")),
                 cuModuleUnload: transmute(find(c"cuModuleUnload")),
                 cuOccupancyMaxActiveBlocksPerMultiprocessor: transmute(find(
@@ -589,12 +972,17 @@ impl Functions {
                 cuStreamGetCaptureInfo_v2: transmute(find(c"cuStreamGetCaptureInfo_v2")),
                 cuStreamGetCaptureInfo_v3: transmute(find(c"cuStreamGetCaptureInfo_v3")),
                 cuStreamGetFlags: transmute(find(c"cuStreamGetFlags")),
+                cuStreamGetId: transmute(find(c"cuStreamGetId")),
                 cuStreamGetPriority: transmute(find(c"cuStreamGetPriority")),
                 cuStreamIsCapturing: transmute(find(c"cuStreamIsCapturing")),
                 cuStreamQuery: transmute(find(c"cuStreamQuery")),
                 cuStreamSetAttribute: transmute(find(c"cuStreamSetAttribute")),
                 cuStreamSynchronize: transmute(find(c"cuStreamSynchronize")),
+                cuStreamUpdateCaptureDependencies_v2: transmute(find(
+                    c"cuStreamUpdateCaptureDependencies_v2",
+                )),
                 cuStreamWaitEvent: transmute(find(c"cuStreamWaitEvent")),
+                cuTensorMapEncodeTiled: transmute(find(c"cuTensorMapEncodeTiled")),
                 cuThreadExchangeStreamCaptureMode: transmute(find(
                     c"cuThreadExchangeStreamCaptureMode",
                 )),
@@ -1042,6 +1430,25 @@ impl Driver {
         CallError::check("cuEventRecord", unsafe { entry_point(hEvent, hStream) })
     }
 
+    /// Calls `cuEventRecordWithFlags`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuEventRecordWithFlags(
+        &self,
+        hEvent: CUevent,
+        hStream: CUstream,
+        flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuEventRecordWithFlags else {
+            return Err(self.missing("cuEventRecordWithFlags"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuEventRecordWithFlags", unsafe { entry_point(hEvent, hStream, flags) })
+    }
+
     /// Calls `cuEventSynchronize`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1170,6 +1577,29 @@ impl Driver {
         CallError::check("cuGetErrorString", unsafe { entry_point(error, pStr) })
     }
 
+    /// Calls `cuGraphAddChildGraphNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddChildGraphNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        childGraph: CUgraph,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddChildGraphNode else {
+            return Err(self.missing("cuGraphAddChildGraphNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddChildGraphNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, childGraph)
+        })
+    }
+
     /// Calls `cuGraphAddDependencies`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1215,6 +1645,97 @@ impl Driver {
         })
     }
 
+    /// Calls `cuGraphAddEmptyNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddEmptyNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddEmptyNode else {
+            return Err(self.missing("cuGraphAddEmptyNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddEmptyNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies)
+        })
+    }
+
+    /// Calls `cuGraphAddEventRecordNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddEventRecordNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddEventRecordNode else {
+            return Err(self.missing("cuGraphAddEventRecordNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddEventRecordNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, event)
+        })
+    }
+
+    /// Calls `cuGraphAddEventWaitNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddEventWaitNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddEventWaitNode else {
+            return Err(self.missing("cuGraphAddEventWaitNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddEventWaitNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, event)
+        })
+    }
+
+    /// Calls `cuGraphAddHostNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddHostNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        nodeParams: *const CUDA_HOST_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddHostNode else {
+            return Err(self.missing("cuGraphAddHostNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddHostNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, nodeParams)
+        })
+    }
+
     /// Calls `cuGraphAddKernelNode_v2`, which came in CUDA 12.0.
     ///
     /// # Safety
@@ -1238,6 +1759,95 @@ impl Driver {
         })
     }
 
+    /// Calls `cuGraphAddMemcpyNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddMemcpyNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        copyParams: *const CUDA_MEMCPY3D,
+        ctx: CUcontext,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddMemcpyNode else {
+            return Err(self.missing("cuGraphAddMemcpyNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddMemcpyNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, copyParams, ctx)
+        })
+    }
+
+    /// Calls `cuGraphAddMemsetNode`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddMemsetNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        memsetParams: *const CUDA_MEMSET_NODE_PARAMS,
+        ctx: CUcontext,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddMemsetNode else {
+            return Err(self.missing("cuGraphAddMemsetNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddMemsetNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, memsetParams, ctx)
+        })
+    }
+
+    /// Calls `cuGraphAddNode`, which came in CUDA 12.2.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphAddNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        nodeParams: *mut CUgraphNodeParams,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphAddNode else {
+            return Err(self.missing("cuGraphAddNode"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphAddNode", unsafe {
+            entry_point(phGraphNode, hGraph, dependencies, numDependencies, nodeParams)
+        })
+    }
+
+    /// Calls `cuGraphChildGraphNodeGetGraph`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphChildGraphNodeGetGraph(
+        &self,
+        hNode: CUgraphNode,
+        phGraph: *mut CUgraph,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphChildGraphNodeGetGraph else {
+            return Err(self.missing("cuGraphChildGraphNodeGetGraph"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphChildGraphNodeGetGraph", unsafe { entry_point(hNode, phGraph) })
+    }
+
     /// Calls `cuGraphClone`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1254,6 +1864,29 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphClone", unsafe { entry_point(phGraphClone, originalGraph) })
+    }
+
+    /// Calls `cuGraphConditionalHandleCreate`, which came in CUDA 12.3.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphConditionalHandleCreate(
+        &self,
+        pHandle_out: *mut CUgraphConditionalHandle,
+        hGraph: CUgraph,
+        ctx: CUcontext,
+        defaultLaunchValue: ::core::ffi::c_uint,
+        flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphConditionalHandleCreate else {
+            return Err(self.missing("cuGraphConditionalHandleCreate"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphConditionalHandleCreate", unsafe {
+            entry_point(pHandle_out, hGraph, ctx, defaultLaunchValue, flags)
+        })
     }
 
     /// Calls `cuGraphCreate`, which came in CUDA 11.8 or earlier.
@@ -1321,6 +1954,99 @@ impl Driver {
         CallError::check("cuGraphDestroyNode", unsafe { entry_point(hNode) })
     }
 
+    /// Calls `cuGraphEventRecordNodeGetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphEventRecordNodeGetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event_out: *mut CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphEventRecordNodeGetEvent else {
+            return Err(self.missing("cuGraphEventRecordNodeGetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphEventRecordNodeGetEvent", unsafe { entry_point(hNode, event_out) })
+    }
+
+    /// Calls `cuGraphEventRecordNodeSetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphEventRecordNodeSetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphEventRecordNodeSetEvent else {
+            return Err(self.missing("cuGraphEventRecordNodeSetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphEventRecordNodeSetEvent", unsafe { entry_point(hNode, event) })
+    }
+
+    /// Calls `cuGraphEventWaitNodeGetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphEventWaitNodeGetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event_out: *mut CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphEventWaitNodeGetEvent else {
+            return Err(self.missing("cuGraphEventWaitNodeGetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphEventWaitNodeGetEvent", unsafe { entry_point(hNode, event_out) })
+    }
+
+    /// Calls `cuGraphEventWaitNodeSetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphEventWaitNodeSetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphEventWaitNodeSetEvent else {
+            return Err(self.missing("cuGraphEventWaitNodeSetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphEventWaitNodeSetEvent", unsafe { entry_point(hNode, event) })
+    }
+
+    /// Calls `cuGraphExecChildGraphNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecChildGraphNodeSetParams(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        childGraph: CUgraph,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecChildGraphNodeSetParams else {
+            return Err(self.missing("cuGraphExecChildGraphNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecChildGraphNodeSetParams", unsafe {
+            entry_point(hGraphExec, hNode, childGraph)
+        })
+    }
+
     /// Calls `cuGraphExecDestroy`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1333,6 +2059,69 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphExecDestroy", unsafe { entry_point(hGraphExec) })
+    }
+
+    /// Calls `cuGraphExecEventRecordNodeSetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecEventRecordNodeSetEvent(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecEventRecordNodeSetEvent else {
+            return Err(self.missing("cuGraphExecEventRecordNodeSetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecEventRecordNodeSetEvent", unsafe {
+            entry_point(hGraphExec, hNode, event)
+        })
+    }
+
+    /// Calls `cuGraphExecEventWaitNodeSetEvent`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecEventWaitNodeSetEvent(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        event: CUevent,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecEventWaitNodeSetEvent else {
+            return Err(self.missing("cuGraphExecEventWaitNodeSetEvent"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecEventWaitNodeSetEvent", unsafe {
+            entry_point(hGraphExec, hNode, event)
+        })
+    }
+
+    /// Calls `cuGraphExecHostNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecHostNodeSetParams(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        nodeParams: *const CUDA_HOST_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecHostNodeSetParams else {
+            return Err(self.missing("cuGraphExecHostNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecHostNodeSetParams", unsafe {
+            entry_point(hGraphExec, hNode, nodeParams)
+        })
     }
 
     /// Calls `cuGraphExecKernelNodeSetParams_v2`, which came in CUDA 12.0.
@@ -1353,6 +2142,92 @@ impl Driver {
         // SAFETY: the caller's contract.
         CallError::check("cuGraphExecKernelNodeSetParams_v2", unsafe {
             entry_point(hGraphExec, hNode, nodeParams)
+        })
+    }
+
+    /// Calls `cuGraphExecMemcpyNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecMemcpyNodeSetParams(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        copyParams: *const CUDA_MEMCPY3D,
+        ctx: CUcontext,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecMemcpyNodeSetParams else {
+            return Err(self.missing("cuGraphExecMemcpyNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecMemcpyNodeSetParams", unsafe {
+            entry_point(hGraphExec, hNode, copyParams, ctx)
+        })
+    }
+
+    /// Calls `cuGraphExecMemsetNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecMemsetNodeSetParams(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        memsetParams: *const CUDA_MEMSET_NODE_PARAMS,
+        ctx: CUcontext,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecMemsetNodeSetParams else {
+            return Err(self.missing("cuGraphExecMemsetNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecMemsetNodeSetParams", unsafe {
+            entry_point(hGraphExec, hNode, memsetParams, ctx)
+        })
+    }
+
+    /// Calls `cuGraphExecNodeSetParams`, which came in CUDA 12.2.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecNodeSetParams(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUgraphNodeParams,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecNodeSetParams else {
+            return Err(self.missing("cuGraphExecNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecNodeSetParams", unsafe {
+            entry_point(hGraphExec, hNode, nodeParams)
+        })
+    }
+
+    /// Calls `cuGraphExecUpdate_v2`, which came in CUDA 12.0.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphExecUpdate_v2(
+        &self,
+        hGraphExec: CUgraphExec,
+        hGraph: CUgraph,
+        resultInfo: *mut CUgraphExecUpdateResultInfo,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphExecUpdate_v2 else {
+            return Err(self.missing("cuGraphExecUpdate_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphExecUpdate_v2", unsafe {
+            entry_point(hGraphExec, hGraph, resultInfo)
         })
     }
 
@@ -1416,6 +2291,42 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphGetNodes", unsafe { entry_point(hGraph, nodes, numNodes) })
+    }
+
+    /// Calls `cuGraphHostNodeGetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphHostNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_HOST_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphHostNodeGetParams else {
+            return Err(self.missing("cuGraphHostNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphHostNodeGetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
+    /// Calls `cuGraphHostNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphHostNodeSetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *const CUDA_HOST_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphHostNodeSetParams else {
+            return Err(self.missing("cuGraphHostNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphHostNodeSetParams", unsafe { entry_point(hNode, nodeParams) })
     }
 
     /// Calls `cuGraphInstantiateWithFlags`, which came in CUDA 11.8 or earlier.
@@ -1499,6 +2410,24 @@ impl Driver {
         })
     }
 
+    /// Calls `cuGraphKernelNodeSetParams_v2`, which came in CUDA 12.0.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphKernelNodeSetParams_v2(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *const CUDA_KERNEL_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphKernelNodeSetParams_v2 else {
+            return Err(self.missing("cuGraphKernelNodeSetParams_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphKernelNodeSetParams_v2", unsafe { entry_point(hNode, nodeParams) })
+    }
+
     /// Calls `cuGraphLaunch`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1515,6 +2444,78 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphLaunch", unsafe { entry_point(hGraph, hStream) })
+    }
+
+    /// Calls `cuGraphMemcpyNodeGetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemcpyNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_MEMCPY3D,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemcpyNodeGetParams else {
+            return Err(self.missing("cuGraphMemcpyNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemcpyNodeGetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
+    /// Calls `cuGraphMemcpyNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemcpyNodeSetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *const CUDA_MEMCPY3D,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemcpyNodeSetParams else {
+            return Err(self.missing("cuGraphMemcpyNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemcpyNodeSetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
+    /// Calls `cuGraphMemsetNodeGetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemsetNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_MEMSET_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemsetNodeGetParams else {
+            return Err(self.missing("cuGraphMemsetNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemsetNodeGetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
+    /// Calls `cuGraphMemsetNodeSetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemsetNodeSetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *const CUDA_MEMSET_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemsetNodeSetParams else {
+            return Err(self.missing("cuGraphMemsetNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemsetNodeSetParams", unsafe { entry_point(hNode, nodeParams) })
     }
 
     /// Calls `cuGraphNodeFindInClone`, which came in CUDA 11.8 or earlier.
@@ -1538,6 +2539,67 @@ impl Driver {
         })
     }
 
+    /// Calls `cuGraphNodeGetDependencies_v2`, which came in CUDA 12.3.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphNodeGetDependencies_v2(
+        &self,
+        hNode: CUgraphNode,
+        dependencies: *mut CUgraphNode,
+        edgeData: *mut CUgraphEdgeData,
+        numDependencies: *mut usize,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphNodeGetDependencies_v2 else {
+            return Err(self.missing("cuGraphNodeGetDependencies_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphNodeGetDependencies_v2", unsafe {
+            entry_point(hNode, dependencies, edgeData, numDependencies)
+        })
+    }
+
+    /// Calls `cuGraphNodeGetEnabled`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphNodeGetEnabled(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        isEnabled: *mut ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphNodeGetEnabled else {
+            return Err(self.missing("cuGraphNodeGetEnabled"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphNodeGetEnabled", unsafe {
+            entry_point(hGraphExec, hNode, isEnabled)
+        })
+    }
+
+    /// Calls `cuGraphNodeGetParams`, which came in CUDA 13.2.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUgraphNodeParams,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphNodeGetParams else {
+            return Err(self.missing("cuGraphNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphNodeGetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
     /// Calls `cuGraphNodeGetType`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1554,6 +2616,90 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphNodeGetType", unsafe { entry_point(hNode, type_) })
+    }
+
+    /// Calls `cuGraphNodeSetEnabled`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphNodeSetEnabled(
+        &self,
+        hGraphExec: CUgraphExec,
+        hNode: CUgraphNode,
+        isEnabled: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphNodeSetEnabled else {
+            return Err(self.missing("cuGraphNodeSetEnabled"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphNodeSetEnabled", unsafe {
+            entry_point(hGraphExec, hNode, isEnabled)
+        })
+    }
+
+    /// Calls `cuGraphNodeSetParams`, which came in CUDA 12.2.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphNodeSetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUgraphNodeParams,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphNodeSetParams else {
+            return Err(self.missing("cuGraphNodeSetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphNodeSetParams", unsafe { entry_point(hNode, nodeParams) })
+    }
+
+    /// Calls `cuGraphRemoveDependencies`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphRemoveDependencies(
+        &self,
+        hGraph: CUgraph,
+        from: *const CUgraphNode,
+        to: *const CUgraphNode,
+        numDependencies: usize,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphRemoveDependencies else {
+            return Err(self.missing("cuGraphRemoveDependencies"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphRemoveDependencies", unsafe {
+            entry_point(hGraph, from, to, numDependencies)
+        })
+    }
+
+    /// Calls `cuGraphRemoveDependencies_v2`, which came in CUDA 12.3.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphRemoveDependencies_v2(
+        &self,
+        hGraph: CUgraph,
+        from: *const CUgraphNode,
+        to: *const CUgraphNode,
+        edgeData: *const CUgraphEdgeData,
+        numDependencies: usize,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphRemoveDependencies_v2 else {
+            return Err(self.missing("cuGraphRemoveDependencies_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphRemoveDependencies_v2", unsafe {
+            entry_point(hGraph, from, to, edgeData, numDependencies)
+        })
     }
 
     /// Calls `cuGraphRetainUserObject`, which came in CUDA 11.8 or earlier.
@@ -1790,6 +2936,20 @@ impl Driver {
         CallError::check("cuMemFreeAsync", unsafe { entry_point(dptr, hStream) })
     }
 
+    /// Calls `cuMemFreeHost`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemFreeHost(&self, p: *mut ::core::ffi::c_void) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemFreeHost else {
+            return Err(self.missing("cuMemFreeHost"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemFreeHost", unsafe { entry_point(p) })
+    }
+
     /// Calls `cuMemFree_v2`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1820,6 +2980,47 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuMemGetInfo_v2", unsafe { entry_point(free, total) })
+    }
+
+    /// Calls `cuMemHostAlloc`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemHostAlloc(
+        &self,
+        pp: *mut *mut ::core::ffi::c_void,
+        bytesize: usize,
+        Flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemHostAlloc else {
+            return Err(self.missing("cuMemHostAlloc"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemHostAlloc", unsafe { entry_point(pp, bytesize, Flags) })
+    }
+
+    /// Calls `cuMemcpyDtoDAsync_v2`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemcpyDtoDAsync_v2(
+        &self,
+        dstDevice: CUdeviceptr,
+        srcDevice: CUdeviceptr,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemcpyDtoDAsync_v2 else {
+            return Err(self.missing("cuMemcpyDtoDAsync_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemcpyDtoDAsync_v2", unsafe {
+            entry_point(dstDevice, srcDevice, ByteCount, hStream)
+        })
     }
 
     /// Calls `cuMemcpyDtoHAsync_v2`, which came in CUDA 11.8 or earlier.
@@ -1866,6 +3067,118 @@ impl Driver {
         })
     }
 
+    /// Calls `cuMemsetD16Async`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemsetD16Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        us: ::core::ffi::c_ushort,
+        N: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemsetD16Async else {
+            return Err(self.missing("cuMemsetD16Async"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemsetD16Async", unsafe { entry_point(dstDevice, us, N, hStream) })
+    }
+
+    /// Calls `cuMemsetD2D16Async`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemsetD2D16Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        us: ::core::ffi::c_ushort,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemsetD2D16Async else {
+            return Err(self.missing("cuMemsetD2D16Async"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemsetD2D16Async", unsafe {
+            entry_point(dstDevice, dstPitch, us, Width, Height, hStream)
+        })
+    }
+
+    /// Calls `cuMemsetD2D32Async`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemsetD2D32Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        ui: ::core::ffi::c_uint,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemsetD2D32Async else {
+            return Err(self.missing("cuMemsetD2D32Async"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemsetD2D32Async", unsafe {
+            entry_point(dstDevice, dstPitch, ui, Width, Height, hStream)
+        })
+    }
+
+    /// Calls `cuMemsetD2D8Async`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemsetD2D8Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        uc: ::core::ffi::c_uchar,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemsetD2D8Async else {
+            return Err(self.missing("cuMemsetD2D8Async"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemsetD2D8Async", unsafe {
+            entry_point(dstDevice, dstPitch, uc, Width, Height, hStream)
+        })
+    }
+
+    /// Calls `cuMemsetD32Async`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemsetD32Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        ui: ::core::ffi::c_uint,
+        N: usize,
+        hStream: CUstream,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemsetD32Async else {
+            return Err(self.missing("cuMemsetD32Async"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemsetD32Async", unsafe { entry_point(dstDevice, ui, N, hStream) })
+    }
+
     /// Calls `cuMemsetD8Async`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1903,6 +3216,26 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuModuleGetFunction", unsafe { entry_point(hfunc, hmod, name) })
+    }
+
+    /// Calls `cuModuleGetGlobal_v2`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuModuleGetGlobal_v2(
+        &self,
+        dptr: *mut CUdeviceptr,
+        bytes: *mut usize,
+        hmod: CUmodule,
+        name: *const ::core::ffi::c_char,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuModuleGetGlobal_v2 else {
+            return Err(self.missing("cuModuleGetGlobal_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuModuleGetGlobal_v2", unsafe { entry_point(dptr, bytes, hmod, name) })
     }
 
     /// Calls `cuModuleLoadDataEx`, which came in CUDA 11.8 or earlier.
@@ -2231,6 +3564,24 @@ impl Driver {
         CallError::check("cuStreamGetFlags", unsafe { entry_point(hStream, flags) })
     }
 
+    /// Calls `cuStreamGetId`, which came in CUDA 12.0.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuStreamGetId(
+        &self,
+        hStream: CUstream,
+        streamId: *mut ::core::ffi::c_ulonglong,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuStreamGetId else {
+            return Err(self.missing("cuStreamGetId"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuStreamGetId", unsafe { entry_point(hStream, streamId) })
+    }
+
     /// Calls `cuStreamGetPriority`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -2314,6 +3665,29 @@ impl Driver {
         CallError::check("cuStreamSynchronize", unsafe { entry_point(hStream) })
     }
 
+    /// Calls `cuStreamUpdateCaptureDependencies_v2`, which came in CUDA 12.3.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuStreamUpdateCaptureDependencies_v2(
+        &self,
+        hStream: CUstream,
+        dependencies: *mut CUgraphNode,
+        dependencyData: *const CUgraphEdgeData,
+        numDependencies: usize,
+        flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuStreamUpdateCaptureDependencies_v2 else {
+            return Err(self.missing("cuStreamUpdateCaptureDependencies_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuStreamUpdateCaptureDependencies_v2", unsafe {
+            entry_point(hStream, dependencies, dependencyData, numDependencies, flags)
+        })
+    }
+
     /// Calls `cuStreamWaitEvent`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -2331,6 +3705,49 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuStreamWaitEvent", unsafe { entry_point(hStream, hEvent, Flags) })
+    }
+
+    /// Calls `cuTensorMapEncodeTiled`, which came in CUDA 12.0.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuTensorMapEncodeTiled(
+        &self,
+        tensorMap: *mut CUtensorMap,
+        tensorDataType: CUtensorMapDataType,
+        tensorRank: cuuint32_t,
+        globalAddress: *mut ::core::ffi::c_void,
+        globalDim: *const cuuint64_t,
+        globalStrides: *const cuuint64_t,
+        boxDim: *const cuuint32_t,
+        elementStrides: *const cuuint32_t,
+        interleave: CUtensorMapInterleave,
+        swizzle: CUtensorMapSwizzle,
+        l2Promotion: CUtensorMapL2promotion,
+        oobFill: CUtensorMapFloatOOBfill,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuTensorMapEncodeTiled else {
+            return Err(self.missing("cuTensorMapEncodeTiled"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuTensorMapEncodeTiled", unsafe {
+            entry_point(
+                tensorMap,
+                tensorDataType,
+                tensorRank,
+                globalAddress,
+                globalDim,
+                globalStrides,
+                boxDim,
+                elementStrides,
+                interleave,
+                swizzle,
+                l2Promotion,
+                oobFill,
+            )
+        })
     }
 
     /// Calls `cuThreadExchangeStreamCaptureMode`, which came in CUDA 11.8 or earlier.

@@ -10,6 +10,8 @@ mod addresses;
 mod calls;
 mod capture;
 mod entry;
+mod graph;
+mod memory;
 mod model;
 mod ptx;
 mod queue;
@@ -52,7 +54,7 @@ pub fn lack(symbol: &'static str) {
 pub fn install(machine: Machine) -> Result<(), LoadError> {
     pose_as(machine);
     // SAFETY: `entry_points!` checks each signature against the bindings.
-    unsafe { Driver::from_symbols(find) }?.install()
+    unsafe { Driver::from_lookup(find) }?.install()
 }
 
 /// This thread's calls since the last time that it asked.
@@ -186,7 +188,7 @@ pub fn live_objects() -> usize {
 }
 
 /// What a real driver might have crashed on: calls from a callback, stale handles, calls that may
-/// not overlap, a wait for a context during a capture, and memory freed under a kernel.
+/// not overlap, a wait for a context during a capture, and memory that is used after it is freed.
 pub fn violations() -> Vec<String> {
     state().violations.clone()
 }

@@ -39,3 +39,17 @@ pub fn kernels(ptx: &str) -> Option<Vec<Kernel>> {
     };
     module.kernels().map(kernel).collect()
 }
+
+/// The size of the global or constant variable `name`, as nvcc declares one on a line of its own.
+pub fn variable_bytes(ptx: &str, name: &str) -> Option<usize> {
+    ptx.lines().find_map(|line| {
+        let mut words = line.split([' ', '[', ']', ';', '=']).filter(|word| !word.is_empty());
+        words.find(|word| [".global", ".const"].contains(word))?;
+        let bits =
+            words.find_map(|word| word.strip_prefix('.')?.get(1..)?.parse::<usize>().ok())?;
+        let is_it = words.next()? == name;
+        let len =
+            words.next().filter(|_| line.contains('[')).map_or(Some(1), |len| len.parse().ok())?;
+        is_it.then_some(bits / 8 * len)
+    })
+}

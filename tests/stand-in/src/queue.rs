@@ -167,7 +167,13 @@ impl State {
                 Task::Release(objects) => {
                     objects.into_iter().try_for_each(|id| self.release(id)).expect("they are held")
                 }
-                Task::Free(address) if !has_faulted => self.require_unused(address),
+                Task::Run(work) if !has_faulted => self.run_on_memory(context, &work),
+                Task::Free(address) if !has_faulted => {
+                    self.require_unused(address);
+                    if self.memory.get(&address).is_some_and(|memory| memory.is_pooled) {
+                        self.memory.remove(&address);
+                    }
+                }
                 _ => {}
             }
             self.finish_first(id);

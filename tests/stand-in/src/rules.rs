@@ -3,7 +3,7 @@
 use crate::calls::{current_context, launch_of};
 use crate::entry::this_thread;
 use crate::model::recorded_events;
-use crate::state::State;
+use crate::state::{State, Work};
 use cuda_launch_sys::*;
 use std::any::Any;
 
@@ -11,8 +11,13 @@ const BEGIN: &str = "cuStreamBeginCapture_v2";
 const END: &str = "cuStreamEndCapture";
 const CONTEXT_WIDE: [&str; 2] = ["cuCtxSynchronize", "cuCtxRecordEvent"];
 /// These change what a graph shares with its clones and instances.
-const FAMILY_WIDE: [&str; 4] =
-    ["cuGraphClone", "cuGraphInstantiateWithFlags", "cuGraphDestroy", "cuGraphExecDestroy"];
+const FAMILY_WIDE: [&str; 5] = [
+    "cuGraphClone",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphDestroy",
+    "cuGraphExecDestroy",
+    "cuGraphExecUpdate_v2",
+];
 const GRAPH_ON_A_STREAM: [&str; 2] = ["cuGraphLaunch", "cuGraphUpload"];
 /// These fail or crash beside a graph's launch or upload on their stream.
 const UNSAFE_BESIDE_A_GRAPH: [&str; 3] =
@@ -51,6 +56,13 @@ impl Call {
                 call.graphs.push(graph.addr());
             } else if let Some(instance) = parameter.downcast_ref::<CUgraphExec>() {
                 call.graphs.push(instance.addr());
+                let launched =
+                    state.graphs.get(&instance.addr()).filter(|_| name == "cuGraphLaunch");
+                for work in launched.into_iter().flat_map(|graph| graph.nodes.values()) {
+                    if let Work::Record(event) | Work::Wait(event) = work {
+                        call.events.push(*event);
+                    }
+                }
             } else if let Some(node) = parameter.downcast_ref::<CUgraphNode>() {
                 call.graphs.extend(state.node_owners.get(&node.addr()));
             } else if let Some(config) = parameter.downcast_ref::<*const CUlaunchConfig>()
@@ -77,7 +89,8 @@ impl Call {
 
     /// Whether it does nothing in a context that has faulted.
     pub fn fails_after_a_fault(&self) -> bool {
-        let cleans_up = self.name.contains("Destroy") || [END, "cuMemFree_v2"].contains(&self.name);
+        let cleans_up = self.name.contains("Destroy")
+            || [END, "cuMemFree_v2", "cuMemFreeHost"].contains(&self.name);
         let others = ["cuCtxGetLimit", "cuCtxSetLimit", "cuModuleLoadDataEx"];
         self.can_be_stalled() && !cleans_up
             || others.contains(&self.name)

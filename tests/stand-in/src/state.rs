@@ -9,7 +9,7 @@ use crate::ptx::Kernel;
 use crate::queue::{Mark, NO_CONTEXT, Pending, Waiting};
 use crate::rules::Call;
 use cuda_launch_sys::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -84,11 +84,22 @@ pub struct Module {
     pub context: usize,
     /// Whether the library loaded it for itself, to go with the context.
     pub is_helper: bool,
+    pub text: String,
+    /// The addresses of the variables that have been asked for, by name.
+    pub variables: BTreeMap<String, u64>,
 }
 
 pub struct Allocation {
     pub context: usize,
     pub bytes: Vec<u8>,
+    /// Whether it goes as soon as a stream gets to its release.
+    pub is_pooled: bool,
+}
+
+/// Pinned host memory.
+pub struct Pinned {
+    pub context: usize,
+    pub words: Vec<u128>,
 }
 
 #[derive(Default)]
@@ -131,13 +142,37 @@ impl Event {
     }
 }
 
+/// One end of a copy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Device(u64),
+    Host(usize),
+}
+
 #[derive(Clone)]
 pub enum Work {
     Kernel(Launch),
     Host(unsafe extern "C" fn(*mut c_void), usize),
-    /// A graph's own allocation, which has an address and no bytes.
-    Allocate(u64),
-    Free,
+    Copy {
+        to: End,
+        from: End,
+        len: usize,
+    },
+    Fill(CUDA_MEMSET_NODE_PARAMS),
+    Record(usize),
+    Wait(usize),
+    Empty,
+    /// The graph is the node's own.
+    Child(usize),
+    /// So are the bodies. With no kernel to change the condition, a loop runs once at most.
+    Conditional {
+        condition: u64,
+        kind: CUgraphConditionalNodeType,
+        bodies: Vec<usize>,
+    },
+    /// A graph's own allocation, with its address and length.
+    Allocate(u64, usize),
+    Free(u64),
 }
 
 #[derive(Clone, Default)]
@@ -147,10 +182,16 @@ pub struct Graph {
     pub objects: Vec<usize>,
     /// For a clone, the node that each of the original's became.
     pub twins: BTreeMap<usize, usize>,
-    /// A serial number that it shares with its clones and instances.
+    /// A serial number that it shares with its relatives.
     pub family: usize,
-    /// For an instance, the flags that it was made with.
+    /// For a body, the outermost graph.
+    pub outermost: Option<usize>,
+    /// The initial value of each condition, whose handles count from 1.
+    pub conditions: Vec<u32>,
+    /// For an instance, the flags that it was made with, its graph, and the nodes that are switched off.
     pub flags: u64,
+    pub made_from: Option<usize>,
+    pub disabled: BTreeSet<usize>,
 }
 
 pub struct UserObject {
@@ -201,6 +242,7 @@ pub struct State {
     pub default_streams: BTreeMap<(usize, Option<usize>), usize>,
     pub events: BTreeMap<usize, Event>,
     pub memory: BTreeMap<u64, Allocation>,
+    pub pinned: BTreeMap<usize, Pinned>,
     /// Graphs and their instances.
     pub graphs: BTreeMap<usize, Graph>,
     /// The graph of each node. An instance borrows its graph's nodes.
@@ -260,6 +302,7 @@ impl State {
             + self.modules.values().filter(|module| !module.is_helper).count()
             + self.events.len()
             + self.memory.len()
+            + self.pinned.len()
             + self.graphs.len()
             + self.objects.len()
     }
@@ -297,37 +340,6 @@ impl State {
     pub fn stream(&mut self, raw: CUstream) -> Outcome<&mut Stream> {
         let key = self.stream_key(raw)?;
         self.streams.get_mut(&key).ok_or(STALE)
-    }
-
-    /// Reports a kernel that is not done and has an argument that points into the allocation.
-    pub fn require_unused(&mut self, start: u64) {
-        let len = self.memory.get(&start).map_or(0, |allocation| allocation.bytes.len() as u64);
-        let arguments = self.pending.kernels().flat_map(|launch| &launch.arguments);
-        let is_used = arguments
-            .filter_map(|bytes| Some(u64::from_ne_bytes(bytes[..].try_into().ok()?)))
-            .any(|address| (start..start + len).contains(&address));
-        if is_used {
-            self.report("memory was freed under a kernel that uses it".to_owned());
-        }
-    }
-
-    pub fn add_node(&mut self, graph: usize, work: Work) -> Outcome<usize> {
-        let node = self.addresses.take(Kind::Node);
-        self.graphs.get_mut(&graph).ok_or(STALE)?.nodes.insert(node, work);
-        self.node_owners.insert(node, graph);
-        Ok(node)
-    }
-
-    pub fn destroy_graph(&mut self, graph: usize) -> Outcome {
-        let Graph { nodes, objects, .. } = self.graphs.remove(&graph).ok_or(STALE)?;
-        self.addresses.free(Kind::Graph, graph);
-        for node in nodes.into_keys() {
-            if self.node_owners.get(&node) == Some(&graph) {
-                self.node_owners.remove(&node);
-                self.addresses.free(Kind::Node, node);
-            }
-        }
-        objects.into_iter().try_for_each(|object| self.release(object))
     }
 
     pub fn retain(&mut self, objects: &[usize]) -> Outcome {

@@ -55,6 +55,12 @@ entry_points! {
     fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph) {
         *graph = handle(state.end_capture(stream)?);
     }
+    fn cuStreamUpdateCaptureDependencies_v2(stream: CUstream, nodes: *mut CUgraphNode, edges: *const CUgraphEdgeData, count: usize, flags: u32) {
+        require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
+        let frontier = &mut state.stream(stream)?.frontier;
+        frontier.retain(|_| flags == 0);
+        frontier.extend((0..count).map(|index| ((*nodes.add(index)).addr(), CUgraphEdgeData::default())));
+    }
     fn cuStreamIsCapturing(stream: CUstream, answer: *mut Status) {
         *answer = status(state, stream)?;
     }

@@ -71,6 +71,7 @@ fn destroy(state: &mut State, context: usize) {
         state.streams.retain(|_, stream| stream.context != context);
         state.events.retain(|_, event| event.context != context);
         state.memory.retain(|_, allocation| allocation.context != context);
+        state.pinned.retain(|_, pinned| pinned.context != context);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::addresses::Kind;
 use crate::entry::entry_points;
-use crate::queue::{Mark, Task};
-use crate::state::{Event, Outcome, Recorded, STALE, State, find, handle, require};
+use crate::queue::Mark;
+use crate::state::{Event, Outcome, Recorded, STALE, State, Work, find, handle, require};
 use cuda_launch_sys::*;
 
 const BAD_HANDLE: CUresult = CUresult::CUDA_ERROR_INVALID_HANDLE;
@@ -21,6 +21,21 @@ fn marks_of(state: &mut State, event: CUevent) -> Outcome<Option<Vec<Mark>>> {
     }
 }
 
+fn record(state: &mut State, event: CUevent, stream: CUstream, is_external: bool) -> Outcome {
+    let (key, capture) = state.use_stream(stream)?;
+    require(find(&mut state.events, event)?.context == state.streams[&key].context, BAD_HANDLE)?;
+    match (capture, is_external) {
+        (Some(_), true) => _ = state.enqueue(stream, Work::Record(event.addr()))?,
+        (Some(graph), false) => {
+            find(&mut state.events, event)?.recorded =
+                Recorded::InCapture(graph, state.streams[&key].frontier.clone())
+        }
+        (None, true) => return Err(CUresult::CUDA_ERROR_ILLEGAL_STATE),
+        (None, false) => state.record_now(event.addr(), key)?,
+    }
+    Ok(())
+}
+
 entry_points! {
     state;
     fn cuEventCreate(event: *mut CUevent, flags: u32) {
@@ -33,16 +48,10 @@ entry_points! {
         state.addresses.free(Kind::Event, event.addr());
     }
     fn cuEventRecord(event: CUevent, stream: CUstream) {
-        let (key, capture) = state.use_stream(stream)?;
-        require(find(&mut state.events, event)?.context == state.streams[&key].context, BAD_HANDLE)?;
-        find(&mut state.events, event)?.recorded = match capture {
-            Some(graph) => Recorded::InCapture(graph, state.streams[&key].frontier.clone()),
-            None => {
-                // A record is work too, which a pause holds back.
-                state.push(key, Task::Wait(Vec::new()));
-                Recorded::After(state.end_of_stream(key))
-            }
-        };
+        record(state, event, stream, false)?;
+    }
+    fn cuEventRecordWithFlags(event: CUevent, stream: CUstream, flags: u32) {
+        record(state, event, stream, flags != 0)?;
     }
     fn cuEventSynchronize(event: CUevent) {
         let (marks, context) = (marks_of(state, event)?, state.events[&event.addr()].context);

@@ -115,7 +115,9 @@ fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Optio
 }
 
 fn unload(state: &mut State, module: usize) -> Outcome {
-    state.modules.remove(&module).ok_or(STALE)?;
+    for variable in state.modules.remove(&module).ok_or(STALE)?.variables.values() {
+        state.memory.remove(variable);
+    }
     state.addresses.free(Kind::Module, module);
     state.functions.retain(|address, function| {
         if function.module == module {
@@ -141,7 +143,7 @@ entry_points! {
             let function = state.addresses.take(Kind::Function);
             state.functions.insert(function, function_of(new, context, kernel));
         }
-        state.modules.insert(new, Module { context, is_helper: text.contains("cuda_launch_helper") });
+        state.modules.insert(new, Module { context, is_helper: text.contains("cuda_launch_helper"), text: text.into_owned(), variables: Default::default() });
         *module = handle(new);
         state.stall_context(context, |_| Ok(()));
     }

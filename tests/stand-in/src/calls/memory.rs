@@ -1,25 +1,26 @@
-//! Device memory. A copy or a fill takes effect at once.
+//! Device memory, pinned memory, modules' variables and tensor maps.
 
 use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::queue::Task;
-use crate::state::{Allocation, Outcome, STALE, State, Work, require};
+use crate::state::{Allocation, End, Outcome, Pinned, STALE, State, Work, find, require};
 use cuda_launch_sys::*;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
 /// Spreads handles so far apart that the largest allocation fits between two.
 const SPREAD: u32 = 26;
+const MOST_BYTES: usize = 1 << 30;
 
 fn new_address(state: &mut State) -> u64 {
     (state.addresses.take(Kind::Memory) as u64) << SPREAD
 }
 
-fn allocate(state: &mut State, len: usize) -> Outcome<u64> {
+fn allocate(state: &mut State, len: usize, is_pooled: bool) -> Outcome<u64> {
     let context = state.current()?;
     state.forbid_strict_captures()?;
-    require(len <= 1 << 30, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+    require(len <= MOST_BYTES, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
     let address = new_address(state);
-    state.memory.insert(address, Allocation { context, bytes: vec![0xcd; len] });
+    state.memory.insert(address, Allocation { context, bytes: vec![0xcd; len], is_pooled });
     Ok(address)
 }
 
@@ -32,10 +33,29 @@ pub fn free_synchronized(state: &mut State, context: usize, addresses: Vec<u64>)
     state.health(context)
 }
 
-fn bytes_at(state: &mut State, address: u64, len: usize) -> Outcome<&mut [u8]> {
-    let (start, Allocation { bytes, .. }) =
-        state.memory.range_mut(..=address).next_back().ok_or(STALE)?;
-    bytes.get_mut((address - start) as usize..).and_then(|bytes| bytes.get_mut(..len)).ok_or(STALE)
+/// On an idle stream, a fill or a copy with no pinned memory is done at once, even in a pause.
+///
+/// # Safety
+///
+/// A copy's host memory can be used.
+unsafe fn transfer(state: &mut State, stream: CUstream, work: Work) -> Outcome {
+    let (key, capture) = state.use_stream(stream)?;
+    let host = match work {
+        Work::Copy { to: End::Host(host), .. } | Work::Copy { from: End::Host(host), .. } => {
+            Some(host)
+        }
+        _ => None,
+    };
+    let is_idle = capture.is_none() && state.pending.has_reached(&state.end_of_stream(key));
+    if is_idle && !host.is_some_and(|host| state.is_pinned(host)) {
+        // SAFETY: the caller's contract.
+        return unsafe { state.transfer(&work) };
+    }
+    state.enqueue(stream, work).map(drop)
+}
+
+fn fill(dst: CUdeviceptr, value: u32, bytes: u32, [width, height, pitch]: [usize; 3]) -> Work {
+    Work::Fill(CUDA_MEMSET_NODE_PARAMS { dst, pitch, value, elementSize: bytes, width, height })
 }
 
 entry_points! {
@@ -46,14 +66,15 @@ entry_points! {
         *free = *total - state.memory.values().map(|allocation| allocation.bytes.len()).sum::<usize>();
     }
     fn cuMemAlloc_v2(address: *mut CUdeviceptr, len: usize) {
-        *address = allocate(state, len)?;
+        *address = allocate(state, len, false)?;
     }
     fn cuMemAllocAsync(address: *mut CUdeviceptr, len: usize, stream: CUstream) {
         if state.use_stream(stream)?.1.is_some() {
+            require(len <= MOST_BYTES, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
             *address = new_address(state);
-            state.enqueue(stream, Work::Allocate(*address))?;
+            state.enqueue(stream, Work::Allocate(*address, len))?;
         } else {
-            *address = allocate(state, len)?;
+            *address = allocate(state, len, true)?;
         }
     }
     fn cuMemFree_v2(address: CUdeviceptr) {
@@ -63,27 +84,66 @@ entry_points! {
     }
     fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) {
         if let (_, Some(graph)) = state.use_stream(stream)? {
-            let is_own = state.graphs[&graph].nodes.values().any(|work| matches!(work, Work::Allocate(own) if *own == address));
+            let is_own = state.graphs[&graph].nodes.values().any(|work| matches!(work, Work::Allocate(own, _) if *own == address));
             state.lose((!is_own).then_some(graph), CUresult::CUDA_ERROR_INVALID_VALUE)?;
-            state.enqueue(stream, Work::Free)?;
+            state.enqueue(stream, Work::Free(address))?;
         } else {
             state.forbid_strict_captures()?;
-            state.memory.get(&address).ok_or(STALE)?;
-            state.stream(stream)?.freeing.push(address);
+            if !state.memory.get(&address).ok_or(STALE)?.is_pooled {
+                state.stream(stream)?.freeing.push(address);
+            }
             let stream = state.stream_key(stream)?;
             state.push(stream, Task::Free(address));
         }
     }
+    fn cuMemHostAlloc(address: *mut *mut c_void, len: usize, flags: u32) {
+        let context = state.current()?;
+        state.forbid_strict_captures()?;
+        require(len <= MOST_BYTES, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+        let mut words = vec![u128::MAX; len.div_ceil(size_of::<u128>())];
+        *address = words.as_mut_ptr().cast();
+        state.pinned.insert((*address).expose_provenance(), Pinned { context, words });
+    }
+    fn cuMemFreeHost(address: *mut c_void) {
+        state.forbid_strict_captures()?;
+        let (context, address) = (find(&mut state.pinned, address)?.context, address.addr());
+        state.stall_context(context, move |state| state.pinned.remove(&address).map(drop).ok_or(STALE));
+    }
     fn cuMemsetD8Async(address: CUdeviceptr, value: u8, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, address, len)?.fill(value);
+        transfer(state, stream, fill(address, value.into(), 1, [len, 1, 0]))?;
+    }
+    fn cuMemsetD16Async(address: CUdeviceptr, value: u16, len: usize, stream: CUstream) {
+        transfer(state, stream, fill(address, value.into(), 2, [len, 1, 0]))?;
+    }
+    fn cuMemsetD32Async(address: CUdeviceptr, value: u32, len: usize, stream: CUstream) {
+        transfer(state, stream, fill(address, value, 4, [len, 1, 0]))?;
+    }
+    fn cuMemsetD2D8Async(address: CUdeviceptr, pitch: usize, value: u8, width: usize, height: usize, stream: CUstream) {
+        transfer(state, stream, fill(address, value.into(), 1, [width, height, pitch]))?;
+    }
+    fn cuMemsetD2D16Async(address: CUdeviceptr, pitch: usize, value: u16, width: usize, height: usize, stream: CUstream) {
+        transfer(state, stream, fill(address, value.into(), 2, [width, height, pitch]))?;
+    }
+    fn cuMemsetD2D32Async(address: CUdeviceptr, pitch: usize, value: u32, width: usize, height: usize, stream: CUstream) {
+        transfer(state, stream, fill(address, value, 4, [width, height, pitch]))?;
     }
     fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, to, len)?.as_mut_ptr().copy_from(from.cast(), len);
+        transfer(state, stream, Work::Copy { to: End::Device(to), from: End::Host(from.expose_provenance()), len })?;
     }
     fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, len: usize, stream: CUstream) {
-        state.forbid_capture(stream)?;
-        bytes_at(state, from, len)?.as_ptr().copy_to(to.cast(), len);
+        transfer(state, stream, Work::Copy { to: End::Host(to.expose_provenance()), from: End::Device(from), len })?;
+    }
+    fn cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, len: usize, stream: CUstream) {
+        transfer(state, stream, Work::Copy { to: End::Device(to), from: End::Device(from), len })?;
+    }
+    fn cuModuleGetGlobal_v2(address: *mut CUdeviceptr, len: *mut usize, module: CUmodule, name: *const c_char) {
+        let (loaded, name) = (find(&mut state.modules, module)?, CStr::from_ptr(name).to_string_lossy().into_owned());
+        *len = crate::ptx::variable_bytes(&loaded.text, &name).ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?;
+        *address = loaded.variables.get(&name).copied().map_or_else(|| allocate(state, *len, false), Ok)?;
+        find(&mut state.modules, module)?.variables.insert(name, *address);
+    }
+    fn cuTensorMapEncodeTiled(map: *mut CUtensorMap, element: CUtensorMapDataType, rank: u32, address: *mut c_void, shape: *const u64, strides: *const u64, box_shape: *const u32, steps: *const u32, interleave: CUtensorMapInterleave, swizzle: CUtensorMapSwizzle, promotion: CUtensorMapL2promotion, fill: CUtensorMapFloatOOBfill) {
+        state.current()?;
+        (*map).opaque = [address.addr() as u64; 16];
     }
 }

@@ -6,6 +6,9 @@ mod event;
 mod graph;
 mod kernel;
 mod memory;
+mod node;
+mod node_by_kind;
+mod node_work;
 mod stream;
 
 pub use context::current_context;
@@ -22,6 +25,8 @@ pub fn address_of(symbol: &[u8]) -> Option<*const std::ffi::c_void> {
         graph::address_of,
         kernel::address_of,
         memory::address_of,
+        node::address_of,
+        node_by_kind::address_of,
         stream::address_of,
     ]
     .iter()

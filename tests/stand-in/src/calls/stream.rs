@@ -24,6 +24,10 @@ entry_points! {
     fn cuStreamGetFlags(stream: CUstream, flags: *mut u32) {
         *flags = state.stream(stream)?.flags;
     }
+    fn cuStreamGetId(stream: CUstream, id: *mut u64) {
+        let key = state.forbid_capture(stream)?;
+        *id = state.streams[&key].queue as u64;
+    }
     fn cuStreamSetAttribute(stream: CUstream, id: CUlaunchAttributeID, value: *const CUlaunchAttributeValue) {
         store(&mut state.stream(stream)?.attributes, id, value);
     }
@@ -43,7 +47,12 @@ entry_points! {
         require(state.pending.has_reached(&state.end_of_stream(key)), CUresult::CUDA_ERROR_NOT_READY)?;
     }
     fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32) {
-        state.wait_for_event(stream, event)?;
+        if flags == 0 {
+            state.wait_for_event(stream, event)?;
+        } else {
+            require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
+            state.enqueue(stream, Work::Wait(event.addr()))?;
+        }
     }
     fn cuLaunchHostFunc(stream: CUstream, function: CUhostFn, data: *mut c_void) {
         state.enqueue(stream, Work::Host(function.ok_or(STALE)?, data.expose_provenance()))?;

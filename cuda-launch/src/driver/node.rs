@@ -1,0 +1,252 @@
+//! Adding, reading, changing and removing nodes. A node is claimed when its graph is.
+
+use super::entry::{Entered, output};
+use super::function::{Values, kernel_params};
+use super::handle::{Claimed, Live, Owned, RawFunction, RawGraph, RawInstance, RawNode};
+use super::node_by_kind;
+use super::node_work::RawWork;
+use crate::value::config::LaunchConfig;
+use crate::value::error::Result;
+use crate::value::handle::Handle;
+use crate::value::node::NodeKind;
+use crate::value::refusal::Refusal;
+use cuda_launch_sys::{
+    CU_GRAPH_COND_ASSIGN_DEFAULT, CUDA_KERNEL_NODE_PARAMS, CUgraphConditionalNodeType, CUgraphNode,
+    CUgraphNodeParams, CUgraphNodeType, CallError,
+};
+use std::ptr::null;
+
+/// A launch as a kernel node takes it. The result points at `values`.
+#[inline]
+pub(crate) fn node_parameters(
+    function: Live<RawFunction>,
+    config: &LaunchConfig,
+    values: &mut Values,
+) -> CUDA_KERNEL_NODE_PARAMS {
+    let (grid, block) = (config.grid, config.block);
+    CUDA_KERNEL_NODE_PARAMS {
+        func: function.get(),
+        gridDimX: grid.x,
+        gridDimY: grid.y,
+        gridDimZ: grid.z,
+        blockDimX: block.x,
+        blockDimY: block.y,
+        blockDimZ: block.z,
+        sharedMemBytes: config.dynamic_shared_memory,
+        kernelParams: kernel_params(values),
+        ..Default::default()
+    }
+}
+
+fn first_or_null<T>(all: &[T]) -> *const T {
+    if all.is_empty() { null() } else { all.as_ptr() }
+}
+
+/// A conditional node that has just been added, and its bodies, which live as long as it does.
+pub(crate) struct NewConditional<'g> {
+    pub(crate) node: Claimed<'g, RawNode>,
+    pub(crate) bodies: Vec<Handle<RawGraph>>,
+}
+
+impl Entered {
+    /// # Safety
+    ///
+    /// `after` are nodes of `graph`. All that `work` points at is alive, and a child graph is claimed.
+    pub(crate) unsafe fn add_node<'g>(
+        &self,
+        graph: Claimed<'g, RawGraph>,
+        after: &[CUgraphNode],
+        work: &RawWork,
+    ) -> Result<Claimed<'g, RawNode>> {
+        let (driver, mut all) = (self.raw(), CUgraphNodeParams::default());
+        let (first, count) = (first_or_null(after), after.len());
+        work.write(self.context(), &mut all);
+        // SAFETY: the caller's contract, and the pointers are to locals. The new node is the graph's.
+        unsafe {
+            let node = output(|new| {
+                match driver.cuGraphAddNode(new, graph.get(), first, count, &mut all) {
+                    Err(CallError::Missing { .. }) => node_by_kind::add(
+                        driver,
+                        new,
+                        graph.get(),
+                        (first, count),
+                        work,
+                        self.context(),
+                    ),
+                    added => added,
+                }
+            })?;
+            Ok(graph.node(node))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// All that `work` points at is alive, and a child graph is claimed.
+    pub(crate) unsafe fn set_node(&self, node: Claimed<RawNode>, work: &RawWork) -> Result<()> {
+        let mut all = CUgraphNodeParams::default();
+        work.write(self.context(), &mut all);
+        // SAFETY: the caller's contract, and the pointer is to a local.
+        Ok(unsafe {
+            match self.raw().cuGraphNodeSetParams(node.get(), &mut all) {
+                missing @ Err(CallError::Missing { .. }) => {
+                    node_by_kind::set(self.raw(), node.get(), work).unwrap_or(missing)
+                }
+                set => set,
+            }
+        }?)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`set_node`](Self::set_node). `node` is of the graph that `instance` was made from.
+    #[inline(always)]
+    pub(crate) unsafe fn set_instance_node(
+        &self,
+        instance: &mut Owned<RawInstance>,
+        node: Claimed<RawNode>,
+        work: RawWork,
+    ) -> Result<(), CallError> {
+        let (driver, context) = (self.raw(), self.context());
+        // SAFETY: the caller's contract, and the pointer is to a local.
+        unsafe {
+            if driver.functions().cuGraphExecNodeSetParams.is_none() {
+                return node_by_kind::set_in_instance(
+                    driver,
+                    instance.get(),
+                    node.get(),
+                    work,
+                    context,
+                );
+            }
+            let mut all = CUgraphNodeParams::default();
+            work.write(context, &mut all);
+            driver.cuGraphExecNodeSetParams(instance.get(), node.get(), &mut all)
+        }
+    }
+
+    /// What a node of this `kind` does, if that is a [`RawWork`]. It points into the node.
+    pub(crate) fn node_work(
+        &self,
+        node: Claimed<RawNode>,
+        kind: NodeKind,
+    ) -> Result<Option<RawWork>> {
+        let Some(mut work) = RawWork::blank(kind) else { return Ok(None) };
+        let mut all = CUgraphNodeParams::default();
+        // SAFETY: the node is claimed, and the pointers are to locals. The driver checks the kind.
+        unsafe {
+            match self.raw().cuGraphNodeGetParams(node.get(), &mut all) {
+                Err(CallError::Missing { .. }) => {
+                    node_by_kind::read(self.raw(), node.get(), &mut work)?
+                }
+                read => read.map(|()| work.read(&all))?,
+            }
+        }
+        Ok(Some(work))
+    }
+
+    /// The launch that a kernel node holds. Its arguments live while the node is claimed.
+    pub(crate) fn kernel_node_parameters(
+        &self,
+        node: Claimed<RawNode>,
+    ) -> Result<CUDA_KERNEL_NODE_PARAMS> {
+        match self.node_work(node, self.node_kind(node)?)? {
+            Some(RawWork::Kernel(launch)) => Ok(launch),
+            _ => Err(Refusal::NotAKernelNode.into()),
+        }
+    }
+
+    pub(crate) fn node_kind(&self, node: Claimed<RawNode>) -> Result<NodeKind> {
+        let mut raw = CUgraphNodeType::CU_GRAPH_NODE_TYPE_EMPTY;
+        // SAFETY: the node is claimed, and the pointer is to a local.
+        unsafe { self.raw().cuGraphNodeGetType(node.get(), &mut raw)? };
+        Ok(NodeKind::from_raw(raw))
+    }
+
+    /// The driver refuses in a graph that has an allocation node.
+    ///
+    /// # Safety
+    ///
+    /// The node is not used again.
+    pub(crate) unsafe fn remove_node(&self, node: Claimed<RawNode>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { self.raw().cuGraphDestroyNode(node.get()) }?)
+    }
+
+    /// # Safety
+    ///
+    /// `node` is of the graph that `instance` was made from.
+    pub(crate) unsafe fn enable_node(
+        &self,
+        instance: &mut Owned<RawInstance>,
+        node: Claimed<RawNode>,
+        is_enabled: bool,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe {
+            self.raw().cuGraphNodeSetEnabled(instance.get(), node.get(), is_enabled.into())
+        }?)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`enable_node`](Self::enable_node). No other thread uses the instance.
+    pub(crate) unsafe fn is_node_enabled(
+        &self,
+        instance: Live<RawInstance>,
+        node: Claimed<RawNode>,
+    ) -> Result<bool> {
+        // SAFETY: the caller's contract, and the pointer is to a local.
+        output(|flag| unsafe { self.raw().cuGraphNodeGetEnabled(instance.get(), node.get(), flag) })
+            .map(|flag| flag != 0)
+    }
+
+    /// A condition that has the value `initial` at the start of each launch.
+    pub(crate) fn create_condition(&self, graph: Claimed<RawGraph>, initial: u32) -> Result<u64> {
+        let flags = CU_GRAPH_COND_ASSIGN_DEFAULT;
+        // SAFETY: the graph is claimed, and the pointer is to a local.
+        output(|new| unsafe {
+            self.raw().cuGraphConditionalHandleCreate(
+                new,
+                graph.get(),
+                self.context(),
+                initial,
+                flags,
+            )
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `after` are nodes of `graph`.
+    pub(crate) unsafe fn add_conditional<'g>(
+        &self,
+        graph: Claimed<'g, RawGraph>,
+        after: &[CUgraphNode],
+        condition: u64,
+        (kind, bodies): (CUgraphConditionalNodeType, u32),
+    ) -> Result<NewConditional<'g>> {
+        let mut all = CUgraphNodeParams {
+            type_: CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL,
+            ..Default::default()
+        };
+        // SAFETY: the caller's contract, and any bytes are valid for the member. The driver points
+        // it at as many bodies as were asked for.
+        unsafe {
+            let own = &mut all.__bindgen_anon_1.conditional;
+            (own.handle, own.type_, own.size, own.ctx) = (condition, kind, bodies, self.context());
+            let node = output(|new| {
+                self.raw().cuGraphAddNode(
+                    new,
+                    graph.get(),
+                    first_or_null(after),
+                    after.len(),
+                    &mut all,
+                )
+            })?;
+            let first = all.__bindgen_anon_1.conditional.phGraph_out;
+            let bodies = (0..bodies as usize).map(|index| Handle(*first.add(index))).collect();
+            Ok(NewConditional { node: graph.node(node), bodies })
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Allocating and freeing pinned host memory.
+
+use super::entry::{Entered, output};
+use crate::value::error::Result;
+use cuda_launch_sys::CU_MEMHOSTALLOC_PORTABLE;
+use std::ptr::with_exposed_provenance_mut;
+
+/// Pinned memory that this crate has to free. Its holder keeps the context alive. Dropping it leaks.
+pub(crate) struct HostAllocation(usize);
+
+impl HostAllocation {
+    pub(crate) fn address(&self) -> usize {
+        self.0
+    }
+}
+
+impl Entered {
+    /// The bytes are not initialised.
+    pub(crate) fn allocate_pinned(&self, bytes: usize) -> Result<HostAllocation> {
+        // SAFETY: the pointer is to a local.
+        let start = output(|start| unsafe {
+            self.raw().cuMemHostAlloc(start, bytes, CU_MEMHOSTALLOC_PORTABLE)
+        })?;
+        Ok(HostAllocation(start.expose_provenance()))
+    }
+
+    /// Waits for all work in the context, holding up every other thread's calls, and then frees.
+    pub(crate) fn free_pinned(&self, memory: HostAllocation) {
+        // SAFETY: the memory is ours, and is consumed. A failure means that the context is lost.
+        let _ = unsafe { self.raw().cuMemFreeHost(with_exposed_provenance_mut(memory.0)) };
+    }
+}

@@ -1,0 +1,59 @@
+//! Copying and filling memory.
+
+use super::entry::Entered;
+use super::handle::{Claimed, RawStream};
+use crate::value::error::Result;
+use crate::value::transfer::{CopyAddress, RawCopy, RawFill};
+use std::ptr::with_exposed_provenance_mut as host;
+
+impl Entered {
+    /// # Safety
+    ///
+    /// Both ends live until the copy has run, and the host leaves its end alone meanwhile.
+    pub(crate) unsafe fn copy(&self, stream: Claimed<RawStream>, copy: RawCopy) -> Result<()> {
+        use CopyAddress::{Device, Host};
+        let (driver, stream, RawCopy { to, from, bytes }) = (self.raw(), stream.get(), copy);
+        // SAFETY: the caller's contract, and the stream is alive.
+        Ok(unsafe {
+            match (to, from) {
+                (Device(to), Device(from)) => {
+                    driver.cuMemcpyDtoDAsync_v2(to.0, from.0, bytes, stream)
+                }
+                (Device(to), Host(from)) => {
+                    driver.cuMemcpyHtoDAsync_v2(to.0, host(from), bytes, stream)
+                }
+                (Host(to), Device(from)) => {
+                    driver.cuMemcpyDtoHAsync_v2(host(to), from.0, bytes, stream)
+                }
+                (Host(_), Host(_)) => unreachable!("`RawCopy::new` refuses it"),
+            }
+        }?)
+    }
+
+    /// # Safety
+    ///
+    /// The memory lives until the fill has run.
+    pub(crate) unsafe fn fill(&self, stream: Claimed<RawStream>, fill: RawFill) -> Result<()> {
+        let RawFill { to, word, word_bytes, count, stride } = fill;
+        let (driver, stream, to) = (self.raw(), stream.get(), to.0);
+        // SAFETY: the caller's contract, and the stream is alive.
+        Ok(unsafe {
+            match (word_bytes, stride == word_bytes) {
+                (1, true) => driver.cuMemsetD8Async(to, word as u8, count, stream),
+                (2, true) => driver.cuMemsetD16Async(to, word as u16, count, stream),
+                (_, true) => driver.cuMemsetD32Async(to, word, count, stream),
+                (1, false) => driver.cuMemsetD2D8Async(to, stride, word as u8, 1, count, stream),
+                (2, false) => driver.cuMemsetD2D16Async(to, stride, word as u16, 1, count, stream),
+                (_, false) => driver.cuMemsetD2D32Async(to, stride, word, 1, count, stream),
+            }
+        }?)
+    }
+
+    /// Runs `enqueue`'s work to its end, on a stream that no other thread could begin to capture:
+    /// a graph would keep the host's address, and do nothing now.
+    pub(crate) fn run_now(&self, enqueue: &dyn Fn(Claimed<RawStream>) -> Result<()>) -> Result<()> {
+        let stream = self.temporary_stream()?;
+        enqueue(stream.claimed())?;
+        self.synchronize_stream(&stream)
+    }
+}

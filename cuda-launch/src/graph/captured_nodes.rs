@@ -1,0 +1,124 @@
+//! Keeping track of the nodes that this crate adds to a capture, whoever began it.
+//!
+//! A capture of this crate's gathers a table and holdings for its graph. Another library's graph
+//! gets user objects, which last as long as it does.
+
+use super::holdings::{Hold, Holdings, identity};
+use super::node_table::{FunctionIndex, NodeTable};
+use crate::context::captures::{CaptureContents, HeldFunction};
+use crate::driver::entry::Entered;
+use crate::resource::access::{EnteredStream, LockedCapture};
+use crate::resource::arguments::Buffers;
+use crate::resource::function::Function;
+use crate::value::error::Result;
+use crate::value::native::NativeAttributes;
+use crate::value::node::Node;
+use crate::value::serial::Serial;
+use cuda_launch_sys::CUlaunchConfig;
+
+/// What a capture of this crate's has gathered.
+pub(super) struct Gathered {
+    pub(super) table: NodeTable,
+    pub(super) holdings: Holdings,
+    /// Whether it has work that safe code added, and that depends on the holdings.
+    pub(super) has_safe_work: bool,
+    pub(super) unfinished_conditionals: usize,
+}
+
+impl Gathered {
+    pub(super) fn new() -> Self {
+        Self {
+            table: NodeTable::new(Serial::next()),
+            holdings: Holdings::default(),
+            has_safe_work: false,
+            unfinished_conditionals: 0,
+        }
+    }
+}
+
+impl LockedCapture<'_> {
+    /// Has the graph keep `function` loaded. Its facts have just been compared with the driver's,
+    /// under the lock of its context's changes to functions.
+    pub(crate) fn hold(&mut self, driver: &Entered, function: &Function) -> Result<HeldFunction> {
+        let key = function.identity();
+        let index = match self.contents.held_functions.get(&key) {
+            Some(held) => held.index,
+            None => {
+                let releaser = &function.context().state().releaser;
+                driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
+                self.contents.gathered().map(|all| all.table.add_function(key, function.clone()).0)
+            }
+        };
+        let checked_at = function.context().state().function_changes.mark();
+        let held = HeldFunction { index, checked_at };
+        self.contents.held_functions.insert(key, held);
+        Ok(held)
+    }
+
+    /// Has another library's graph keep `holds` alive. It comes before the node that needs them.
+    pub(crate) fn attach_if_foreign(
+        &mut self,
+        entered: &EnteredStream,
+        holds: &[Hold],
+    ) -> Result<()> {
+        for hold in holds.iter().filter(|_| self.capture.is_foreign()) {
+            let attach =
+                |value| entered.driver.attach(self.graph(), value, &entered.state.releaser);
+            match hold {
+                Hold::Buffer(backing)
+                    if self.contents.attached_buffers.contains_key(&identity(Some(backing))) => {}
+                Hold::Buffer(backing) => {
+                    backing.note_use_elsewhere();
+                    attach(Box::new(backing.clone()))?;
+                    self.contents.attached_buffers.insert(identity(Some(backing)), ());
+                }
+                Hold::Pinned(memory, mode) => attach(Box::new(memory.lend(*mode)?))?,
+                other => attach(Box::new(other.clone()))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the node that the stream has just been given, which is no kernel and has `holds`. It is
+    /// `None` if the driver will not name it.
+    pub(crate) fn note_node(&mut self, entered: &EnteredStream, holds: Vec<Hold>) -> Option<Node> {
+        self.contents.set_programmatic(entered.stream.key(), false);
+        let node = entered.driver.last_captured_node(self.stream());
+        let Some(all) = self.contents.gathered() else { return node };
+        all.holdings.add(node, holds);
+        all.has_safe_work = true;
+        node.map(|node| all.table.push(node))
+    }
+}
+
+impl CaptureContents {
+    /// Whether a launch with `buffers` needs no [`LockedCapture::attach_if_foreign`].
+    #[inline(always)]
+    pub(crate) fn can_keep(&self, buffers: &Buffers) -> bool {
+        self.nodes.is_some()
+            || buffers
+                .iter()
+                .flatten()
+                .all(|it| self.attached_buffers.contains_key(&identity(Some(it))))
+    }
+
+    /// Notes that a launch became `node`, if the driver named it, and returns that as a node of the
+    /// capture's graph.
+    #[inline(always)]
+    pub(crate) fn add_kernel(
+        &mut self,
+        node: Option<Node>,
+        (function, buffers): (HeldFunction, &Buffers),
+        shape: &CUlaunchConfig,
+        native: &NativeAttributes,
+    ) -> Option<Node> {
+        let (Some(all), Some(index)) = (self.gathered(), function.index) else { return node };
+        all.holdings.add_buffers(node, buffers);
+        Some(all.table.push_kernel(node?, FunctionIndex(index), shape, native))
+    }
+
+    #[inline]
+    pub(super) fn gathered(&mut self) -> Option<&mut Gathered> {
+        self.nodes.as_mut()?.downcast_mut()
+    }
+}

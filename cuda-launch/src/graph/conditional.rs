@@ -1,0 +1,344 @@
+//! Conditional nodes, in a graph that is built or captured.
+//!
+//! The node is added first, since the driver makes its bodies. Those are lent to a closure as graphs,
+//! and the node then takes over what they hold. Until then the outer graph counts as unfinished.
+
+use super::capture::Capture;
+use super::handle::Graph;
+use super::holdings::Hold;
+use super::node_table::NodeTable;
+use super::source::Standing;
+use crate::context::handle::Context;
+use crate::driver::capture::capture_lost;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, Owned, RawGraph};
+use crate::driver::node::NewConditional;
+use crate::value::condition::Condition;
+use crate::value::error::Result;
+use crate::value::node::Node;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::serial::Serial;
+use cuda_launch_sys::{CUgraphConditionalNodeType as Type, CUgraphNode, CUresult, Version};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+
+const MOST_CASES: u32 = 4096;
+const WITH_ONE_BODY: Version = Version::new(12, 3);
+const WITH_MORE_BODIES: Version = Version::new(12, 8);
+
+type Build<'a> = Box<dyn FnOnce(&[Graph]) -> Result<()> + 'a>;
+
+/// A conditional node that is yet to be added.
+struct Conditional<'a> {
+    name: &'static str,
+    since: Version,
+    kind: Type,
+    bodies: u32,
+    condition: Condition,
+    build: Build<'a>,
+}
+
+impl<'a> Conditional<'a> {
+    fn when(condition: Condition, build: impl FnOnce(&Graph) -> Result<()> + 'a) -> Self {
+        let build: Build = Box::new(|bodies| build(&bodies[0]));
+        Self {
+            name: "add_if",
+            since: WITH_ONE_BODY,
+            kind: Type::CU_GRAPH_COND_TYPE_IF,
+            bodies: 1,
+            condition,
+            build,
+        }
+    }
+
+    fn either(condition: Condition, build: impl FnOnce(&Graph, &Graph) -> Result<()> + 'a) -> Self {
+        let build: Build = Box::new(|bodies| build(&bodies[0], &bodies[1]));
+        Self {
+            name: "add_if_else",
+            since: WITH_MORE_BODIES,
+            kind: Type::CU_GRAPH_COND_TYPE_IF,
+            bodies: 2,
+            condition,
+            build,
+        }
+    }
+
+    fn repeat(condition: Condition, build: impl FnOnce(&Graph) -> Result<()> + 'a) -> Self {
+        Self {
+            name: "add_while",
+            kind: Type::CU_GRAPH_COND_TYPE_WHILE,
+            ..Self::when(condition, build)
+        }
+    }
+
+    fn switch(
+        condition: Condition,
+        cases: u32,
+        build: impl FnOnce(&[Graph]) -> Result<()> + 'a,
+    ) -> Self {
+        let (kind, build) = (Type::CU_GRAPH_COND_TYPE_SWITCH, Box::new(build));
+        Self { name: "add_switch", since: WITH_MORE_BODIES, kind, bodies: cases, condition, build }
+    }
+
+    /// # Safety
+    ///
+    /// `after` are nodes of `graph`, which has this `standing`.
+    unsafe fn add<'g>(
+        &self,
+        driver: &Entered,
+        graph: Claimed<'g, RawGraph>,
+        standing: &Standing,
+        after: &[CUgraphNode],
+    ) -> Result<NewConditional<'g>> {
+        rules::driver_has(self.name, None, self.since, driver.version())?;
+        rules::in_range("cases", self.bodies.into(), 1, MOST_CASES.into())?;
+        rules::require(self.condition.graph == standing.outermost, || Refusal::Invalid {
+            setting: "condition",
+            problem: "is of another graph; make it with `condition`, on the outermost graph or capture",
+        })?;
+        // SAFETY: the caller's contract.
+        unsafe {
+            driver.add_conditional(graph, after, self.condition.handle, (self.kind, self.bodies))
+        }
+        .map_err(|error| {
+            error.with_hint(
+                CUresult::CUDA_ERROR_INVALID_VALUE,
+                "a condition steers one node; make another",
+            )
+        })
+    }
+
+    /// Builds `bodies`, and returns what they hold.
+    fn build(self, bodies: Vec<Graph>) -> Result<Vec<Hold>> {
+        (self.build)(&bodies)?;
+        let mut holds = Vec::new();
+        for body in &bodies {
+            body.source.lock(|locked| {
+                let invalid = |problem| Refusal::Invalid { setting: "body", problem };
+                let holdings = body.holdings(locked);
+                rules::require(holdings.active().all(|hold| matches!(hold, Hold::Pinned(..))), || {
+                    invalid("has a host function or an event, and the driver runs neither there; put it before or after the node")
+                })?;
+                holds.extend(holdings.all());
+                let is_finished = body.source.unfinished_conditionals.load(Relaxed) == 0;
+                rules::require(is_finished, || invalid("has a conditional node whose bodies failed; build it again"))
+            })?;
+        }
+        Ok(holds)
+    }
+}
+
+/// # Safety
+///
+/// The results are dropped before `new`'s node can be removed. `outer` is its graph's standing.
+unsafe fn bodies_of(new: &NewConditional, context: &Context, outer: Standing) -> Vec<Graph> {
+    let standing = Standing { is_body: true, ..outer };
+    let body = |raw| {
+        // SAFETY: the caller's contract, and a body is not destroyed when it is dropped.
+        Graph::new(
+            context,
+            unsafe { Owned::new(raw) },
+            NodeTable::new(Serial::next()),
+            standing.clone(),
+        )
+    };
+    new.bodies.iter().map(|raw| body(raw.get())).collect()
+}
+
+fn new_condition(
+    driver: &Entered,
+    graph: Claimed<RawGraph>,
+    standing: &Standing,
+    initial: u32,
+) -> Result<Condition> {
+    rules::driver_has("condition", None, WITH_ONE_BODY, driver.version())?;
+    // A condition that is made on a body leaves the graph unusable if that body is removed.
+    rules::require(!standing.is_body, || Refusal::Invalid {
+        setting: "graph",
+        problem: "is a body; make the condition on the outermost graph or capture",
+    })?;
+    Ok(Condition { handle: driver.create_condition(graph, initial)?, graph: standing.outermost })
+}
+
+impl Graph {
+    /// A variable for one conditional node, in this graph or in a body at any depth. It has the value
+    /// `initial` as each launch starts. The graph cannot be instantiated until a node has it.
+    /// It needs a CUDA 12.3 driver.
+    #[doc(alias = "cuGraphConditionalHandleCreate")]
+    pub fn condition(&self, initial: u32) -> Result<Condition> {
+        self.source.lock(|locked| {
+            new_condition(locked.driver, locked.graph, &self.source.standing, initial)
+        })
+    }
+
+    /// Adds a node that runs a body if `condition` is not zero once `dependencies` have run.
+    ///
+    /// `build` fills the body with kernels, copies, fills, child graphs and conditional nodes. To capture
+    /// it, add a captured graph as a [child](crate::NodeWork::child). If `build` fails, nothing is added.
+    ///
+    /// A graph with a conditional node has one instance at a time, and cannot be cloned or be a child.
+    pub fn add_if(
+        &self,
+        condition: Condition,
+        dependencies: &[Node],
+        build: impl FnOnce(&Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::when(condition, build), dependencies)
+    }
+
+    /// Like [`add_if`](Self::add_if), with a second body that runs if it is zero. It needs a CUDA 12.8 driver.
+    pub fn add_if_else(
+        &self,
+        condition: Condition,
+        dependencies: &[Node],
+        build: impl FnOnce(&Graph, &Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::either(condition, build), dependencies)
+    }
+
+    /// Like [`add_if`](Self::add_if), and runs the body again until a kernel has set `condition` to zero.
+    pub fn add_while(
+        &self,
+        condition: Condition,
+        dependencies: &[Node],
+        build: impl FnOnce(&Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::repeat(condition, build), dependencies)
+    }
+
+    /// Like [`add_if`](Self::add_if), with 1 to 4,096 bodies. It runs the one whose position is the value
+    /// of `condition`, or none. It needs a CUDA 12.8 driver.
+    pub fn add_switch(
+        &self,
+        condition: Condition,
+        cases: u32,
+        dependencies: &[Node],
+        build: impl FnOnce(&[Graph]) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::switch(condition, cases, build), dependencies)
+    }
+
+    fn add_conditional(&self, conditional: Conditional, dependencies: &[Node]) -> Result<Node> {
+        let source = &self.source;
+        let (node, bodies) = source.lock(|locked| {
+            let after =
+                Vec::from_iter(locked.dependencies(dependencies)?.into_iter().map(Claimed::get));
+            // SAFETY: the dependencies are the graph's own, and an unfinished node cannot be removed.
+            unsafe {
+                let new = conditional.add(locked.driver, locked.graph, &source.standing, &after)?;
+                source.unfinished_conditionals.fetch_add(1, Relaxed);
+                Ok((
+                    locked.note_added(new.node),
+                    bodies_of(&new, self.context(), source.standing.clone()),
+                ))
+            }
+        })?;
+        let built = catch_unwind(AssertUnwindSafe(|| conditional.build(bodies)));
+        let finish = |holds: Option<&Vec<Hold>>| {
+            source.lock(|locked| {
+                match holds {
+                    Some(holds) => self.change_holdings(locked, |holdings| {
+                        holdings.add(Some(node), holds.clone())
+                    }),
+                    None => locked.remove(node)?,
+                }
+                source.unfinished_conditionals.fetch_sub(1, Relaxed);
+                Ok(())
+            })
+        };
+        let finished = match &built {
+            Ok(Ok(holds)) => finish(Some(holds)).inspect_err(|_| _ = finish(None)),
+            _ => finish(None),
+        };
+        built.unwrap_or_else(|panic| resume_unwind(panic)).and(finished).map(|()| node)
+    }
+}
+
+impl Capture<'_> {
+    /// Does what [`Graph::condition`] does, for the graph that is being captured.
+    pub fn condition(&self, initial: u32) -> Result<Condition> {
+        let mut condition = None;
+        self.with_locked(&mut |entered, capture| {
+            condition =
+                Some(new_condition(&entered.driver, capture.graph(), &self.standing, initial)?);
+            Ok(())
+        })?;
+        Ok(condition.ok_or(capture_lost())?)
+    }
+
+    /// Does what [`Graph::add_if`] does, between the first stream's earlier and later work. A body is
+    /// captured on a stream outside this capture. If `build` fails, so does the whole capture.
+    pub fn add_if(
+        &self,
+        condition: Condition,
+        build: impl FnOnce(&Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::when(condition, build))
+    }
+
+    /// The same for [`Graph::add_if_else`].
+    pub fn add_if_else(
+        &self,
+        condition: Condition,
+        build: impl FnOnce(&Graph, &Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::either(condition, build))
+    }
+
+    /// The same for [`Graph::add_while`].
+    pub fn add_while(
+        &self,
+        condition: Condition,
+        build: impl FnOnce(&Graph) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::repeat(condition, build))
+    }
+
+    /// The same for [`Graph::add_switch`].
+    pub fn add_switch(
+        &self,
+        condition: Condition,
+        cases: u32,
+        build: impl FnOnce(&[Graph]) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_conditional(Conditional::switch(condition, cases, build))
+    }
+
+    fn add_conditional(&self, conditional: Conditional) -> Result<Node> {
+        let mut added = None;
+        self.with_locked(&mut |entered, mut capture| {
+            let (driver, outer) = (
+                &entered.driver,
+                Standing { capture: Some(self.active.clone()), ..self.standing.clone() },
+            );
+            // SAFETY: the frontier is of the capture's graph, from which no node is removed.
+            let (node, bodies, continued) = unsafe {
+                let new = conditional.add(
+                    driver,
+                    capture.graph(),
+                    &outer,
+                    &driver.frontier(capture.stream())?,
+                )?;
+                (
+                    Node::from_raw(new.node.get()),
+                    bodies_of(&new, self.context, outer),
+                    driver.continue_after(capture.stream(), new.node),
+                )
+            };
+            capture.contents.set_programmatic(entered.stream.key(), false);
+            let gathered = capture.contents.gathered().ok_or(capture_lost())?;
+            gathered.unfinished_conditionals += 1;
+            added = Some((gathered.table.push(node), bodies));
+            continued
+        })?;
+        let (node, bodies) = added.ok_or(capture_lost())?;
+        let holds = conditional.build(bodies)?;
+        let mut contents = self.active.lock().ok_or(capture_lost())?;
+        let gathered = contents.gathered().ok_or(capture_lost())?;
+        gathered.holdings.add(Some(node), holds);
+        gathered.has_safe_work = true;
+        gathered.unfinished_conditionals -= 1;
+        Ok(node)
+    }
+}

@@ -1,0 +1,166 @@
+//! What the nodes of a graph or an instance keep alive.
+//!
+//! The driver's user objects would do that for a whole graph, but could not let go of what one node
+//! no longer has. Nothing here waits when it is dropped, and all of it outlasts the work that is
+//! queued by then.
+
+use crate::context::panics::Replays;
+use crate::resource::arguments::Buffers;
+use crate::resource::backing::Backing;
+use crate::resource::copy_ends::EndOwner;
+use crate::resource::event::SharedEvent;
+use crate::resource::host_function::NodeClosure;
+use crate::resource::pinned_memory::{Mode, PinnedMemory};
+use crate::value::address_map::AddressMap;
+use crate::value::error::Result;
+use crate::value::node::Node;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+/// Stands for the address of a node that is not known, whose holdings stay for good.
+const NO_NODE: usize = 0;
+
+#[derive(Clone)]
+pub(crate) enum Hold {
+    Buffer(Arc<Backing>),
+    /// The node allocates it.
+    Allocation(Arc<Backing>),
+    Pinned(Arc<PinnedMemory>, Mode),
+    Event(Arc<SharedEvent>),
+    /// A user object owns the closure itself.
+    CapturedClosure(Arc<Replays>),
+    Closure(Arc<NodeClosure>),
+}
+
+impl Hold {
+    /// What a node holds that uses one end of a copy in this `mode`.
+    pub(crate) fn of_end(owner: EndOwner, mode: Mode) -> Option<Self> {
+        match owner {
+            EndOwner::Device(backing) => Some(Self::Buffer(backing)),
+            EndOwner::Host(memory) => Some(Self::Pinned(memory, mode)),
+            EndOwner::Borrowed => None,
+        }
+    }
+
+    pub(crate) fn of_buffers(buffers: &Buffers) -> Vec<Self> {
+        buffers.iter().flatten().cloned().map(Self::Buffer).collect()
+    }
+}
+
+/// A number that no other live buffer has, or zero for an argument that has none.
+#[inline(always)]
+pub(super) fn identity(buffer: Option<&Arc<Backing>>) -> usize {
+    buffer.map_or(0, |backing| Arc::as_ptr(backing).addr())
+}
+
+/// Nodes are known by their addresses, and buffers by their [identities](identity).
+#[derive(Clone, Default)]
+pub(super) struct Holdings {
+    /// Each with the number of its uses, so that most captured launches touch no shared count.
+    buffers: AddressMap<(Arc<Backing>, usize)>,
+    /// Each use, as a node and a buffer. They move to `uses` once a node's are asked for.
+    unsorted_uses: Vec<[usize; 2]>,
+    uses: AddressMap<Vec<usize>>,
+    /// The other holds, by node. Each has a part in every launch.
+    active: AddressMap<Vec<Hold>>,
+}
+
+impl Holdings {
+    #[inline(always)]
+    pub(super) fn add_buffers(&mut self, node: Option<Node>, buffers: &Buffers) {
+        buffers.iter().flatten().for_each(|backing| self.add_buffer(node, backing));
+    }
+
+    #[inline(always)]
+    fn add_buffer(&mut self, node: Option<Node>, backing: &Arc<Backing>) {
+        let key = identity(Some(backing));
+        match self.buffers.get_mut(&key) {
+            Some((_, uses)) => *uses += 1,
+            None => self.add_new_buffer(backing),
+        }
+        self.unsorted_uses.push([node.map_or(NO_NODE, |node| node.address), key]);
+    }
+
+    #[inline(never)]
+    fn add_new_buffer(&mut self, backing: &Arc<Backing>) {
+        backing.note_use_elsewhere();
+        self.buffers.insert(identity(Some(backing)), (backing.clone(), 1));
+    }
+
+    pub(super) fn add(&mut self, node: Option<Node>, holds: Vec<Hold>) {
+        for hold in holds {
+            match hold {
+                Hold::Buffer(backing) => self.add_buffer(node, &backing),
+                _ => self
+                    .active
+                    .entry(node.map_or(NO_NODE, |node| node.address))
+                    .or_default()
+                    .push(hold),
+            }
+        }
+    }
+
+    /// Lets go of all that `node` has, and gives it `holds`.
+    pub(super) fn replace(&mut self, node: Node, holds: Vec<Hold>) {
+        self.sort_uses();
+        for key in self.uses.remove(&node.address).into_iter().flatten() {
+            if let Entry::Occupied(mut buffer) = self.buffers.entry(key) {
+                buffer.get_mut().1 -= 1;
+                if buffer.get().1 == 0 {
+                    buffer.remove();
+                }
+            }
+        }
+        self.active.remove(&node.address);
+        self.add(Some(node), holds);
+    }
+
+    fn sort_uses(&mut self) {
+        for [node, key] in self.unsorted_uses.drain(..) {
+            self.uses.entry(node).or_default().push(key);
+        }
+    }
+
+    pub(super) fn of_node(&mut self, node: Node) -> Vec<Hold> {
+        self.sort_uses();
+        let keys = self.uses.get(&node.address).into_iter().flatten();
+        let buffers = keys.map(|key| Hold::Buffer(self.buffers[key].0.clone()));
+        buffers.chain(self.active.get(&node.address).into_iter().flatten().cloned()).collect()
+    }
+
+    pub(super) fn all(&self) -> Vec<Hold> {
+        let buffers = self.buffers.values().map(|(backing, _)| Hold::Buffer(backing.clone()));
+        buffers.chain(self.active().cloned()).collect()
+    }
+
+    /// All but the plain buffers.
+    pub(super) fn active(&self) -> impl Iterator<Item = &Hold> {
+        self.active.values().flatten()
+    }
+
+    /// Keeps it all for good, and the host off its pinned memory, since another library has the graph.
+    pub(super) fn leave_to_an_unseen_graph(self) {
+        for hold in self.active() {
+            if let Hold::Pinned(memory, mode) = hold {
+                std::mem::forget(memory.lend(*mode));
+            }
+        }
+        std::mem::forget(self);
+    }
+
+    /// Those of a clone, in which `twin_of` finds each node by its address.
+    pub(super) fn for_clone(&self, twin_of: &dyn Fn(usize) -> Result<usize>) -> Result<Self> {
+        let twin_of = |node| if node == NO_NODE { Ok(node) } else { twin_of(node) };
+        let mut clone = Self { buffers: self.buffers.clone(), ..Self::default() };
+        for [node, key] in &self.unsorted_uses {
+            clone.unsorted_uses.push([twin_of(*node)?, *key]);
+        }
+        for (node, keys) in &self.uses {
+            clone.uses.insert(twin_of(*node)?, keys.clone());
+        }
+        for (node, holds) in &self.active {
+            clone.active.insert(twin_of(*node)?, holds.clone());
+        }
+        Ok(clone)
+    }
+}

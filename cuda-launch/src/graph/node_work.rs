@@ -1,0 +1,163 @@
+//! What a node that is not a kernel is to do.
+
+use super::handle::Graph;
+use super::holdings::Hold;
+use super::source::{Locked, Source};
+use crate::driver::node_work::RawWork;
+use crate::resource::backing::Destination;
+use crate::resource::copy_ends::sealed::Source as _;
+use crate::resource::copy_ends::{CopySource, CopyTarget, EndOwner, common_bytes, fills_of};
+use crate::resource::event::{OwnedEvent, SharedEvent};
+use crate::resource::host_function::{NodeClosure, Repeatable};
+use crate::resource::memory::{CopyableMemory, WritableMemory};
+use crate::resource::pinned_memory::Mode;
+use crate::resource::plain::Plain;
+use crate::value::error::Result;
+use crate::value::node::Node;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::transfer::{RawCopy, RawFill};
+use cuda_launch_sys::CUresult;
+use std::sync::Arc;
+
+/// What a node is to do, for [`Graph::add_node`], [`Graph::set_node`] and
+/// [`GraphExec::set_node`](crate::GraphExec::set_node). The node keeps alive what it is given of this
+/// crate's own. Borrowed memory is the caller's to keep.
+#[must_use]
+pub struct NodeWork<'a>(Work<'a>);
+
+enum Work<'a> {
+    Copy { copy: RawCopy, to: EndOwner, from: EndOwner },
+    Fill { fill: RawFill, to: EndOwner },
+    HostFunction(Repeatable),
+    Record(Arc<SharedEvent>),
+    Wait(Arc<SharedEvent>),
+    Child(&'a Graph),
+    Empty,
+}
+
+fn empty_range() -> Refusal {
+    Refusal::Invalid {
+        setting: "to",
+        problem: "has no bytes, and a node must have some; leave it out, or disable it",
+    }
+}
+
+impl<'a> NodeWork<'a> {
+    /// A copy, as a stream's [`copy`](crate::BorrowedStream::copy) makes.
+    pub fn copy<T: Plain>(
+        to: &'a mut (impl CopyTarget<Value = T> + ?Sized),
+        from: &'a (impl CopySource<Value = T> + ?Sized),
+    ) -> Result<Self> {
+        let copy = RawCopy::new(to.copy_address(), from.copy_address(), common_bytes(to, from)?)?;
+        rules::require(copy.bytes > 0, empty_range)?;
+        Ok(Self(Work::Copy { copy, to: to.copy_owner(), from: from.copy_owner() }))
+    }
+
+    /// A fill. A node writes one word of up to 4 bytes, so a larger `value` must repeat one, as zero does.
+    pub fn fill<T: Plain>(
+        to: &'a mut (impl CopyableMemory<Element = T> + WritableMemory + ?Sized),
+        value: T,
+    ) -> Result<Self> {
+        match fills_of(to.copy_address(), to.byte_len(), &value)?[..] {
+            [fill] => Ok(Self(Work::Fill { fill, to: to.copy_owner() })),
+            [] => Err(empty_range().into()),
+            _ => Err(Refusal::Invalid {
+                setting: "value",
+                problem: "has words that differ, and a node writes one word; capture a stream's `fill`, which adds a node for each",
+            }.into()),
+        }
+    }
+
+    /// A call of `function` on every replay, as a stream's [`host_function`](crate::BorrowedStream::host_function)
+    /// captures. It is dropped once no node has it and the replays that were queued by then have run.
+    pub fn host_function(function: impl FnMut() + Send + 'static) -> Self {
+        Self(Work::HostFunction(Box::new(function)))
+    }
+
+    /// A record of `event`, which the host or work outside the graph can wait for or time.
+    pub fn record(event: &impl OwnedEvent) -> Self {
+        Self(Work::Record(event.shared_event().clone()))
+    }
+
+    /// A wait for whatever `event` was last recorded after when the graph is launched.
+    pub fn wait(event: &impl OwnedEvent) -> Self {
+        Self(Work::Wait(event.shared_event().clone()))
+    }
+
+    /// A copy of `graph` as it is when the node is given this. It may have no allocation and no
+    /// conditional node.
+    pub fn child(graph: &'a Graph) -> Self {
+        Self(Work::Child(graph))
+    }
+
+    /// Nothing. Such a node joins many edges into one.
+    pub fn empty() -> Self {
+        Self(Work::Empty)
+    }
+
+    /// Locks `source`, and gives `apply` the work in the driver's form and what its node must hold.
+    /// All that the work points at is alive for the call, and a child graph is claimed.
+    pub(super) fn apply<T>(
+        self,
+        source: &Source,
+        apply: impl FnOnce(&mut Locked, RawWork, Vec<Hold>) -> Result<T>,
+    ) -> Result<T> {
+        let context = source.context.as_borrowed();
+        let hold = |end: EndOwner, mode| {
+            end.admit(context, "graph", Destination::Node).map(|()| Hold::of_end(end, mode))
+        };
+        let (work, holds) = match self.0 {
+            Work::Copy { copy, to, from } => {
+                (copy.into(), [hold(to, Mode::Write)?, hold(from, Mode::Read)?])
+            }
+            Work::Fill { fill, to } => (fill.into(), [hold(to, Mode::Write)?, None]),
+            Work::HostFunction(function) => {
+                let closure = NodeClosure::new(&source.context, function);
+                (closure.work(), [Some(Hold::Closure(closure.into())), None])
+            }
+            Work::Record(event) => {
+                event.context.as_borrowed().require_same("event", context, "graph")?;
+                (RawWork::Record(event.as_raw()), [Some(Hold::Event(event)), None])
+            }
+            Work::Wait(event) => (RawWork::Wait(event.as_raw()), [Some(Hold::Event(event)), None]),
+            Work::Empty => (RawWork::Empty, [None, None]),
+            Work::Child(child) => return apply_child(child, source, apply),
+        };
+        source.lock(|locked| apply(locked, work, holds.into_iter().flatten().collect()))
+    }
+}
+
+fn apply_child<T>(
+    child: &Graph,
+    source: &Source,
+    apply: impl FnOnce(&mut Locked, RawWork, Vec<Hold>) -> Result<T>,
+) -> Result<T> {
+    child.context().as_borrowed().require_same(
+        "child graph",
+        source.context.as_borrowed(),
+        "graph",
+    )?;
+    source.lock_with(&child.source, |locked, other| {
+        let itself = Refusal::Invalid { setting: "child", problem: "is the graph itself; give a clone" };
+        let other = other.ok_or(itself)?;
+        child.source.require_whole()?;
+        apply(locked, RawWork::Child(other.graph.get()), child.holdings(other).all()).map_err(|error| {
+            let hint = "a child graph may have no allocation and no conditional node; build those in place";
+            error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
+        })
+    })
+}
+
+impl Locked<'_> {
+    pub(super) fn require_same_kind(&mut self, node: Node, work: &RawWork) -> Result<()> {
+        let (node, work) = (self.kind(node)?, work.kind());
+        rules::require(node == work, || Refusal::NodeKindMismatch { node, work })
+    }
+}
+
+impl std::fmt::Debug for NodeWork<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NodeWork").finish_non_exhaustive()
+    }
+}

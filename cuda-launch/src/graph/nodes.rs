@@ -1,0 +1,59 @@
+//! Adding and changing the nodes that are not kernels, and removing any.
+
+use super::edges::explain_removal;
+use super::handle::Graph;
+use super::node_work::NodeWork;
+use crate::driver::handle::Claimed;
+use crate::value::error::Result;
+use crate::value::node::{Node, NodeKind};
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Graph {
+    /// Adds a node that does `work` after `dependencies`. A failure adds nothing.
+    #[doc(alias = "cuGraphAddNode")]
+    pub fn add_node(&self, work: NodeWork<'_>, dependencies: &[Node]) -> Result<Node> {
+        work.apply(&self.source, |locked, work, holds| {
+            let after =
+                Vec::from_iter(locked.dependencies(dependencies)?.into_iter().map(Claimed::get));
+            // SAFETY: the dependencies are the graph's own, and `apply` answers for the work.
+            let node =
+                locked.note_added(unsafe { locked.driver.add_node(locked.graph, &after, &work)? });
+            self.change_holdings(locked, |holdings| holdings.add(Some(node), holds));
+            Ok(node)
+        })
+    }
+
+    /// Gives `node` other work of the same kind, and lets go of what it had. Instances made earlier
+    /// keep theirs. Another child graph needs a CUDA 12.2 driver.
+    #[doc(alias = "cuGraphNodeSetParams")]
+    pub fn set_node(&self, node: Node, work: NodeWork<'_>) -> Result<()> {
+        work.apply(&self.source, |locked, work, holds| {
+            locked.require_same_kind(node, &work)?;
+            // SAFETY: `apply` answers for the work.
+            unsafe { locked.driver.set_node(locked.own_node(node)?, &work)? };
+            self.change_holdings(locked, |holdings| holdings.replace(node, holds));
+            Ok(())
+        })
+    }
+
+    /// Removes `node` and its edges, and lets go of what it had. The nodes on either side of it are
+    /// no longer ordered. Instances made earlier still run it, and can no longer change it.
+    ///
+    /// The driver removes none from a graph that allocates or frees memory. The condition of a
+    /// conditional node must be given to another before the graph is instantiated.
+    #[doc(alias = "cuGraphDestroyNode")]
+    pub fn remove_node(&self, node: Node) -> Result<()> {
+        self.source.lock(|locked| {
+            let may_be_unfinished = self.source.unfinished_conditionals.load(Relaxed) > 0;
+            rules::require(!may_be_unfinished || locked.kind(node)? != NodeKind::CONDITIONAL, || Refusal::Invalid {
+                setting: "node",
+                problem: "is a conditional node, and the bodies of one are being built; remove it afterwards",
+            })?;
+            locked.remove(node).map_err(explain_removal)?;
+            self.change_holdings(locked, |holdings| holdings.replace(node, Vec::new()));
+            Ok(())
+        })
+    }
+}

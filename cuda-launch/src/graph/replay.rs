@@ -1,0 +1,106 @@
+//! Launching an instance.
+
+use super::holdings::Hold;
+use super::instance::GraphExec;
+use crate::context::captures::Use;
+use crate::context::panics::Replays;
+use crate::driver::handle::{Claimed, RawStream};
+use crate::resource::access::EnteredStream;
+use crate::resource::completion::Completion;
+use crate::resource::stream::{AsStream, BorrowedStream};
+use crate::value::error::Result;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+impl GraphExec {
+    /// Queues the whole graph on `stream`.
+    ///
+    /// It is refused while the host is [using](crate::PinnedBuffer::read) pinned memory that a copy
+    /// would clash with, or a capture in progress has recorded the event of one of its nodes.
+    ///
+    /// # Safety
+    ///
+    /// What [`Function::launch`](crate::Function::launch) asks holds now for each of its kernels:
+    /// above all, the borrowed memory that they use is still alive. So is whatever its other nodes have
+    /// borrowed, such as the host memory of a copy that another library captured, and nothing else is
+    /// using it. Memory that a graph allocates is used only between that node and its release, which is
+    /// at the latest that graph's next launch.
+    #[doc(alias = "cuGraphLaunch")]
+    pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        // SAFETY: the caller's contract.
+        self.with_stream(&stream.as_stream(), &|entered, stream| unsafe {
+            self.launch_on(entered, stream)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). `stream` is `entered`.
+    unsafe fn launch_on(&self, entered: &EnteredStream, stream: Claimed<RawStream>) -> Result<()> {
+        let EnteredStream { state, driver, .. } = entered;
+        let remedy = "add its graph to another as a child, or launch its kernels into the capture";
+        state.require_no_capture_here(driver, "a graph's launch", remedy)?;
+        let (mut pinned, mut event_claims, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
+        let mut closures = Vec::<&Replays>::new();
+        for hold in self.holdings.active() {
+            match hold {
+                Hold::Pinned(memory, mode) => pinned.push(memory.begin_queuing(*mode)?),
+                Hold::Event(event) => event_claims.push(event.claim(driver)?),
+                Hold::Allocation(backing) => allocations.push((backing, driver.stream_id(stream)?)),
+                Hold::CapturedClosure(replays) => closures.push(replays),
+                Hold::Closure(closure) => closures.push(closure.replays()),
+                Hold::Buffer(_) => {}
+            }
+        }
+        let completion = (!pinned.is_empty()).then(|| self.completion(entered)).transpose()?;
+
+        let turn = state.stream_turns.take(entered.stream.key());
+        entered.stream.note_launch(state);
+        if !closures.is_empty() {
+            let destination = state.panics.destination_of(entered.stream.key());
+            closures.iter().for_each(|closure| closure.queue(destination.clone()));
+        }
+        // SAFETY: the caller's contract, and an instance is not `Sync`.
+        unsafe { driver.launch_instance(self.raw.live(), stream) }
+            .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
+        drop(turn);
+
+        allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
+        if let Some(completion) = completion {
+            completion.record(driver, entered.stream, stream);
+            pinned.into_iter().for_each(|queuing| queuing.finish(driver, None, completion));
+        }
+        Ok(())
+    }
+
+    fn completion(&self, entered: &EnteredStream) -> Result<&Arc<Completion>> {
+        match self.completion.get() {
+            Some(completion) => Ok(completion),
+            None => Completion::new(self.context(), &entered.driver)
+                .map(|new| self.completion.get_or_init(|| new)),
+        }
+    }
+
+    /// Sends the graph to the device without running it. That takes time off its first launch, and
+    /// a graph whose kernels update its own nodes needs it.
+    #[doc(alias = "cuGraphUpload")]
+    pub fn upload(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        self.with_stream(&stream.as_stream(), &|entered, stream| {
+            let _turn = entered.state.stream_turns.take(entered.stream.key());
+            // SAFETY: an instance is not `Sync`.
+            unsafe { entered.driver.upload_instance(self.raw.live(), stream) }
+        })
+    }
+
+    fn with_stream(
+        &self,
+        stream: &BorrowedStream,
+        call: &dyn Fn(&EnteredStream, Claimed<RawStream>) -> Result<()>,
+    ) -> Result<()> {
+        stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "graph")?;
+        let entered = stream.enter_with(Cow::Borrowed(self.context().state()))?;
+        let remedy = "launch its kernels into the capture instead";
+        let claim = entered.claim_uncaptured(Use::Brief, "using an instantiated graph", remedy)?;
+        call(&entered, claim.handle())
+    }
+}

@@ -1,0 +1,116 @@
+//! Allocating and freeing in a stream's order, from the driver's pool or as a graph's nodes.
+
+use crate::context::handle::Context;
+use crate::driver::memory::Allocation;
+use crate::graph::holdings::Hold;
+use crate::resource::access::Access;
+use crate::resource::backing::{Backing, Order};
+use crate::resource::buffer::DeviceBuffer;
+use crate::resource::plain::Plain;
+use crate::resource::stream::{AsStream, BorrowedStream, Stream};
+use crate::value::error::Result;
+use crate::value::pointer::DevicePointer;
+use crate::value::rules;
+use std::sync::Arc;
+
+impl Stream {
+    /// A buffer from the driver's pool, for the work that this stream queues from now on. Its values
+    /// are arbitrary. [`free`](BorrowedStream::free) gives it back with no wait.
+    ///
+    /// Under capture it becomes a node, and every replay allocates the same address. If the capture does
+    /// not free it, it lives from a launch of the graph to the next, and can be copied on the stream of
+    /// that launch. Such a graph has one instance at a time, cannot be cloned or be a child, and loses
+    /// no node or edge.
+    #[doc(alias = "cuMemAllocAsync")]
+    pub fn allocate<T: Plain>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        self.context().allocate_on(self, len)
+    }
+}
+
+impl Context {
+    /// Does what [`Stream::allocate`] does, on any stream of this context.
+    pub fn allocate_on<T: Plain>(
+        &self,
+        stream: &(impl AsStream + ?Sized),
+        len: usize,
+    ) -> Result<DeviceBuffer<T>> {
+        let (address, backing) =
+            self.allocate_bytes(&stream.as_stream(), rules::buffer_bytes(len, size_of::<T>())?)?;
+        // SAFETY: the memory was allocated for that many values.
+        Ok(unsafe { DeviceBuffer::new(address, len, backing) })
+    }
+
+    fn allocate_bytes(
+        &self,
+        stream: &BorrowedStream,
+        bytes: usize,
+    ) -> Result<(DevicePointer, Arc<Backing>)> {
+        stream.borrowed_context().require_same("stream", self.as_borrowed(), "buffer")?;
+        let (entered, mut made) = (stream.enter()?, None);
+        let new = |memory: Allocation, order| {
+            (memory.address(), Arc::new(Backing::new(self, memory, order)))
+        };
+        stream.note_launch(self.state());
+        entered.access(&mut |access| {
+            match access {
+                _ if bytes == 0 => {}
+                Access::Free(claim) => {
+                    let _relaxed = entered.driver.relax_capture_mode()?;
+                    let order = Order::Pool(Some(entered.driver.stream_id(claim.handle())?));
+                    made = Some(new(
+                        entered.driver.allocate_in_order(claim.handle(), bytes)?,
+                        Some(order),
+                    ));
+                }
+                Access::Captured(mut capture) => {
+                    let order = Order::InCapture(capture.capture.tag());
+                    let (_, backing) = made.insert(new(
+                        entered.driver.allocate_in_order(capture.stream(), bytes)?,
+                        Some(order),
+                    ));
+                    capture.note_node(&entered, vec![Hold::Allocation(backing.clone())]);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(made.unwrap_or_else(|| new(Allocation::EMPTY, None)))
+    }
+}
+
+impl BorrowedStream<'_> {
+    /// Frees `buffer` after the work queued on this stream so far, and returns at once. Kernels that
+    /// use it on other streams must be ordered before that.
+    ///
+    /// It goes back to the pool in this stream's order if it was [allocated](Stream::allocate) there, and no
+    /// graph, tensor map or other stream's copy has had it. One that this stream's capture allocated is freed
+    /// by a node. Any other is freed by a thread of this crate's, once no work or graph can use it; so is
+    /// one that the driver fails to free here.
+    #[doc(alias = "cuMemFreeAsync")]
+    pub fn free<T: Plain>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
+        self.free_backing(buffer.into_backing())
+    }
+
+    fn free_backing(&self, backing: Arc<Backing>) -> Result<()> {
+        backing.context.as_borrowed().require_same("buffer", self.borrowed_context(), "stream")?;
+        let entered = self.enter()?;
+        entered.access(&mut |access| {
+            match access {
+                Access::Free(claim) if Arc::strong_count(&backing) == 1 => {
+                    let _relaxed = entered.driver.relax_capture_mode()?;
+                    backing.free_in_order(&entered.driver, claim.handle(), None)?;
+                }
+                Access::Free(_) => {}
+                Access::Captured(mut capture) => {
+                    if backing.free_in_order(
+                        &entered.driver,
+                        capture.stream(),
+                        Some(capture.capture.tag()),
+                    )? {
+                        capture.note_node(&entered, Vec::new());
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}

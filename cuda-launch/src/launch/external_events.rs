@@ -1,0 +1,58 @@
+//! Events that a graph records or waits for on every replay.
+
+use crate::context::captures::Member;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, RawEvent, RawStream};
+use crate::graph::holdings::Hold;
+use crate::resource::access::{Access, not_capturable};
+use crate::resource::event::{OwnedEvent, SharedEvent};
+use crate::resource::stream::BorrowedStream;
+use crate::value::error::Result;
+use crate::value::launched::Launched;
+use std::sync::Arc;
+
+type AddNode = fn(&Entered, Claimed<RawStream>, Claimed<RawEvent>) -> Result<()>;
+
+impl BorrowedStream<'_> {
+    /// Like [`record`](Self::record), but under capture it becomes a node that records `event` on every
+    /// replay and keeps it alive. The host can then wait for it or [time](crate::TimingEvent::elapsed_since)
+    /// it, which it cannot after a captured `record`. The kernels on either side of it do not overlap.
+    #[doc(alias = "cuEventRecordWithFlags")]
+    pub fn record_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
+        let shared = event.shared_event();
+        shared.context.as_borrowed().require_same("event", self.borrowed_context(), "stream")?;
+        self.capture_or(shared, Entered::record_external, &|| self.record(event))
+    }
+
+    /// Like [`wait`](Self::wait), but under capture it becomes a node that keeps `event` alive, and waits
+    /// on every replay for whatever that was last recorded after.
+    pub fn wait_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
+        self.capture_or(event.shared_event(), Entered::wait_external, &|| self.wait(event))
+    }
+
+    fn capture_or(
+        &self,
+        event: &Arc<SharedEvent>,
+        add_node: AddNode,
+        uncaptured: &dyn Fn() -> Result<()>,
+    ) -> Result<Launched> {
+        let (entered, mut captured) = (self.enter()?, None);
+        entered.access(&mut |access| {
+            let Access::Captured(mut capture) = access else { return Ok(()) };
+            let claim = event.claim(&entered.driver).map_err(|_| {
+                not_capturable(
+                    "making a node of an event that `record` has captured",
+                    "use a second event",
+                )
+            })?;
+            let holds = vec![Hold::Event(event.clone())];
+            capture.attach_if_foreign(&entered, &holds)?;
+            add_node(&entered.driver, capture.stream(), claim.handle())?;
+            capture.contents.external_events.insert(RawEvent::key(event.as_raw()), ());
+            captured =
+                Some(Launched { node: capture.note_node(&entered, holds), ..Launched::default() });
+            Ok(())
+        })?;
+        captured.map_or_else(|| uncaptured().map(|()| Launched::default()), Ok)
+    }
+}

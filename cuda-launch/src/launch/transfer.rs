@@ -1,0 +1,145 @@
+//! Copies and fills, on a stream or into its capture.
+
+use crate::driver::handle::{Claimed, RawStream};
+use crate::graph::holdings::Hold;
+use crate::resource::access::{Access, EnteredStream};
+use crate::resource::backing::Destination;
+use crate::resource::copy_ends::sealed::{Source as _, Target as _};
+use crate::resource::copy_ends::{CopySource, CopyTarget, EndOwner, common_bytes, fills_of};
+use crate::resource::memory::{CopyableMemory, WritableMemory};
+use crate::resource::pinned_memory::Mode;
+use crate::resource::plain::Plain;
+use crate::resource::stream::BorrowedStream;
+use crate::value::error::Result;
+use crate::value::launched::Launched;
+use crate::value::node::Node;
+use crate::value::transfer::{RawCopy, RawFill};
+
+type Enqueue<'a> = &'a dyn Fn(Claimed<RawStream>) -> Result<()>;
+
+impl BorrowedStream<'_> {
+    /// Queues a copy of `from` into `to`, which have the same length, and returns at once. Each is
+    /// device memory or [pinned](crate::PinnedBuffer), and at most one is pinned.
+    ///
+    /// Under capture it becomes a node, which copies on every replay and keeps this crate's buffers
+    /// alive. A copy of nothing does nothing.
+    ///
+    /// ```no_run
+    /// # use cuda_launch::*;
+    /// # fn round_trip(context: &Context, stream: &Stream) -> Result<()> {
+    /// let mut host = PinnedBuffer::from_slice(context, &[1u32, 2, 3, 4])?;
+    /// let mut device = DeviceBuffer::zeroed(context, 4)?;
+    /// stream.copy(&mut device, &host)?;
+    /// stream.copy(&mut host.slice_mut(..2)?, &device.slice(2..)?)?;
+    /// assert_eq!(*host.read()?, [3, 4, 3, 4]);
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[doc(alias = "cuMemcpyAsync")]
+    pub fn copy<T: Plain>(
+        &self,
+        to: &mut (impl CopyTarget<Value = T> + ?Sized),
+        from: &(impl CopySource<Value = T> + ?Sized),
+    ) -> Result<Launched> {
+        let (bytes, mut node) = (common_bytes(to, from)?, None);
+        let ends = [(to.copy_owner(), Mode::Write), (from.copy_owner(), Mode::Read)];
+        if bytes > 0 {
+            to.lend_to_write(self, &mut |to| {
+                from.lend_to_read(self, &mut |from| {
+                    node = self.queue_copy(RawCopy::new(to, from, bytes)?, &ends)?;
+                    Ok(())
+                })
+            })?;
+        }
+        Ok(Launched { node, ..Launched::default() })
+    }
+
+    /// Queues the writing of `value` to all of `to`, and returns at once.
+    ///
+    /// Under capture it becomes a node, which fills on every replay and keeps this crate's buffer alive.
+    /// The driver writes words of up to 4 bytes. A larger value whose words differ takes a slower fill,
+    /// and a node, for each of up to 16 words.
+    #[doc(alias = "cuMemsetD32Async")]
+    pub fn fill<T: Plain>(
+        &self,
+        to: &mut (impl CopyableMemory<Element = T> + WritableMemory + ?Sized),
+        value: T,
+    ) -> Result<Launched> {
+        let (bytes, ends, mut node) = (to.byte_len(), [(to.copy_owner(), Mode::Write)], None);
+        to.lend_to_write(self, &mut |to| {
+            for fill in fills_of(to, bytes, &value)? {
+                node = self.queue_fill(fill, &ends)?;
+            }
+            Ok(())
+        })?;
+        Ok(Launched { node, ..Launched::default() })
+    }
+
+    fn queue_copy(&self, copy: RawCopy, ends: &[(EndOwner, Mode)]) -> Result<Option<Node>> {
+        let entered = self.enter()?;
+        // SAFETY: each end outlives the work queued on it, and `transfer` keeps the host off its own.
+        entered.transfer("a copy", ends, &|stream| unsafe { entered.driver.copy(stream, copy) })
+    }
+
+    fn queue_fill(&self, fill: RawFill, ends: &[(EndOwner, Mode)]) -> Result<Option<Node>> {
+        let entered = self.enter()?;
+        // SAFETY: the memory outlives the work queued on it.
+        entered.transfer("a fill", ends, &|stream| unsafe { entered.driver.fill(stream, fill) })
+    }
+}
+
+impl EnteredStream<'_> {
+    /// Has `enqueue` queue or capture an `operation` on `ends`, and returns its node.
+    fn transfer(
+        &self,
+        operation: &'static str,
+        ends: &[(EndOwner, Mode)],
+        enqueue: Enqueue,
+    ) -> Result<Option<Node>> {
+        let admit = |destination: Destination| {
+            ends.iter().try_for_each(|(end, _)| {
+                end.admit(self.stream.borrowed_context(), "stream", destination)
+            })
+        };
+        let mut node = None;
+        self.stream.note_launch(&self.state);
+        self.access(&mut |access| match access {
+            Access::Free(claim) => {
+                let remedy = "queue it on the capturing stream, or on one that is forked from it";
+                self.state.require_no_capture_here(&self.driver, operation, remedy)?;
+                admit(Destination::Stream(&self.driver, claim.handle()))?;
+                self.run_transfer(claim.handle(), ends, enqueue)
+            }
+            Access::Captured(mut capture) => {
+                admit(Destination::Capture(capture.capture.tag()))?;
+                let holds = Vec::from_iter(
+                    ends.iter().filter_map(|(end, mode)| Hold::of_end(end.clone(), *mode)),
+                );
+                capture.attach_if_foreign(self, &holds)?;
+                enqueue(capture.stream())?;
+                node = capture.note_node(self, holds);
+                Ok(())
+            }
+        })?;
+        Ok(node)
+    }
+
+    fn run_transfer(
+        &self,
+        stream: Claimed<RawStream>,
+        ends: &[(EndOwner, Mode)],
+        enqueue: Enqueue,
+    ) -> Result<()> {
+        let Some((EndOwner::Host(memory), mode)) =
+            ends.iter().find(|(end, _)| matches!(end, EndOwner::Host(_)))
+        else {
+            return enqueue(stream);
+        };
+        let (queuing, id) = (memory.begin_queuing(*mode)?, self.driver.stream_id(stream)?);
+        let completion = queuing.completion_on(&self.driver, id)?;
+        enqueue(stream)?;
+        completion.record(&self.driver, self.stream, stream);
+        queuing.finish(&self.driver, Some(id), &completion);
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! The device memory behind a buffer, which graphs and tensor maps share with it.
+
+use crate::context::handle::Context;
+use crate::context::state::Unfreed;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, RawStream};
+use crate::driver::lock::Lock;
+use crate::driver::memory::Allocation;
+use crate::driver::stream::StreamId;
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// It is public only for the sealed traits of arguments. Dropping it does not wait.
+pub struct Backing {
+    /// Empty for a module's variable.
+    memory: Allocation,
+    /// The module of a variable.
+    owner: Option<Arc<dyn Send + Sync>>,
+    /// Whether its address has been given out, so that work which this crate does not see may use it.
+    is_exposed: AtomicBool,
+    /// `None` unless it was allocated in a stream's order.
+    order: Option<Lock<Order>>,
+    pub(crate) context: Context,
+}
+
+/// Where memory that was allocated in a stream's order stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    /// It is the pool's. No copy, fill or graph has used it on another stream than this, if any.
+    Pool(Option<StreamId>),
+    /// It is a node's of the capture with this tag, and does not exist until the graph runs.
+    InCapture(u64),
+    /// That graph was last launched on this stream, and leaves it allocated.
+    Launched(StreamId),
+    /// It is freed, or that graph frees it.
+    Freed,
+}
+
+/// Where a copy or a fill is to go.
+#[derive(Clone, Copy)]
+pub(crate) enum Destination<'a> {
+    Stream(&'a Entered, Claimed<'a, RawStream>),
+    /// The capture with this tag.
+    Capture(u64),
+    Node,
+}
+
+impl Backing {
+    pub(crate) fn new(context: &Context, memory: Allocation, order: Option<Order>) -> Self {
+        let order = order.map(Lock::leaf);
+        Self { memory, owner: None, is_exposed: false.into(), order, context: context.clone() }
+    }
+
+    pub(super) fn of_module(context: &Context, module: Arc<dyn Send + Sync>) -> Self {
+        let mut backing = Self::new(context, Allocation::EMPTY, None);
+        backing.owner = Some(module);
+        backing
+    }
+
+    #[inline]
+    pub(super) fn expose(&self) {
+        if !self.is_exposed.load(Relaxed) {
+            self.is_exposed.store(true, Relaxed);
+        }
+    }
+
+    fn order(&self) -> Option<Order> {
+        self.order.as_ref().map(|order| *order.lock())
+    }
+
+    fn change_order(&self, change: impl FnOnce(Order) -> Order) {
+        if let Some(mut order) = self.order.as_ref().map(Lock::lock) {
+            *order = change(*order);
+        }
+    }
+
+    /// Notes a use that its own stream's order may not cover.
+    pub(crate) fn note_use_elsewhere(&self) {
+        self.change_order(
+            |order| if let Order::Pool(_) = order { Order::Pool(None) } else { order },
+        );
+    }
+
+    /// Notes a launch of the graph that allocates it.
+    pub(crate) fn note_launch(&self, stream: StreamId) {
+        self.change_order(
+            |order| if order == Order::Freed { order } else { Order::Launched(stream) },
+        );
+    }
+
+    /// Refuses a copy or a fill that could run while the memory does not exist.
+    pub(crate) fn admit(&self, destination: Destination) -> Result<()> {
+        let Some(order) = self.order() else { return Ok(()) };
+        let exists = match (order, destination) {
+            (Order::Pool(own), Destination::Stream(driver, stream)) => {
+                if own != Some(driver.stream_id(stream)?) {
+                    self.note_use_elsewhere();
+                }
+                true
+            }
+            (Order::Launched(own), Destination::Stream(driver, stream)) => {
+                own == driver.stream_id(stream)?
+            }
+            (Order::InCapture(own), Destination::Capture(tag)) => own == tag,
+            (Order::InCapture(_) | Order::Freed, _) => false,
+            (Order::Pool(_) | Order::Launched(_), _) => true,
+        };
+        rules::require(exists, || Refusal::Invalid {
+            setting: "buffer",
+            problem: "is a graph's allocation; use it in its capture, or on the stream that the graph was last launched on",
+        })
+    }
+
+    /// Frees it in the order of `stream` if that covers all its copies and fills, and says whether it did.
+    /// `capture` is the tag of the stream's capture.
+    pub(crate) fn free_in_order(
+        &self,
+        driver: &Entered,
+        stream: Claimed<RawStream>,
+        capture: Option<u64>,
+    ) -> Result<bool> {
+        let is_covered = match (self.order(), capture) {
+            (Some(Order::InCapture(own)), Some(tag)) => own == tag,
+            (Some(Order::Pool(Some(own))), None) => own == driver.stream_id(stream)?,
+            _ => false,
+        };
+        if is_covered {
+            // SAFETY: a launch answers for its own memory, and `Freed` admits nothing more.
+            unsafe { driver.free_in_order(stream, &self.memory)? };
+            self.change_order(|_| Order::Freed);
+        }
+        Ok(is_covered)
+    }
+
+    /// Frees it now, waiting for the work queued so far if this thread may.
+    pub(super) fn free(&mut self) {
+        self.take_unfreed().into_iter().for_each(|unfreed| self.context.free(unfreed));
+        self.owner = None;
+    }
+
+    fn take_unfreed(&mut self) -> Option<Unfreed> {
+        let memory = std::mem::replace(&mut self.memory, Allocation::EMPTY);
+        let order = self.order.as_mut().map(|order| *order.get_mut());
+        let exists =
+            !memory.is_empty() && !matches!(order, Some(Order::InCapture(_) | Order::Freed));
+        let is_exposed = *self.is_exposed.get_mut();
+        exists.then(|| Unfreed { allocations: vec![memory], is_exposed, ..Unfreed::default() })
+    }
+}
+
+impl Drop for Backing {
+    fn drop(&mut self) {
+        self.take_unfreed().into_iter().for_each(|unfreed| self.context.free_later(unfreed));
+        if let Some(module) = self.owner.take() {
+            self.context.state().releaser.drop_later(Box::new(module));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Knowing when the latest of some work, which never overtakes itself, has finished.
+
+use super::stream::BorrowedStream;
+use crate::context::handle::Context;
+use crate::context::timeline::{Tick, Timeline};
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
+use crate::value::error::Result;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// An event that is recorded after each copy on one stream, or each launch of one instance.
+pub(crate) struct Completion {
+    event: Owned<RawEvent>,
+    /// Nothing else is locked or called under it.
+    latest: Mutex<Record>,
+    /// It stands in for that of a borrowed stream, which has none.
+    own_timeline: Arc<Timeline>,
+    context: Context,
+}
+
+#[derive(Clone)]
+struct Record {
+    timeline: Arc<Timeline>,
+    tick: Tick,
+    /// Whether the driver failed to record the event after work that may be unfinished.
+    is_missed: bool,
+}
+
+impl Record {
+    fn has_finished(&self) -> bool {
+        self.timeline.has_finished(self.tick)
+    }
+}
+
+impl Completion {
+    /// `driver` has `context` current.
+    pub(crate) fn new(context: &Context, driver: &Entered) -> Result<Arc<Self>> {
+        let (event, own_timeline) =
+            (driver.create_event(driver.flags_for_host_waits()?)?, Arc::default());
+        let latest = Mutex::new(Record {
+            timeline: Arc::clone(&own_timeline),
+            tick: Tick::default(),
+            is_missed: false,
+        });
+        Ok(Arc::new(Self { event, latest, own_timeline, context: context.clone() }))
+    }
+
+    fn event(&self) -> Claimed<'_, RawEvent> {
+        // SAFETY: the event is never recorded in a capture.
+        unsafe { Claimed::new(self.event.live(), self) }
+    }
+
+    fn latest(&self) -> MutexGuard<'_, Record> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Follows the work that has just been queued on `stream`, which `claimed` is. That work stands
+    /// even if the driver fails here, and is then waited for with the whole context.
+    pub(crate) fn record(
+        &self,
+        driver: &Entered,
+        stream: &BorrowedStream,
+        claimed: Claimed<RawStream>,
+    ) {
+        let timeline = stream.own().map_or(&self.own_timeline, |(own, _)| &own.timeline);
+        let before = timeline.now();
+        let has_failed = driver.record(claimed, self.event()).is_err();
+        let (tick, mut latest) = (timeline.note_record(before), self.latest());
+        latest.is_missed = has_failed || (latest.is_missed && !latest.has_finished());
+        if Arc::ptr_eq(&latest.timeline, timeline) {
+            latest.tick = latest.tick.or_later(tick);
+        } else {
+            (latest.timeline, latest.tick) = (timeline.clone(), tick);
+        }
+    }
+
+    /// It calls nothing.
+    pub(super) fn is_known_to_be_over(&self) -> bool {
+        self.latest().has_finished()
+    }
+
+    /// Asks the driver whether the work has finished, and remembers it if so.
+    pub(super) fn poll(&self, driver: &Entered) {
+        let latest = self.latest().clone();
+        if !latest.has_finished()
+            && !latest.is_missed
+            && matches!(driver.is_event_complete(self.event()), Ok(true))
+        {
+            latest.timeline.note_finished(latest.tick.covers);
+        }
+    }
+
+    pub(super) fn wait(&self) -> Result<()> {
+        let (latest, driver) = (self.latest().clone(), self.context.enter()?);
+        let _relaxed = driver.relax_capture_mode()?;
+        match latest.is_missed {
+            true => self.context.wait_for_all_work(&driver)?,
+            false => driver.synchronize_event(self.event())?,
+        }
+        latest.timeline.note_finished(latest.tick.covers);
+        Ok(())
+    }
+}
+
+impl Drop for Completion {
+    fn drop(&mut self) {
+        let event = self.event.take();
+        // SAFETY: no other thread has the event.
+        self.context.release(move |_, driver| unsafe { driver.destroy(event) });
+    }
+}

@@ -1,0 +1,234 @@
+//! Keeping the host and the device apart in pinned memory.
+//!
+//! The host gets in through a guard, which first waits for the copies that are in its way. While it
+//! lives, no such copy is queued. A borrow ensures that for a copy on a stream, and a graph's launch
+//! is refused. Each queued copy or launch is followed by a [`Completion`], for the next guard to wait for.
+
+use super::completion::Completion;
+use crate::context::handle::Context;
+use crate::context::state::Unfreed;
+use crate::driver::entry::{Entered, require_outside_callback};
+use crate::driver::lock::Lock;
+use crate::driver::pinned::HostAllocation;
+use crate::driver::stream::StreamId;
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use std::sync::{Arc, Condvar};
+use std::time::Duration;
+
+/// Finished uses are looked for once there are this many, or twice as many as were left last time.
+const FEWEST_TO_PRUNE: usize = 8;
+
+/// What the host or the device does with the memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    Write,
+}
+
+impl Mode {
+    fn conflicts_with(self, other: Self) -> bool {
+        self == Self::Write || other == Self::Write
+    }
+}
+
+/// A count for each [`Mode`].
+#[derive(Default)]
+struct Counts([usize; 2]);
+
+impl Counts {
+    fn of(&mut self, mode: Mode) -> &mut usize {
+        &mut self.0[mode as usize]
+    }
+
+    fn conflict_with(&self, mode: Mode) -> bool {
+        [Mode::Read, Mode::Write]
+            .iter()
+            .any(|own| self.0[*own as usize] > 0 && own.conflicts_with(mode))
+    }
+}
+
+/// It is public only for the sealed traits of copies. Dropping it does not wait.
+pub struct PinnedMemory {
+    /// `None` if it has no bytes, or is freed.
+    memory: Option<HostAllocation>,
+    uses: Lock<Uses>,
+    queuing_ended: Condvar,
+    pub(crate) context: Context,
+}
+
+#[derive(Default)]
+struct Uses {
+    guards: Counts,
+    /// Copies and launches that a thread is giving to the driver.
+    being_queued: Counts,
+    /// Copies in graphs of other libraries, whose launches cannot be seen.
+    lent: Counts,
+    queued: Vec<Queued>,
+    left_by_pruning: usize,
+}
+
+struct Queued {
+    /// `None` for an instance's launches.
+    stream: Option<StreamId>,
+    mode: Mode,
+    completion: Arc<Completion>,
+}
+
+impl PinnedMemory {
+    pub(super) fn new(context: &Context, memory: Option<HostAllocation>) -> Self {
+        Self {
+            memory,
+            uses: Lock::default(),
+            queuing_ended: Condvar::new(),
+            context: context.clone(),
+        }
+    }
+
+    /// Waits until the host may use the memory in this `mode`.
+    pub(super) fn guard(&self, mode: Mode) -> Result<HostGuard<'_>> {
+        require_outside_callback()?;
+        let mut uses = self.uses.lock();
+        rules::require(!uses.lent.conflict_with(mode), || Refusal::PinnedInUse {
+            problem: "is copied by a graph that another library captured, whose launches cannot be seen; drop that graph, or use `as_ptr`",
+        })?;
+        *uses.guards.of(mode) += 1;
+        while uses.being_queued.conflict_with(mode) {
+            uses = uses.wait(&self.queuing_ended, Duration::MAX);
+        }
+        let in_the_way = uses
+            .queued
+            .iter()
+            .filter(|it| it.mode.conflicts_with(mode) && !it.completion.is_known_to_be_over());
+        let in_the_way = Vec::from_iter(in_the_way.map(|it| it.completion.clone()));
+        drop(uses);
+        let guard = HostGuard { memory: self, mode };
+        in_the_way.iter().try_for_each(|completion| completion.wait()).map(|()| guard)
+    }
+
+    fn count_device_use(&self, mode: Mode, counts: fn(&mut Uses) -> &mut Counts) -> Result<()> {
+        let mut uses = self.uses.lock();
+        rules::require(!uses.guards.conflict_with(mode), || Refusal::PinnedInUse {
+            problem: "is being read or written by the host; drop what `read` or `write` gave first",
+        })?;
+        *counts(&mut uses).of(mode) += 1;
+        Ok(())
+    }
+
+    /// Keeps new guards waiting while a copy or a launch is queued.
+    pub(crate) fn begin_queuing(&self, mode: Mode) -> Result<Queuing<'_>> {
+        self.count_device_use(mode, |uses| &mut uses.being_queued)
+            .map(|()| Queuing { memory: self, mode })
+    }
+
+    /// Refuses every guard that a copy in this `mode` is in the way of, while the result lives.
+    pub(crate) fn lend(self: &Arc<Self>, mode: Mode) -> Result<Lent> {
+        self.count_device_use(mode, |uses| &mut uses.lent)
+            .map(|()| Lent { memory: self.clone(), mode })
+    }
+
+    /// Forgets the uses that have finished, if there are many.
+    fn prune(&self, driver: &Entered) {
+        let uses = self.uses.lock();
+        if uses.queued.len() < FEWEST_TO_PRUNE.max(2 * uses.left_by_pruning) {
+            return;
+        }
+        let all = Vec::from_iter(uses.queued.iter().map(|it| it.completion.clone()));
+        drop(uses);
+        let _relaxed = driver.relax_capture_mode();
+        all.iter().for_each(|completion| completion.poll(driver));
+        let mut uses = self.uses.lock();
+        let finished =
+            Vec::from_iter(uses.queued.extract_if(.., |it| it.completion.is_known_to_be_over()));
+        uses.left_by_pruning = uses.queued.len();
+        drop(uses);
+        drop(finished);
+    }
+
+    /// Frees it now, waiting for the work queued so far if this thread may.
+    pub(super) fn free(&mut self) {
+        self.take_unfreed().into_iter().for_each(|unfreed| self.context.free(unfreed));
+    }
+
+    fn take_unfreed(&mut self) -> Option<Unfreed> {
+        self.memory.take().map(|memory| Unfreed { pinned: vec![memory], ..Unfreed::default() })
+    }
+}
+
+impl Drop for PinnedMemory {
+    fn drop(&mut self) {
+        self.take_unfreed().into_iter().for_each(|unfreed| self.context.free_later(unfreed));
+    }
+}
+
+pub(super) struct HostGuard<'a> {
+    memory: &'a PinnedMemory,
+    mode: Mode,
+}
+
+impl Drop for HostGuard<'_> {
+    fn drop(&mut self) {
+        *self.memory.uses.lock().guards.of(self.mode) -= 1;
+    }
+}
+
+pub(crate) struct Queuing<'a> {
+    memory: &'a PinnedMemory,
+    mode: Mode,
+}
+
+impl Queuing<'_> {
+    /// The completion to record after a copy on `stream`, which is that of the last such copy.
+    pub(crate) fn completion_on(
+        &self,
+        driver: &Entered,
+        stream: StreamId,
+    ) -> Result<Arc<Completion>> {
+        let uses = self.memory.uses.lock();
+        let last = uses.queued.iter().find(|it| (it.stream, it.mode) == (Some(stream), self.mode));
+        let last = last.map(|it| it.completion.clone());
+        drop(uses);
+        last.map_or_else(|| Completion::new(&self.memory.context, driver), Ok)
+    }
+
+    /// `completion` has been recorded after the work.
+    pub(crate) fn finish(
+        self,
+        driver: &Entered,
+        stream: Option<StreamId>,
+        completion: &Arc<Completion>,
+    ) {
+        let mut uses = self.memory.uses.lock();
+        if !uses
+            .queued
+            .iter()
+            .any(|it| it.mode == self.mode && Arc::ptr_eq(&it.completion, completion))
+        {
+            uses.queued.push(Queued { stream, mode: self.mode, completion: completion.clone() });
+            drop(uses);
+            self.memory.prune(driver);
+        }
+    }
+}
+
+impl Drop for Queuing<'_> {
+    fn drop(&mut self) {
+        let mut uses = self.memory.uses.lock();
+        *uses.being_queued.of(self.mode) -= 1;
+        if uses.guards.conflict_with(self.mode) {
+            self.memory.queuing_ended.notify_all();
+        }
+    }
+}
+
+pub(crate) struct Lent {
+    memory: Arc<PinnedMemory>,
+    mode: Mode,
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        *self.memory.uses.lock().lent.of(self.mode) -= 1;
+    }
+}

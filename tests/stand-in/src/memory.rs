@@ -1,0 +1,83 @@
+//! What copies, fills and a graph's allocations do when their turn comes.
+
+use crate::state::{Allocation, End, Outcome, STALE, State, Work};
+
+impl State {
+    fn bytes_at(&mut self, address: u64, len: usize) -> Outcome<&mut [u8]> {
+        let (start, Allocation { bytes, .. }) =
+            self.memory.range_mut(..=address).next_back().ok_or(STALE)?;
+        bytes
+            .get_mut((address - start) as usize..)
+            .and_then(|bytes| bytes.get_mut(..len))
+            .ok_or(STALE)
+    }
+
+    pub fn is_pinned(&self, address: usize) -> bool {
+        let last = self.pinned.range(..=address).next_back();
+        last.is_some_and(|(start, pinned)| address - start < size_of_val(&pinned.words[..]))
+    }
+
+    fn pointer_to(&mut self, end: End, len: usize) -> Outcome<*mut u8> {
+        match end {
+            End::Device(address) => self.bytes_at(address, len).map(|bytes| bytes.as_mut_ptr()),
+            End::Host(address) => Ok(std::ptr::with_exposed_provenance_mut(address)),
+        }
+    }
+
+    /// Does a copy or a fill.
+    ///
+    /// # Safety
+    ///
+    /// A copy's host memory can be used.
+    pub unsafe fn transfer(&mut self, work: &Work) -> Outcome {
+        match *work {
+            Work::Copy { to, from, len } => {
+                let (to, from) = (self.pointer_to(to, len)?, self.pointer_to(from, len)?);
+                // SAFETY: the caller's contract.
+                unsafe { to.copy_from(from, len) };
+            }
+            Work::Fill(fill) => {
+                let word = &fill.value.to_le_bytes()[..fill.elementSize as usize];
+                let row = word.repeat(fill.width);
+                for start in (0..fill.height).map(|row| fill.dst + (row * fill.pitch) as u64) {
+                    self.bytes_at(start, row.len())?.copy_from_slice(&row);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Does work on memory that has waited for its turn, in which all host memory is pinned.
+    pub fn run_on_memory(&mut self, context: usize, work: &Work) {
+        let is_gone = |end| matches!(end, End::Host(address) if !self.is_pinned(address));
+        let outcome = match *work {
+            Work::Allocate(address, len) => {
+                self.memory.insert(
+                    address,
+                    Allocation { context, bytes: vec![0xcd; len], is_pooled: true },
+                );
+                Ok(())
+            }
+            Work::Free(address) => self.memory.remove(&address).map(drop).ok_or(STALE),
+            Work::Copy { to, from, .. } if is_gone(to) || is_gone(from) => Err(STALE),
+            // SAFETY: the host memory is the stand-in's own.
+            _ => unsafe { self.transfer(work) },
+        };
+        if outcome.is_err() {
+            self.report("a copy, a fill or a release ran on memory that does not exist".to_owned());
+        }
+    }
+
+    /// Reports a kernel that is not done and has an argument that points into the allocation.
+    pub fn require_unused(&mut self, start: u64) {
+        let len = self.memory.get(&start).map_or(0, |allocation| allocation.bytes.len() as u64);
+        let arguments = self.pending.kernels().flat_map(|launch| &launch.arguments);
+        let is_used = arguments
+            .filter_map(|bytes| Some(u64::from_ne_bytes(bytes[..].try_into().ok()?)))
+            .any(|address| (start..start + len).contains(&address));
+        if is_used {
+            self.report("memory was freed under a kernel that uses it".to_owned());
+        }
+    }
+}
