@@ -10,6 +10,8 @@ pub const OLD: &str = include_str!("../kernels/old_sm80.ptx");
 pub const BENCH: &str = include_str!("../kernels/bench.ptx");
 /// tests/kernels/mistakes.cu
 pub const MISTAKES: &str = include_str!("../kernels/mistakes.ptx");
+/// tests/kernels/between.cu
+pub const BETWEEN: &str = include_str!("../kernels/between.ptx");
 /// The kernels of the examples that move between streams.
 pub const STEPS: &str = include_str!("../../cuda-launch/examples/kernels/steps.ptx");
 
@@ -21,7 +23,7 @@ const OTHERS: [&str; 3] = [
 
 /// The kernel `name`, from a module of its own, so that nothing else has changed its attributes.
 pub fn load(context: &Context, name: &str) -> Function {
-    let ptx = [CHECKS, OLD, BENCH, STEPS, MISTAKES]
+    let ptx = [CHECKS, OLD, BENCH, STEPS, MISTAKES, BETWEEN]
         .into_iter()
         .chain(OTHERS)
         .find(|ptx| ptx.contains(&format!(".entry {name}(")));

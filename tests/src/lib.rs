@@ -18,7 +18,7 @@ pub use long_work::{LongClosure, LongKernel};
 pub use process::{in_own_process, start_watchdog};
 pub use waiting::{DropCounter, block_on, eventually, let_other_threads_run, on_another_thread};
 
-use cuda_launch::{Error, Refusal};
+use cuda_launch::{Error, GraphExec, Refusal, Stream};
 
 /// The reason of a result that must be a refusal.
 #[track_caller]
@@ -32,6 +32,20 @@ pub fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> Refusal {
 pub fn assert_not_capturable<T: std::fmt::Debug>(result: Result<T, Error>) {
     let reason = refusal(result);
     assert!(matches!(reason, Refusal::NotCapturable { .. }), "{reason}");
+}
+
+/// Fails the test unless the result is an error whose message has `words`.
+#[track_caller]
+pub fn assert_says<T>(result: Result<T, Error>, words: &str) {
+    let message = result.err().expect("it was accepted").to_string();
+    assert!(message.contains(words), "{message}");
+}
+
+/// Launches a graph, and waits for it. Its kernels must be sound with the memory that it keeps alive.
+pub fn replay(instance: &GraphExec, stream: &Stream) -> Result<(), Error> {
+    // SAFETY: the tests give their graphs only buffers of the library's own.
+    unsafe { instance.launch(stream)? };
+    stream.synchronize()
 }
 
 /// Whether an operation succeeded, where a refusal is a right answer too.

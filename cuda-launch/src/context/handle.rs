@@ -225,14 +225,25 @@ impl Context {
 
     /// Destroys a driver object of this context, now or as soon as that is allowed.
     pub(crate) fn release(&self, destroy: impl FnOnce(&Context, &Entered) + Send + 'static) {
+        self.release_boxed(Box::new(destroy));
+    }
+
+    fn release_boxed(&self, destroy: Destroy) {
         let context = self.clone();
-        self.state().release(Box::new(move || {
-            if let Ok(driver) = context.enter() {
-                destroy(&context, &driver);
+        self.state().release(Box::new(move || match context.enter() {
+            Ok(driver) => destroy(&context, &driver),
+            // There is nobody to tell, so it is tried once more.
+            Err(_) => {
+                let releaser = context.state().releaser.clone();
+                releaser.run_once(Box::new(move || {
+                    _ = context.enter().map(|driver| destroy(&context, &driver))
+                }))
             }
         }));
     }
 }
+
+type Destroy = Box<dyn FnOnce(&Context, &Entered) + Send>;
 
 impl PartialEq for Context {
     fn eq(&self, other: &Self) -> bool {

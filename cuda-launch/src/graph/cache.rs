@@ -2,10 +2,13 @@
 
 use super::handle::Graph;
 use super::instance::{GraphExec, Instantiation};
+use super::whole_update::UpdateOutcome;
+use crate::value::decline::DeclinedUpdate;
 use crate::value::error::Result;
 use crate::value::rules;
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 
 /// Instances by a key of the caller's, such as the batch size. When it is full, a new one takes the
 /// place of the one that was used longest ago. A failure leaves it as it was.
@@ -29,6 +32,8 @@ pub struct GraphCache<K> {
     options: Instantiation,
     /// Counts the uses.
     clock: u64,
+    instantiations: u64,
+    last_declined: Option<Arc<DeclinedUpdate>>,
 }
 
 #[derive(Debug)]
@@ -46,7 +51,14 @@ impl<K: Eq + Hash> GraphCache<K> {
     /// The same, with options for its instances.
     pub fn with_options(capacity: usize, options: Instantiation) -> Result<Self> {
         rules::in_range("capacity", capacity as i128, 1, usize::MAX as i128)?;
-        Ok(Self { entries: HashMap::new(), capacity, options, clock: 0 })
+        Ok(Self {
+            entries: HashMap::new(),
+            capacity,
+            options,
+            clock: 0,
+            instantiations: 0,
+            last_declined: None,
+        })
     }
 
     /// The instance for `key`, if there is one.
@@ -72,11 +84,17 @@ impl<K: Eq + Hash> GraphCache<K> {
     /// The instance for `key`, doing what `graph` does: [updated](GraphExec::update) if there is one
     /// that can be, and otherwise new.
     pub fn update_or_instantiate(&mut self, key: K, graph: &Graph) -> Result<&mut GraphExec> {
-        let new = match self.entries.get_mut(&key) {
-            Some(entry) => entry.instance.update_or_instantiate(graph).map(|_| None)?,
-            None => Some(graph.instantiate_with(self.options)?),
+        let Some(entry) = self.entries.get_mut(&key) else {
+            let new = graph.instantiate_with(self.options)?;
+            return Ok(self.use_entry(key, Some(new)));
         };
-        Ok(self.use_entry(key, new))
+        if let UpdateOutcome::Instantiated(declined) =
+            entry.instance.update_or_instantiate(graph)?
+        {
+            self.instantiations += 1;
+            self.last_declined = Some(declined);
+        }
+        Ok(self.use_entry(key, None))
     }
 
     /// `new` is the instance, if the cache has none for `key`.
@@ -86,11 +104,23 @@ impl<K: Eq + Hash> GraphCache<K> {
             self.entries.retain(|_, entry| Some(entry.last_use) != oldest);
         }
         self.clock += 1;
+        self.instantiations += u64::from(new.is_some());
         let add =
             || Entry { instance: new.expect("a key's hash or equality changed"), last_use: 0 };
         let entry = self.entries.entry(key).or_insert_with(add);
         entry.last_use = self.clock;
         &mut entry.instance
+    }
+
+    /// How many instances it has made so far. If this grows with the steps, the cache is too small or
+    /// its updates are [declined](Self::last_declined).
+    pub fn instantiations(&self) -> u64 {
+        self.instantiations
+    }
+
+    /// Why it last replaced an instance that it was to update.
+    pub fn last_declined(&self) -> Option<&DeclinedUpdate> {
+        self.last_declined.as_deref()
     }
 
     /// Takes the instance for `key` out.

@@ -175,7 +175,7 @@ impl Graph {
     /// Adds a node that runs a body if `condition` is not zero once `dependencies` have run.
     ///
     /// `build` fills the body with kernels, copies, fills, child graphs and conditional nodes. To capture
-    /// it, add a captured graph as a [child](crate::NodeWork::child). If `build` fails, nothing is added.
+    /// it, use [`add_captured`](Self::add_captured). If `build` fails, nothing is added.
     ///
     /// A graph with a conditional node has one instance at a time, and cannot be cloned or be a child.
     pub fn add_if(

@@ -1,9 +1,11 @@
 //! Adding and changing the nodes that are not kernels, and removing any.
 
+use super::capture::Capture;
 use super::edges::explain_removal;
 use super::handle::Graph;
 use super::node_work::NodeWork;
 use crate::driver::handle::Claimed;
+use crate::resource::stream::AsStream;
 use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
@@ -23,6 +25,17 @@ impl Graph {
             self.change_holdings(locked, |holdings| holdings.add(Some(node), holds));
             Ok(node)
         })
+    }
+
+    /// Captures what `record` queues on `stream`, as [`Stream::capture`](crate::Stream::capture) does, and
+    /// adds that as a [child graph](NodeWork::child).
+    pub fn add_captured<'a>(
+        &'a self,
+        stream: &'a (impl AsStream + ?Sized),
+        dependencies: &[Node],
+        record: impl FnOnce(&Capture<'a>) -> Result<()>,
+    ) -> Result<Node> {
+        self.add_node(NodeWork::child(&self.context().capture(stream, record)?), dependencies)
     }
 
     /// Gives `node` other work of the same kind, and lets go of what it had. Instances made earlier

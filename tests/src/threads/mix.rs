@@ -1,7 +1,7 @@
 //! All operations at random, on eight threads.
 
 use super::objects::{Objects, Player, in_a_context};
-use super::operations::OPERATIONS;
+use super::operations;
 use super::verdict::{Company, assert_works_alone, exit_on_a_panic};
 use super::{Arena, GRACE};
 use crate::process;
@@ -26,8 +26,7 @@ pub fn all_at_random(arena: Arena) {
 }
 
 fn mix(context: &Context, time: Duration) -> Result<()> {
-    let (sets, all) =
-        ([Objects::new(context)?, Objects::new(context)?], Vec::from_iter(OPERATIONS));
+    let (sets, all) = ([Objects::new(context)?, Objects::new(context)?], operations::all());
     let company = Company { operations: &all, shares_objects: true };
     let calls = all.iter().flat_map(|own| (0..own.calls.len()).map(|index| (own.name, index)));
     let never_succeeded = Mutex::new(BTreeSet::from_iter(calls));

@@ -1,5 +1,5 @@
 //! Races between the library's operations, against a GPU or the stand-in. To race a new operation,
-//! add it to the table in `operations.rs`.
+//! add it to the table in `operations.rs` or `between_launches.rs`.
 //!
 //! | variable | sets |
 //! |---|---|
@@ -7,8 +7,10 @@
 //! | `CUDA_LAUNCH_RACE_ONLY` | a text that a pair's name must contain, such as `capture + wait` |
 //! | `CUDA_LAUNCH_RACE_JOBS` | how many pairs run at once |
 
+mod between_launches;
 mod mix;
 mod objects;
+mod operation;
 mod operations;
 mod pairs;
 mod verdict;

@@ -63,6 +63,10 @@ pub struct Objects {
     pub timers: [TimingEvent; 2],
     /// A stream and an event that stay out of every capture, as a launch's contract asks.
     pub uncaptured: (Stream, Event),
+    /// What copies read, and what they write.
+    pub pinned: PinnedBuffer<u64>,
+    pub output: Mutex<PinnedBuffer<u64>>,
+    pub module: Module,
     pub low: Scheduler,
     pub high: Scheduler,
     built: Mutex<Option<Arc<Built>>>,
@@ -85,6 +89,9 @@ impl Objects {
             event: context.event()?,
             timers: [context.timing_event()?, context.timing_event()?],
             uncaptured: (context.stream()?, context.event()?),
+            pinned: PinnedBuffer::from_slice(context, &[7])?,
+            output: PinnedBuffer::zeroed(context, 1)?.into(),
+            module: context.load_module(kernels::BETWEEN)?,
             low: pool.scheduler(Priority::Lowest)?,
             high: pool.scheduler(Priority::Highest)?,
             built: Mutex::default(),
@@ -176,6 +183,7 @@ impl Objects {
 pub struct Player<'a> {
     objects: &'a Objects,
     pub own: Stream,
+    pub scratch: RefCell<DeviceBuffer<u64>>,
     /// An instance of the shared graph, and its first node.
     pub instance: RefCell<(GraphExec, Node)>,
 }
@@ -184,7 +192,12 @@ impl<'a> Player<'a> {
     pub fn new(objects: &'a Objects) -> Result<Self> {
         let built = objects.built();
         let instance = RefCell::new((built.graph.instantiate()?, built.first));
-        Ok(Self { objects, own: objects.context.stream()?, instance })
+        Ok(Self {
+            objects,
+            own: objects.context.stream()?,
+            scratch: DeviceBuffer::zeroed(&objects.context, 1)?.into(),
+            instance,
+        })
     }
 
     /// Checks, with no other thread left, that its own stream works.

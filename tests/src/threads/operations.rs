@@ -1,42 +1,20 @@
-//! The table of operations. Each is a group of kindred calls, which a thread makes in turn.
+//! The table of operations on launches, streams, events and graphs of kernels.
 
+use super::between_launches::BETWEEN_LAUNCHES;
 use super::objects::Player;
+use super::operation::{Operation, PLAIN, STALE_EVENT};
 use crate::{block_on, kernels};
 use cuda_launch::sys::CUresult;
 use cuda_launch::*;
 
-pub type Call = fn(&Player) -> Result<()>;
-
-pub struct Operation {
-    pub name: &'static str,
-    pub calls: &'static [Call],
-    /// Whether it begins captures.
-    pub captures: bool,
-    /// Whether it can bring a stream into another thread's capture, which may then end unjoined.
-    pub joins: bool,
-    /// Whether it and a capture can refuse each other though they share nothing but the context.
-    pub is_context_wide: bool,
-    /// Whether it makes the context strict, which refuses PDL for the kernel that the races launch.
-    pub is_strict: bool,
-    /// The driver's errors that it may give where it can be refused.
-    pub errors: &'static [CUresult],
-}
-
-const PLAIN: Operation = Operation {
-    name: "",
-    calls: &[],
-    captures: false,
-    joins: false,
-    is_context_wide: false,
-    is_strict: false,
-    errors: &[],
-};
-
-/// What the driver says of an event whose last record was in a capture that has ended.
-const STALE_EVENT: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
 const NO_FILE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
-pub const OPERATIONS: &[Operation] = &[
+/// Every operation.
+pub fn all() -> Vec<&'static Operation> {
+    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).collect()
+}
+
+const AROUND_LAUNCHES: &[Operation] = &[
     Operation {
         name: "launch",
         calls: &[

@@ -1,7 +1,8 @@
 //! Every pair of operations on two threads, each pair in a process of its own.
 
 use super::objects::{Objects, Player, in_a_context};
-use super::operations::{OPERATIONS, Operation};
+use super::operation::Operation;
+use super::operations;
 use super::verdict::{Company, assert_works_alone, exit_on_a_panic};
 use super::{Arena, GRACE, number};
 use crate::process;
@@ -29,9 +30,9 @@ fn success(operation: &Operation, index: usize) -> String {
 
 /// Races each operation against itself and each other one, on separate and on shared objects.
 pub fn every_pair(arena: Arena) {
-    let with_earlier =
-        |last| OPERATIONS[..=last].iter().map(move |other| [other, &OPERATIONS[last]]);
-    let mut pairs = (0..OPERATIONS.len()).flat_map(with_earlier);
+    let all = &operations::all();
+    let with_earlier = |last| all[..=last].iter().map(move |other| [*other, all[last]]);
+    let mut pairs = (0..all.len()).flat_map(with_earlier);
     if let Some(assignment) = process::assignment() {
         let pair = pairs.find(|pair| name(*pair) == assignment).expect("no such pair");
         process::start_watchdog(arena.time() + GRACE);
@@ -47,7 +48,7 @@ pub fn every_pair(arena: Arena) {
     let chosen = Vec::from_iter(pairs.filter(is_chosen));
     assert!(!chosen.is_empty(), "no pair's name contains {only:?}");
     let lines = run_children(&chosen);
-    for operation in OPERATIONS.iter().filter(|_| only.is_empty()) {
+    for operation in all.iter().filter(|_| only.is_empty()) {
         for index in 0..operation.calls.len() {
             let line = success(operation, index);
             assert!(lines.contains(&line), "in no race was it true that {line}");

@@ -1,7 +1,7 @@
 //! Which failures a race allows.
 
 use super::objects::Player;
-use super::operations::Operation;
+use super::operation::Operation;
 use cuda_launch::sys::CUresult;
 use cuda_launch::{Refusal, Result};
 
@@ -23,6 +23,9 @@ impl Company<'_> {
         let is_allowed = match (error.refusal(), error.code()) {
             (Some(Refusal::NotCapturable { .. } | Refusal::OneShotUnderCapture), _) => {
                 meets_captures
+            }
+            (Some(Refusal::PinnedInUse { .. }), _) => {
+                self.shares_objects && any(|other| other.uses_pinned_memory)
             }
             (Some(Refusal::UnsafePdl { .. }), _) => any(|other| other.is_strict),
             (_, Some(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED)) => {

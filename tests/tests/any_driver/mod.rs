@@ -2,6 +2,8 @@
 
 pub mod allocation_nodes;
 mod checks;
+mod conditionals;
+mod copies;
 pub mod faults;
 mod fixed_shapes;
 mod freeing;
@@ -9,9 +11,19 @@ mod functions;
 mod graphs;
 mod handles;
 pub mod host_functions;
+mod instance_cache;
+mod kept_buffers;
+pub mod nodes;
 pub mod occupancy;
+mod outside_a_capture;
 pub mod panics;
+mod pinned;
+mod pool_memory;
 mod repeated_captures;
 pub mod schedulers;
 mod strict;
+mod tensor_maps;
 pub mod threads;
+mod variables;
+mod way_out;
+pub mod whole_updates;

@@ -38,7 +38,9 @@ mod samples;
 #[path = "../../../cuda-launch/examples/attributes/trial.rs"]
 mod trial;
 
+mod between_launches;
 mod graphs;
+mod growth;
 mod kernels;
 mod overlap;
 mod persistent;

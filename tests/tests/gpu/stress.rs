@@ -38,7 +38,7 @@ fn batches(count: &Function, total: &DeviceBuffer<u64>, counter: &DropCounter) -
     Ok(())
 }
 
-fn resident_kibibytes() -> usize {
+pub fn resident_kibibytes() -> usize {
     let status = std::fs::read_to_string("/proc/self/status")
         .expect("this test reads its memory use from Linux");
     status

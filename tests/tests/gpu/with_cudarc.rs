@@ -12,6 +12,7 @@ driver_tests!(
     a_context_with_only_its_default_stream_is_tracked_too,
     views_events_and_functions_work_directly,
     tracking_is_refused_under_capture,
+    copies_and_fills_are_ordered_with_cudarcs_work,
     pdl_overlaps_with_tracking_off,
 );
 
@@ -166,5 +167,28 @@ fn pdl_overlaps_with_tracking_off(context: &Context) -> Result<()> {
     let (overlaps, stale_reads) = observe(true)?;
     println!("with tracking on, {overlaps} of 10 runs overlapped");
     assert_eq!((stale_reads, observe(false)?), (0, (10, 0)));
+    Ok(())
+}
+
+fn copies_and_fills_are_ordered_with_cudarcs_work(context: &Context) -> Result<()> {
+    let theirs = CudaContext::new(0)?;
+    let (their_stream, ours) = (theirs.new_stream()?, context.stream()?);
+    let step = theirs.load_module(Ptx::from_src(kernels::STEPS))?.load_function("slow_step")?;
+    let (mut values, mut host) =
+        (their_stream.alloc_zeros::<u32>(2)?, PinnedBuffer::zeroed(context, 2)?);
+    // SAFETY: these are the kernel's parameters.
+    unsafe {
+        step.launch(
+            &their_stream,
+            &LaunchConfig::new(1, 2),
+            (&mut values, 2u32, 0u32, 7u32, 20_000_000u64),
+        )?
+    };
+    ours.fill(&mut values.slice_mut(1..), 8)?;
+    ours.copy(&mut host, &values)?;
+    assert_eq!(
+        (host.read()?.to_vec(), their_stream.clone_dtoh(&values)?),
+        (vec![7, 8], vec![7, 8])
+    );
     Ok(())
 }

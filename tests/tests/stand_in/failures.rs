@@ -24,14 +24,14 @@ driver_tests!(
 const INJECTED: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 
 /// Runs an operation with one of its driver calls failing.
-struct Saboteur {
+pub struct Saboteur {
     calls_to_spare: usize,
     has_struck: bool,
 }
 
 impl Saboteur {
     /// Whether `operation` succeeded. It may, if the call that failed had nobody to report to.
-    fn run<T>(&mut self, operation: impl FnOnce() -> Result<T>) -> Option<T> {
+    pub fn run<T>(&mut self, operation: impl FnOnce() -> Result<T>) -> Option<T> {
         stand_in::fail_after(self.calls_to_spare, INJECTED);
         let outcome = operation();
         self.has_struck = !stand_in::cancel_failure();
@@ -41,7 +41,7 @@ impl Saboteur {
 
 /// Runs `trial` once for each call that its operation makes, and once more with no failure. Each
 /// time, exactly the closures that it made must be dropped, and every object destroyed.
-fn at_each_step(
+pub fn at_each_step(
     context: &Context,
     trial: impl Fn(&mut Saboteur, &DropCounter) -> Result<usize>,
 ) -> Result<()> {

@@ -43,6 +43,8 @@ mod relations;
 mod reused_addresses;
 mod rules;
 mod schedulers;
+mod step_calls;
+mod step_failures;
 mod two_gpus;
 mod waits;
 mod warm_launch;

@@ -14,10 +14,12 @@ mod long_turns;
 mod peer;
 mod pool;
 mod raw;
+mod recapture;
 mod report;
 mod shapes;
 mod stalls;
 mod synchronize;
+mod token;
 mod update;
 mod waits;
 mod work;
@@ -29,9 +31,11 @@ use std::time::Instant;
 
 type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 15] = [
     ("launches", launches::run),
     ("update", update::run),
+    ("recapture", recapture::run),
+    ("token", token::run),
     ("synchronize", synchronize::run),
     ("chain", chain::run),
     ("decode", decode::run),

@@ -111,6 +111,10 @@ impl Stream {
         Ok(Self { handle, context: context.clone() })
     }
 
+    pub fn handle(&self) -> sys::CUstream {
+        self.handle
+    }
+
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         Ok(unsafe { sys::driver()?.cuStreamSynchronize(self.handle) }?)
@@ -211,6 +215,22 @@ pub struct Instance(sys::CUgraphExec);
 impl Instance {
     pub fn handle(&self) -> sys::CUgraphExec {
         self.0
+    }
+
+    pub fn update(&self, graph: &Graph) -> Result<()> {
+        // SAFETY: both are alive, and the pointer is to a local.
+        Ok(unsafe {
+            sys::driver()?.cuGraphExecUpdate_v2(self.0, graph.0, &mut Default::default())
+        }?)
+    }
+
+    /// # Safety
+    ///
+    /// Its kernels' memory is alive.
+    #[inline]
+    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { sys::driver()?.cuGraphLaunch(self.0, stream.handle) }?)
     }
 }
 

@@ -100,16 +100,15 @@ impl Work {
     ) -> Result<()> {
         let [a, b, sum] = self.buffers.each_ref().map(DeviceMemory::address);
         let mut arguments = [address(&a), address(&b), address(&sum), address(&len)];
-        let mut parameters = sys::CUDA_KERNEL_NODE_PARAMS {
-            func: function,
-            kernelParams: arguments.as_mut_ptr(),
-            ..Default::default()
-        };
-        [parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ] = [BLOCKS, 1, 1];
-        [parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ] = [THREADS, 1, 1];
-        // SAFETY: the caller's contract, and see `Work`.
-        Ok(unsafe {
-            sys::driver()?.cuGraphExecKernelNodeSetParams_v2(instance, node, &parameters)
-        }?)
+        let type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL;
+        let mut all = sys::CUgraphNodeParams { type_, ..Default::default() };
+        // SAFETY: the caller's contract, and see `Work`. Zeros are valid for the member.
+        unsafe {
+            let launch = &mut all.__bindgen_anon_1.kernel;
+            (launch.func, launch.kernelParams) = (function, arguments.as_mut_ptr());
+            [launch.gridDimX, launch.gridDimY, launch.gridDimZ] = [BLOCKS, 1, 1];
+            [launch.blockDimX, launch.blockDimY, launch.blockDimZ] = [THREADS, 1, 1];
+            Ok(sys::driver()?.cuGraphExecNodeSetParams(instance, node, &mut all)?)
+        }
     }
 }

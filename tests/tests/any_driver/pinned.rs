@@ -1,0 +1,171 @@
+//! Safe code cannot touch or free pinned memory that a queued or captured copy still uses.
+
+use cuda_launch::*;
+use cuda_launch_tests::{
+    LongKernel, assert_says, eventually, let_other_threads_run, raw, refusal, replay,
+};
+use pretty_assertions::assert_eq;
+use std::sync::Arc;
+
+driver_tests!(
+    with_a_watchdog:
+    a_read_waits_for_a_copy_into_the_buffer,
+    a_write_waits_for_a_copy_out_of_it,
+    both_wait_for_a_replay,
+    a_read_waits_for_no_other_work,
+    a_drop_waits_for_a_copy,
+    a_replay_is_refused_while_the_host_is_in_its_way,
+    a_graph_keeps_the_buffer_alive,
+    another_librarys_graph_keeps_the_host_out,
+    a_host_function_is_refused_and_does_not_wait,
+);
+
+struct Scene {
+    long: LongKernel,
+    stream: Stream,
+    device: DeviceBuffer<u32>,
+    host: PinnedBuffer<u32>,
+}
+
+impl Scene {
+    /// The device has 7, and the host 1.
+    fn new(context: &Context) -> Result<Self> {
+        let (long, stream) = (LongKernel::new(context)?, context.stream()?);
+        Ok(Self {
+            long,
+            stream,
+            device: DeviceBuffer::from_slice(context, &[7])?,
+            host: PinnedBuffer::from_slice(context, &[1])?,
+        })
+    }
+}
+
+/// Runs `work`, which must not end before the long kernel is stopped.
+fn behind<T: Send>(long: &LongKernel, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = scope.spawn(work);
+        let_other_threads_run();
+        let has_waited = !thread.is_finished();
+        long.stop()?;
+        assert!(has_waited, "it did not wait for the copy");
+        thread.join().unwrap()
+    })
+}
+
+fn a_read_waits_for_a_copy_into_the_buffer(context: &Context) -> Result<()> {
+    let Scene { long, stream, device, mut host } = Scene::new(context)?;
+    // An earlier copy that is over says nothing of the next.
+    stream.copy(&mut host, &DeviceBuffer::from_slice(context, &[2])?)?;
+    assert_eq!(*host.read()?, [2]);
+    long.start(&stream)?;
+    stream.copy(&mut host, &device)?;
+    assert_eq!(behind(&long, || Ok(host.read()?[0]))?, 7);
+    Ok(())
+}
+
+fn a_write_waits_for_a_copy_out_of_it(context: &Context) -> Result<()> {
+    let Scene { long, stream, mut device, mut host } = Scene::new(context)?;
+    raw::with_stream(context, |borrowed| {
+        long.start(borrowed)?;
+        borrowed.copy(&mut device, &host)?;
+        behind(&long, || host.write().map(|mut values| values[0] = 2))
+    })?;
+    assert_eq!(device.to_vec(&stream)?, [1]);
+    Ok(())
+}
+
+fn both_wait_for_a_replay(context: &Context) -> Result<()> {
+    let Scene { long, stream, mut device, mut host } = Scene::new(context)?;
+    let (mut output, second_long) = (PinnedBuffer::zeroed(context, 1)?, LongKernel::new(context)?);
+    let step = stream.capture(|_| {
+        stream.copy(&mut device, &host).and(stream.copy(&mut output, &device)).map(drop)
+    })?;
+    let outer = context.graph()?;
+    outer.add_node(NodeWork::child(&step), &[])?;
+    let (inner, outer) = (step.instantiate()?, outer.instantiate()?);
+    // SAFETY: the graphs have no kernel.
+    unsafe {
+        long.start(&stream).and_then(|()| inner.launch(&stream))?;
+        behind(&long, || host.write().map(|mut values| values[0] = 2))?;
+        assert_eq!(*output.read()?, [1]);
+        second_long.start(&stream).and_then(|()| outer.launch(&stream))?;
+    }
+    drop(outer);
+    assert_eq!(behind(&second_long, || Ok(output.read()?[0]))?, 2);
+    Ok(())
+}
+
+fn a_read_waits_for_no_other_work(context: &Context) -> Result<()> {
+    let Scene { long, stream, mut device, mut host } = Scene::new(context)?;
+    stream.copy(&mut host, &device)?;
+    long.start(&stream)?;
+    stream.copy(&mut device, &host)?;
+    assert_eq!(*host.read()?, [7]);
+    long.stop()
+}
+
+fn a_drop_waits_for_a_copy(context: &Context) -> Result<()> {
+    let Scene { long, stream, mut device, host } = Scene::new(context)?;
+    long.start(&stream)?;
+    stream.copy(&mut device, &host)?;
+    behind(&long, || {
+        drop(host);
+        Ok(())
+    })?;
+    assert_eq!(device.to_vec(&stream)?, [1]);
+    Ok(())
+}
+
+fn a_replay_is_refused_while_the_host_is_in_its_way(context: &Context) -> Result<()> {
+    let Scene { stream, mut device, mut host, .. } = Scene::new(context)?;
+    let reader = stream.capture(|_| stream.copy(&mut device, &host).map(drop))?.instantiate()?;
+    let writer = stream.capture(|_| stream.copy(&mut host, &device).map(drop))?.instantiate()?;
+    let is_in_use =
+        |instance| matches!(refusal(replay(instance, &stream)), Refusal::PinnedInUse { .. });
+    let reading = host.read()?;
+    replay(&reader, &stream)?;
+    assert!(is_in_use(&writer));
+    drop(reading);
+    let writing = host.write()?;
+    assert!(is_in_use(&reader) && is_in_use(&writer));
+    drop(writing);
+    replay(&writer, &stream)
+}
+
+fn a_graph_keeps_the_buffer_alive(context: &Context) -> Result<()> {
+    let Scene { stream, mut device, host, .. } = Scene::new(context)?;
+    let instance = stream.capture(|_| stream.copy(&mut device, &host).map(drop))?.instantiate()?;
+    drop(host);
+    let _in_its_place = PinnedBuffer::from_slice(context, &[99u32])?;
+    replay(&instance, &stream)?;
+    assert_eq!(device.to_vec(&stream)?, [1]);
+    Ok(())
+}
+
+fn another_librarys_graph_keeps_the_host_out(context: &Context) -> Result<()> {
+    let Scene { stream, mut device, mut host, .. } = Scene::new(context)?;
+    let mut output = PinnedBuffer::zeroed(context, 1)?;
+    let record =
+        || stream.copy(&mut device, &host).and(stream.copy(&mut output, &device)).map(drop);
+    // SAFETY: no other thread has the stream.
+    let graph = unsafe { raw::capture(context, &stream, raw::RELAXED, record)? };
+    drop(device);
+    assert_says(host.write(), "another library");
+    assert_says(output.read(), "another library");
+    assert_eq!(*host.read()?, [1]);
+    replay(&graph.instantiate()?, &stream)?;
+    drop(graph);
+    eventually("the host is let in again", || host.write().is_ok() && output.read().is_ok());
+    assert_eq!(*output.read()?, [1]);
+    Ok(())
+}
+
+fn a_host_function_is_refused_and_does_not_wait(context: &Context) -> Result<()> {
+    let Scene { stream, host, .. } = Scene::new(context)?;
+    let (host, (send, receive)) = (Arc::new(host), std::sync::mpsc::channel());
+    stream.host_function(move || {
+        send.send(host.read().err().and_then(|error| error.code())).unwrap()
+    })?;
+    assert_eq!(receive.recv().unwrap(), Some(sys::CUresult::CUDA_ERROR_NOT_PERMITTED));
+    stream.synchronize()
+}

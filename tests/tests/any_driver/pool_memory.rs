@@ -1,0 +1,146 @@
+//! Allocating and freeing in a stream's order.
+
+use cuda_launch::*;
+use cuda_launch_tests::{LongKernel, assert_says, eventually, raw, replay};
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    with_a_watchdog:
+    neither_call_waits_for_the_stream,
+    a_buffer_that_another_stream_copies_outlives_that_copy,
+    a_graph_that_allocates_and_frees_can_be_launched_again,
+    so_can_one_that_leaves_its_allocation,
+    a_capture_frees_no_buffer_from_outside_it,
+    too_much_is_an_error,
+    a_graph_that_allocates_says_what_it_cannot_do,
+);
+
+fn neither_call_waits_for_the_stream(context: &Context) -> Result<()> {
+    let (long, stream, mut host) =
+        (LongKernel::new(context)?, context.stream()?, PinnedBuffer::zeroed(context, 2)?);
+    let ordinary = DeviceBuffer::<u8>::zeroed(context, 1)?;
+    // The driver may wait for the device as it sets up its pool.
+    let first = stream.allocate::<u32>(2)?;
+    long.start(&stream)?;
+    let mut scratch = stream.allocate(2)?;
+    stream.fill(&mut scratch, 5u32)?;
+    stream.copy(&mut host, &scratch)?;
+    [stream.free(scratch), stream.free(first), stream.free(ordinary)]
+        .into_iter()
+        .collect::<Result<()>>()?;
+    stream.free(stream.allocate::<u32>(0)?)?;
+    long.stop()?;
+    assert_eq!(*host.read()?, [5, 5]);
+    Ok(())
+}
+
+fn a_buffer_that_another_stream_copies_outlives_that_copy(context: &Context) -> Result<()> {
+    let (long, own, other) = (LongKernel::new(context)?, context.stream()?, context.stream()?);
+    let (mut scratch, mut host) = (own.allocate(1)?, PinnedBuffer::zeroed(context, 1)?);
+    own.fill(&mut scratch, 5u32).and_then(|_| own.synchronize())?;
+    long.start(&other)?;
+    other.copy(&mut host, &scratch)?;
+    own.free(scratch)?;
+    let mut next = own.allocate(1)?;
+    own.fill(&mut next, 6u32).and_then(|_| own.synchronize())?;
+    long.stop()?;
+    assert_eq!(*host.read()?, [5]);
+    Ok(())
+}
+
+/// A graph that writes `value` to `host` by way of memory of its own.
+fn through_scratch(stream: &Stream, host: &mut PinnedBuffer<u32>, value: u32) -> Result<Graph> {
+    stream.capture(|_| {
+        let mut scratch = stream.allocate(host.len())?;
+        stream.fill(&mut scratch, value)?;
+        stream.copy(host, &scratch)?;
+        stream.free(scratch)
+    })
+}
+
+fn a_graph_that_allocates_and_frees_can_be_launched_again(context: &Context) -> Result<()> {
+    let (stream, mut host) = (context.stream()?, PinnedBuffer::zeroed(context, 1)?);
+    let graph = through_scratch(&stream, &mut host, 1)?;
+    let kinds =
+        graph.nodes()?.into_iter().map(|node| graph.node_kind(node)).collect::<Result<Vec<_>>>()?;
+    assert_eq!(kinds, [NodeKind::ALLOCATION, NodeKind::Fill, NodeKind::Copy, NodeKind::FREE]);
+    let mut instance = graph.instantiate()?;
+    for value in 1..=3 {
+        for _ in 0..2 {
+            host.write()?[0] = 0;
+            replay(&instance, &stream)?;
+            assert_eq!(*host.read()?, [value]);
+        }
+        instance.update_or_instantiate(&through_scratch(&stream, &mut host, value + 1)?)?;
+    }
+    Ok(())
+}
+
+fn so_can_one_that_leaves_its_allocation(context: &Context) -> Result<()> {
+    let (stream, other, mut output) = (context.stream()?, context.stream()?, None);
+    let graph =
+        stream.capture(|_| stream.fill(output.insert(stream.allocate(4)?), 8u32).map(drop))?;
+    let (mut output, instance) = (output.unwrap(), graph.instantiate()?);
+    assert_says(output.to_vec(&stream), "is a graph's allocation");
+    assert_says(
+        stream.capture(|_| stream.fill(&mut output, 0).map(drop)),
+        "is a graph's allocation",
+    );
+    for _ in 0..3 {
+        replay(&instance, &stream)?;
+        assert_eq!(output.to_vec(&stream)?, [8; 4]);
+        assert_says(other.fill(&mut output, 0), "is a graph's allocation");
+        stream.fill(&mut output, 0)?;
+    }
+    drop((graph, instance));
+    assert_eq!(output.to_vec(&stream)?, [0; 4]);
+    // It is freed with its last holder, so that 100 of them fit where a few do.
+    let before = raw::free_memory(context);
+    for _ in 0..100 {
+        let graph = stream.capture(|_| stream.allocate::<u8>(8 << 20).map(drop))?;
+        replay(&graph.instantiate()?, &stream)?;
+        drop(graph);
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    eventually("the allocations are freed", || raw::free_memory(context) + (400 << 20) > before);
+    Ok(())
+}
+
+fn a_capture_frees_no_buffer_from_outside_it(context: &Context) -> Result<()> {
+    let (stream, mut host) = (context.stream()?, PinnedBuffer::zeroed(context, 1)?);
+    let mut earlier = stream.allocate(1)?;
+    stream.fill(&mut earlier, 3u32)?;
+    let graph =
+        stream.capture(|_| stream.copy(&mut host, &earlier).and_then(|_| stream.free(earlier)))?;
+    let mut next = stream.allocate(1)?;
+    stream.fill(&mut next, 4u32)?;
+    replay(&graph.instantiate()?, &stream)?;
+    assert_eq!((graph.nodes()?.len(), host.read()?[0]), (1, 3));
+    Ok(())
+}
+
+fn too_much_is_an_error(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let too_much = || assert_says(stream.allocate::<u8>(1 << 45), "OUT_OF_MEMORY");
+    too_much();
+    assert_says(stream.allocate::<u64>(usize::MAX), "buffer length");
+    assert_says(PinnedBuffer::<u64>::zeroed(context, usize::MAX), "buffer length");
+    let graph = stream.capture(|_| {
+        too_much();
+        Ok(())
+    })?;
+    assert_eq!(graph.nodes()?, []);
+    Ok(())
+}
+
+fn a_graph_that_allocates_says_what_it_cannot_do(context: &Context) -> Result<()> {
+    let graph = through_scratch(&context.stream()?, &mut PinnedBuffer::zeroed(context, 1)?, 1)?;
+    let (nodes, _first) = (graph.nodes()?, graph.instantiate()?);
+    assert_says(graph.remove_node(nodes[1]), "allocates or frees memory");
+    assert_says(graph.remove_edge(nodes[1], nodes[2]), "allocates or frees memory");
+    assert_says(graph.try_clone(), "has an allocation");
+    assert_says(graph.instantiate(), "one instance at a time");
+    assert_says(context.graph()?.add_node(NodeWork::child(&graph), &[]), "may have no allocation");
+    assert_eq!((graph.nodes()?, graph.edges()?.len()), (nodes, 3));
+    Ok(())
+}
