@@ -11,6 +11,7 @@ pages! {
     readme: "README.md",
     checks: "docs/checks.md",
     cudarc_and_raw_handles: "docs/cudarc-and-raw-handles.md",
+    decode_loop: "docs/decode-loop.md",
     knowing_the_kernel: "docs/knowing-the-kernel.md",
     overlap_and_graphs: "docs/overlap-and-graphs.md",
     persistent_kernels: "docs/persistent-kernels.md",
