@@ -1,6 +1,6 @@
 //! A loop that a kernel stops: one launch of a graph runs Jacobi sweeps until they converge.
 
-use cuda_launch::{Context, DeviceBuffer, LaunchConfig, NodeWork, PinnedBuffer, Result};
+use cuda_launch::{Capture, Context, DeviceBuffer, LaunchConfig, PinnedBuffer, Result};
 
 const LEN: usize = 128;
 const TOLERANCE: f32 = 1e-4;
@@ -27,7 +27,7 @@ fn main() -> Result<()> {
         stream.copy(&mut x, &host_x)?;
         stream.fill(&mut sweeps, 0)?;
         let goes_on = capture.condition(1)?;
-        let one_sweep = body_stream.capture(|_| {
+        let one_sweep = |_: &Capture| {
             body_stream.fill(&mut residual, 0.0)?;
             let arguments = (&mut next, &mut residual, &matrix, &target, &x, LEN as u32);
             // SAFETY: these are the kernel's parameters, for a system of `LEN` rows.
@@ -36,9 +36,9 @@ fn main() -> Result<()> {
             let arguments = (goes_on, &mut sweeps, &residual, TOLERANCE, MOST_SWEEPS);
             // SAFETY: these are the kernel's parameters, and it runs in the graph of `goes_on`.
             unsafe { decide.launch(&body_stream, &LaunchConfig::new(1, 1), arguments) }.map(drop)
-        })?;
+        };
         capture
-            .add_while(goes_on, |body| body.add_node(NodeWork::child(&one_sweep), &[]).map(drop))?;
+            .add_while(goes_on, |body| body.add_captured(&body_stream, &[], one_sweep).map(drop))?;
         stream.copy(&mut host_x, &x)?;
         stream.copy(&mut host_sweeps, &sweeps).map(drop)
     })?;

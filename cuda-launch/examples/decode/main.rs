@@ -7,7 +7,6 @@ mod reference;
 use cuda_launch::{Context, GraphCache, Result, Stream, TimingEvent};
 use half::f16;
 use model::{Batch, Model, VOCABULARY, Weights, mix};
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 const LAYERS: usize = 4;
@@ -80,17 +79,16 @@ fn main() -> Result<()> {
     let plain =
         serve("plain launches", &model, &stream, |request| request.queue_step(&model, &stream))?;
 
-    let (mut cache, mut first_instances) = (GraphCache::new(BATCH_SIZES.len())?, HashMap::new());
+    let mut cache = GraphCache::new(BATCH_SIZES.len())?;
     let replayed = serve("updated graphs", &model, &stream, |request| {
         let graph = stream.capture(|_| request.queue_step(&model, &stream))?;
         let instance = cache.update_or_instantiate(request.size, &graph)?;
-        let first = *first_instances.entry(request.size).or_insert(instance.as_raw());
-        assert_eq!(instance.as_raw(), first, "the instance was replaced, not updated");
         // SAFETY: the kernels are launched as `queue_step` launches them, and the instance keeps alive
         // all the memory that they use.
         unsafe { instance.launch(&stream) }
     })?;
 
+    assert_eq!(cache.instantiations(), BATCH_SIZES.len() as u64, "{:?}", cache.last_declined());
     for (plain, replayed) in plain.iter().zip(&replayed) {
         check_same_bits(plain, replayed);
     }

@@ -88,7 +88,11 @@ impl Entered {
         match unsafe {
             self.raw().cuModuleGetGlobal_v2(&mut address, &mut bytes, module.get(), symbol.as_ptr())
         } {
-            Err(cause) if cause.code() == Some(CUresult::CUDA_ERROR_NOT_FOUND) => Err(not_found()),
+            // The second is its answer for a kernel's name.
+            Err(sys::CallError::Failed {
+                code: CUresult::CUDA_ERROR_NOT_FOUND | CUresult::CUDA_ERROR_INVALID_VALUE,
+                ..
+            }) => Err(not_found()),
             found => Ok(found.map(|()| (DevicePointer(address), bytes))?),
         }
     }

@@ -19,6 +19,7 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::{Node, NodeKind};
 use crate::value::scope::Scope;
 use cuda_launch_sys::CUgraphNode;
+use std::sync::atomic::Ordering::Relaxed;
 
 impl Graph {
     /// Does the work of `add_kernel`.
@@ -121,12 +122,10 @@ impl<'g> Locked<'g> {
         if let Some(index) = self.table.find_function(function.identity()) {
             return Ok(index);
         }
-        self.driver.attach(
-            self.graph,
-            Box::new(function.clone()),
-            &self.source.context.state().releaser,
-        )?;
-        Ok(self.table_mut().add_function(function.identity(), function.clone()))
+        if function.needs_a_user_object() || self.source.is_exposed.load(Relaxed) {
+            self.attach(Box::new(function.clone()))?;
+        }
+        Ok(self.table_mut().add_function(function.identity(), function.for_a_graph()))
     }
 }
 

@@ -192,7 +192,9 @@ impl<'a> Capture<'a> {
         }
         if is_taken_over {
             let theirs = std::mem::take(&mut holdings);
-            table = NodeTable::new(Serial::UNKNOWN);
+            std::mem::forget(
+                std::mem::replace(&mut table, NodeTable::new(Serial::UNKNOWN)).functions,
+            );
             if has_safe_work {
                 theirs.leave_to_an_unseen_graph();
             }

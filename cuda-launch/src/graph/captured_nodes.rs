@@ -44,9 +44,13 @@ impl LockedCapture<'_> {
         let index = match self.contents.held_functions.get(&key) {
             Some(held) => held.index,
             None => {
-                let releaser = &function.context().state().releaser;
-                driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
-                self.contents.gathered().map(|all| all.table.add_function(key, function.clone()).0)
+                if self.capture.is_foreign() || function.needs_a_user_object() {
+                    let releaser = &function.context().state().releaser;
+                    driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
+                }
+                self.contents
+                    .gathered()
+                    .map(|all| all.table.add_function(key, function.for_a_graph()).0)
             }
         };
         let checked_at = function.context().state().function_changes.mark();

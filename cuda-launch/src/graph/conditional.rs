@@ -116,11 +116,12 @@ impl<'a> Conditional<'a> {
         for body in &bodies {
             body.source.lock(|locked| {
                 let invalid = |problem| Refusal::Invalid { setting: "body", problem };
-                let holdings = body.holdings(locked);
-                rules::require(holdings.active().all(|hold| matches!(hold, Hold::Pinned(..))), || {
+                let own = body.all_holds(locked);
+ let can_run = |hold: &Hold| matches!(hold, Hold::Buffer(_) | Hold::Pinned(..) | Hold::Functions(_));
+                rules::require(own.iter().all(can_run), || {
                     invalid("has a host function or an event, and the driver runs neither there; put it before or after the node")
                 })?;
-                holds.extend(holdings.all());
+                holds.extend(own);
                 let is_finished = body.source.unfinished_conditionals.load(Relaxed) == 0;
                 rules::require(is_finished, || invalid("has a conditional node whose bodies failed; build it again"))
             })?;
@@ -238,9 +239,12 @@ impl Graph {
         let finish = |holds: Option<&Vec<Hold>>| {
             source.lock(|locked| {
                 match holds {
-                    Some(holds) => self.change_holdings(locked, |holdings| {
-                        holdings.add(Some(node), holds.clone())
-                    }),
+                    Some(holds) => {
+                        locked.attach_if_exposed(holds)?;
+                        self.change_holdings(locked, |holdings| {
+                            holdings.add(Some(node), holds.clone())
+                        })
+                    }
                     None => locked.remove(node)?,
                 }
                 source.unfinished_conditionals.fetch_sub(1, Relaxed);

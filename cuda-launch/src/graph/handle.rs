@@ -1,6 +1,6 @@
 //! A graph as users hold it.
 
-use super::holdings::Holdings;
+use super::holdings::{Hold, Holdings};
 use super::node_table::NodeTable;
 use super::source::{Locked, Source, Standing};
 use crate::context::graph_family::Family;
@@ -16,6 +16,7 @@ use cuda_launch_sys::{self as sys, CUresult};
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A graph of work, from [`Stream::capture`](crate::Stream::capture) or built node by node.
 /// [`instantiate`](Self::instantiate) it to run it.
@@ -102,7 +103,30 @@ impl Graph {
     /// does not wait for its launches.
     pub fn as_raw(&self) -> sys::CUgraph {
         self.source.context.state().note_untracked_work();
+        if !self.source.is_exposed.load(Relaxed) && self.expose().is_err() {
+            // With nobody to tell, the graph and its own functions are kept for good instead.
+            std::mem::forget(self.source.clone());
+        }
         self.source.raw.get()
+    }
+
+    fn expose(&self) -> Result<()> {
+        self.source.lock(|locked| {
+            if !self.source.is_exposed.swap(true, Relaxed) {
+                locked.attach_if_exposed(&self.all_holds(locked))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// What a node must hold that has this graph, which is `locked`, as its child or body.
+    pub(super) fn all_holds(&self, locked: &Locked) -> Vec<Hold> {
+        let mut holds = self.holdings(locked).all();
+        let own = Vec::from_iter(
+            locked.table.functions.iter().filter(|it| !it.needs_a_user_object()).cloned(),
+        );
+        holds.extend((!own.is_empty()).then(|| Hold::Functions(own.into())));
+        holds
     }
 
     pub(crate) fn context(&self) -> &Context {
@@ -130,8 +154,7 @@ impl Graph {
     }
 
     fn attach(&self, value: Box<dyn Send>) -> Result<()> {
-        let releaser = &self.source.context.state().releaser;
-        self.source.lock(|locked| locked.driver.attach(locked.graph, value, releaser))
+        self.source.lock(|locked| locked.attach(value))
     }
 
     /// A copy with nodes of its own. The two share their host functions and what they keep alive.

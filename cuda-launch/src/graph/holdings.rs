@@ -9,6 +9,7 @@ use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
 use crate::resource::copy_ends::EndOwner;
 use crate::resource::event::SharedEvent;
+use crate::resource::function::Function;
 use crate::resource::host_function::NodeClosure;
 use crate::resource::pinned_memory::{Mode, PinnedMemory};
 use crate::value::address_map::AddressMap;
@@ -30,6 +31,8 @@ pub(crate) enum Hold {
     /// A user object owns the closure itself.
     CapturedClosure(Arc<Replays>),
     Closure(Arc<NodeClosure>),
+    /// Those of a child graph or a body. A graph's own are in its table.
+    Functions(#[expect(dead_code, reason = "they are only kept")] Arc<[Function]>),
 }
 
 impl Hold {
@@ -61,7 +64,7 @@ pub(super) struct Holdings {
     /// Each use, as a node and a buffer. They move to `uses` once a node's are asked for.
     unsorted_uses: Vec<[usize; 2]>,
     uses: AddressMap<Vec<usize>>,
-    /// The other holds, by node. Each has a part in every launch.
+    /// The other holds, by node. Most have a part in every launch.
     active: AddressMap<Vec<Hold>>,
 }
 

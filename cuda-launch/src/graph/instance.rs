@@ -53,7 +53,6 @@ pub struct GraphExec {
     pub(super) holdings: Arc<Holdings>,
     /// Recorded after each launch that copies pinned memory.
     pub(super) completion: OnceCell<Arc<Completion>>,
-    /// Dropped last, for the reason given in a source's destructor.
     pub(super) versions: Versions,
 }
 
@@ -63,8 +62,6 @@ pub(super) struct KernelChanges {
     pub(super) kernels: Vec<ChangedKernel>,
     /// Each one's position there and the serial of its name, by the addresses of its nodes.
     pub(super) positions: AddressMap<(usize, Serial)>,
-    /// Whether any has a function that no graph keeps loaded.
-    pub(super) has_own_functions: bool,
 }
 
 /// A kernel node as one instance has it.
@@ -132,16 +129,6 @@ impl GraphExec {
     pub(crate) fn context(&self) -> &Context {
         &self.versions.first.source.context
     }
-
-    /// The last use of a module waits for the device, so that is left to another thread.
-    pub(super) fn forget_changes(&mut self) {
-        let changes = std::mem::take(&mut self.changes);
-        if changes.has_own_functions {
-            let functions =
-                Vec::from_iter(changes.kernels.into_iter().map(|kernel| kernel.function));
-            self.context().state().releaser.drop_later(Box::new(functions));
-        }
-    }
 }
 
 impl std::fmt::Debug for GraphExec {
@@ -153,6 +140,5 @@ impl std::fmt::Debug for GraphExec {
 impl Drop for GraphExec {
     fn drop(&mut self) {
         self.versions.first.source.destroy(self.raw.take());
-        self.forget_changes();
     }
 }

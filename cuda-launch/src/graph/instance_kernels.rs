@@ -168,9 +168,7 @@ impl GraphExec {
                     buffers,
                 );
             }
-            // If it is the old function's last use, the lock leaves its unloading to another thread.
-            (kernel.function, kernel.config) = (function.clone(), config);
-            self.changes.has_own_functions = true;
+            (kernel.function, kernel.config) = (function.for_a_graph(), config);
             Ok(())
         })
     }

@@ -142,7 +142,9 @@ fn apply_child<T>(
         let itself = Refusal::Invalid { setting: "child", problem: "is the graph itself; give a clone" };
         let other = other.ok_or(itself)?;
         child.source.require_whole()?;
-        apply(locked, RawWork::Child(other.graph.get()), child.holdings(other).all()).map_err(|error| {
+        let holds = child.all_holds(other);
+ locked.attach_if_exposed(&holds)?;
+ apply(locked, RawWork::Child(other.graph.get()), holds).map_err(|error| {
             let hint = "a child graph may have no allocation and no conditional node; build those in place";
             error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
         })

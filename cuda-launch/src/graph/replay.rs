@@ -49,7 +49,7 @@ impl GraphExec {
                 Hold::Allocation(backing) => allocations.push((backing, driver.stream_id(stream)?)),
                 Hold::CapturedClosure(replays) => closures.push(replays),
                 Hold::Closure(closure) => closures.push(closure.replays()),
-                Hold::Buffer(_) => {}
+                Hold::Buffer(_) | Hold::Functions(_) => {}
             }
         }
         let completion = (!pinned.is_empty()).then(|| self.completion(entered)).transpose()?;

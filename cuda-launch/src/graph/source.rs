@@ -1,5 +1,6 @@
 //! A driver graph, its locks, and making sure that a node is its own.
 
+use super::holdings::Hold;
 use super::node_table::{FunctionIndex, Kernel, NodeTable};
 use crate::context::captures::ActiveCapture;
 use crate::context::graph_family::Family;
@@ -36,6 +37,9 @@ pub(super) struct Source {
     pub(super) has_removed_nodes: AtomicBool,
     /// How many conditional nodes have bodies that are being built, or were left unfinished.
     pub(super) unfinished_conditionals: AtomicUsize,
+    /// Whether its handle has been given out, so that user objects must keep its functions loaded for
+    /// the clones and instances that others make.
+    pub(super) is_exposed: AtomicBool,
     pub(super) context: Context,
 }
 
@@ -76,6 +80,7 @@ impl Source {
             restructurings: 0.into(),
             has_removed_nodes: false.into(),
             unfinished_conditionals: 0.into(),
+            is_exposed: false.into(),
             context: context.clone(),
         })
     }
@@ -130,9 +135,6 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        // The functions go first. The graph is then the last to hold a module, and has it unloaded,
-        // which waits for the device, on another thread.
-        *self.table.get_mut() = Arc::new(NodeTable::new(Serial::UNKNOWN));
         let raw = self.raw.take();
         if !self.standing.is_body {
             self.destroy(raw);
@@ -160,6 +162,18 @@ impl<'a> Locked<'a> {
     ) -> Self {
         // SAFETY: the caller's contract.
         Self { graph: unsafe { Claimed::new(source.raw.live(), family) }, table, driver, source }
+    }
+
+    pub(super) fn attach(&self, value: Box<dyn Send>) -> Result<()> {
+        self.driver.attach(self.graph, value, &self.source.context.state().releaser)
+    }
+
+    /// To be called before a node gets `holds`, which may have the functions of another graph.
+    pub(super) fn attach_if_exposed(&self, holds: &[Hold]) -> Result<()> {
+        let functions = holds.iter().filter(|hold| {
+            matches!(hold, Hold::Functions(_)) && self.source.is_exposed.load(Relaxed)
+        });
+        functions.cloned().try_for_each(|functions| self.attach(Box::new(functions)))
     }
 
     pub(super) fn note_restructuring(&self) {

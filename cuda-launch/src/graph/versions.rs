@@ -19,7 +19,6 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(super) struct Version {
     pub(super) nodes: Arc<NodeTable>,
     restructurings: u64,
-    /// Dropped last, for the reason given in its destructor.
     pub(super) source: Arc<Source>,
 }
 

@@ -1,7 +1,7 @@
 //! Updating a whole instance from another graph.
 
 use super::handle::Graph;
-use super::instance::GraphExec;
+use super::instance::{GraphExec, KernelChanges};
 use super::source::Locked;
 use super::versions::{Version, Versions};
 use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
@@ -46,7 +46,7 @@ impl GraphExec {
                     )),
                 }
             })?;
-        self.forget_changes();
+        self.changes = KernelChanges::default();
         self.holdings = holdings;
         self.versions.note_update(version);
         Ok(())

@@ -12,7 +12,7 @@ use crate::value::rules;
 use crate::value::target::Target;
 use cuda_launch_sys as sys;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A kernel, with the facts that its launches are checked against. Clones share them, and any
 /// number of threads can launch it at once.
@@ -27,13 +27,27 @@ struct Shared {
     text: KernelText,
     /// What keeps the kernel loaded. It is `None` only while this is dropped.
     owner: Option<Arc<dyn Send + Sync>>,
+    /// Whether that is a module of this crate's, whose unloading waits for the work that uses it.
+    is_of_own_module: bool,
+    /// Whether a graph has had it, and so may be the last to: dropping one must not wait.
+    has_been_in_a_graph: AtomicBool,
     context: Context,
+}
+
+/// What keeps a kernel loaded.
+pub(crate) enum Owner {
+    /// A module of this crate's.
+    Module(Arc<dyn Send + Sync>),
+    Other(Arc<dyn Send + Sync>),
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         let owner = (self.owner.take(), self.context.clone());
-        self.context.state().release(Box::new(move || drop(owner)));
+        match *self.has_been_in_a_graph.get_mut() {
+            true => self.context.state().releaser.drop_later(Box::new(owner)),
+            false => self.context.state().release(Box::new(move || drop(owner))),
+        }
     }
 }
 
@@ -46,7 +60,7 @@ impl Function {
     /// launch it.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUfunction) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::new(context, raw, None, KernelText::default(), Arc::new(())) }
+        unsafe { Self::new(context, raw, None, KernelText::default(), Owner::Other(Arc::new(()))) }
     }
 
     /// Like [`from_raw`](Self::from_raw), and holds `owner` for as long as the kernel is in use,
@@ -61,7 +75,9 @@ impl Function {
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::new(context, raw, None, KernelText::default(), Arc::new(owner)) }
+        unsafe {
+            Self::new(context, raw, None, KernelText::default(), Owner::Other(Arc::new(owner)))
+        }
     }
 
     /// Uses a kernel of the library API, as loaded into `context`.
@@ -84,7 +100,7 @@ impl Function {
         raw: sys::CUfunction,
         name: Option<&str>,
         text: KernelText,
-        owner: Arc<dyn Send + Sync>,
+        owner: Owner,
     ) -> Result<Self> {
         rules::not_null("function", raw)?;
         // SAFETY: the caller's contract.
@@ -102,14 +118,26 @@ impl Function {
             // Now, so that no launch has to wait for the analysis.
             text.summary();
         }
-        let (raw, owner, context) = (Handle(raw), Some(owner), context.clone());
-        Ok(Self(Arc::new(Shared { raw, name, facts, text, owner, context })))
+        let (is_of_own_module, (Owner::Module(owner) | Owner::Other(owner))) =
+            (matches!(owner, Owner::Module(_)), owner);
+        Ok(Self(Arc::new(Shared {
+            raw: Handle(raw),
+            name,
+            facts,
+            text,
+            owner: Some(owner),
+            is_of_own_module,
+            has_been_in_a_graph: false.into(),
+            context: context.clone(),
+        })))
     }
 
     /// The same kernel, of which `text` is known.
     pub(super) fn with_text(&self, text: KernelText) -> Result<Self> {
         let name = text.kernel().map_or(self.name(), |kernel| kernel.name()).to_owned();
         let owner = self.0.owner.clone().unwrap_or_else(|| Arc::new(()));
+        let owner =
+            if self.0.is_of_own_module { Owner::Module(owner) } else { Owner::Other(owner) };
         // SAFETY: the new function holds this one's owner.
         let twin = unsafe { Self::new(self.context(), self.as_raw(), Some(&name), text, owner)? };
         let has_cache_preference = self.facts().has_cache_preference.load(Relaxed);
@@ -151,6 +179,18 @@ impl Function {
     #[inline]
     pub(crate) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
+    }
+
+    /// A clone for a graph to keep.
+    pub(crate) fn for_a_graph(&self) -> Self {
+        self.0.has_been_in_a_graph.store(true, Relaxed);
+        self.clone()
+    }
+
+    /// Whether a graph that only this crate clones and instantiates still needs a user object for it, to
+    /// keep it until the last replay is over. Those add 2 µs to each launch of the graph.
+    pub(crate) fn needs_a_user_object(&self) -> bool {
+        !self.0.is_of_own_module
     }
 
     #[inline]

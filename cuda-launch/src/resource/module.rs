@@ -2,7 +2,7 @@
 
 use super::backing::Backing;
 use super::buffer::DeviceBuffer;
-use super::function::Function;
+use super::function::{Function, Owner};
 use super::kernel_text::{KernelText, PtxModule};
 use super::plain::Plain;
 use crate::context::handle::Context;
@@ -119,7 +119,9 @@ impl Module {
         let text =
             self.0.ptx.clone().map_or_else(KernelText::default, |ptx| KernelText::new(ptx, name));
         // SAFETY: a function lives as long as its module, which it is given to hold.
-        unsafe { Function::new(&self.0.context, raw, Some(name), text, self.0.clone()) }
+        unsafe {
+            Function::new(&self.0.context, raw, Some(name), text, Owner::Module(self.0.clone()))
+        }
     }
 
     /// The `__device__` or `__constant__` variable `name`, which must be `len` values of `T`, as a buffer.
