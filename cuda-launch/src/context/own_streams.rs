@@ -5,12 +5,13 @@ use super::timeline::Timeline;
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
 use crate::driver::lock::{Guard, Lock, Rank};
+use crate::driver::stream::StreamId;
 use crate::value::address_map::AddressMap;
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// It may be dropped only where CUDA calls are allowed, and while a `Context` is alive.
 pub(crate) struct OwnStream {
@@ -26,6 +27,8 @@ pub(crate) struct OwnStream {
     /// Whether it lies in a pool with its work done.
     pub(crate) is_idle: AtomicBool,
     pub(crate) timeline: Arc<Timeline>,
+    /// Read on first use.
+    pub(crate) id: OnceLock<StreamId>,
     handles: Lock<Handles>,
 }
 
@@ -140,6 +143,7 @@ impl OwnStreams {
             last_capture: AtomicU64::new(0),
             is_idle: AtomicBool::new(false),
             timeline: Arc::default(),
+            id: OnceLock::new(),
             handles: Lock::new(Rank::OwnStream, Handles { stream: Some(handle), progress }),
         });
         self.0.lock().live.insert(Arc::as_ptr(&stream).addr(), stream.clone());

@@ -183,10 +183,14 @@ impl<'a> Capture<'a> {
         let contents = std::mem::take(&mut *locked);
         self.active.finish();
         drop((locked, family));
+        if ended.is_err() && self.context.state().api.is_capturing(self.origin.live()) == Ok(true) {
+            // The capture is still open, so from now on only the driver knows.
+            self.origin.as_raw();
+        }
 
         let gathered = contents.nodes.and_then(|nodes| nodes.downcast::<Gathered>().ok());
         let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals } =
-            *gathered.ok_or(capture_lost())?;
+            *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
         for (node, replays) in contents.closures {
             holdings.add(node, vec![Hold::CapturedClosure(replays)]);
         }

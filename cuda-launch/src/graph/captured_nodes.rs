@@ -7,14 +7,15 @@ use super::holdings::{Hold, Holdings, identity};
 use super::node_table::{FunctionIndex, NodeTable};
 use crate::context::captures::{CaptureContents, HeldFunction};
 use crate::driver::entry::Entered;
+use crate::driver::function::Values;
 use crate::resource::access::{EnteredStream, LockedCapture};
 use crate::resource::arguments::Buffers;
 use crate::resource::function::Function;
 use crate::value::error::Result;
 use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
-use crate::value::serial::Serial;
 use cuda_launch_sys::CUlaunchConfig;
+use std::cell::Cell;
 
 /// What a capture of this crate's has gathered.
 pub(super) struct Gathered {
@@ -25,14 +26,24 @@ pub(super) struct Gathered {
     pub(super) unfinished_conditionals: usize,
 }
 
+thread_local! {
+    /// How many nodes this thread's last capture had. Most captures are of the same step again, and
+    /// lists that grow among the driver's allocations are copied each time.
+    static LAST_NODE_COUNT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Room is made at first for no more nodes than this.
+const MOST_EXPECTED: usize = 4096;
+
 impl Gathered {
     pub(super) fn new() -> Self {
-        Self {
-            table: NodeTable::new(Serial::next()),
-            holdings: Holdings::default(),
-            has_safe_work: false,
-            unfinished_conditionals: 0,
-        }
+        let nodes = LAST_NODE_COUNT.get();
+        let (table, holdings) = (NodeTable::for_a_capture(nodes), Holdings::with_room_for(nodes));
+        Self { table, holdings, has_safe_work: false, unfinished_conditionals: 0 }
+    }
+
+    pub(super) fn note_size(&self) {
+        LAST_NODE_COUNT.set(self.table.len().min(MOST_EXPECTED));
     }
 }
 
@@ -108,17 +119,25 @@ impl CaptureContents {
 
     /// Notes that a launch became `node`, if the driver named it, and returns that as a node of the
     /// capture's graph.
+    ///
+    /// # Safety
+    ///
+    /// `values` are the arguments of `function`.
     #[inline(always)]
-    pub(crate) fn add_kernel(
+    pub(crate) unsafe fn add_kernel(
         &mut self,
         node: Option<Node>,
-        (function, buffers): (HeldFunction, &Buffers),
+        (function, held): (&Function, HeldFunction),
+        (values, buffers): (&Values, &Buffers),
         shape: &CUlaunchConfig,
         native: &NativeAttributes,
     ) -> Option<Node> {
-        let (Some(all), Some(index)) = (self.gathered(), function.index) else { return node };
+        let (Some(all), Some(index)) = (self.gathered(), held.index) else { return node };
         all.holdings.add_buffers(node, buffers);
-        Some(all.table.push_kernel(node?, FunctionIndex(index), shape, native))
+        let node = all.table.push_kernel(node?, FunctionIndex(index), shape, native);
+        // SAFETY: the caller's contract.
+        unsafe { all.table.keep_arguments(values, function.parameter_sizes()) };
+        Some(node)
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
-use crate::resource::copy_ends::EndOwner;
+use crate::resource::copy_ends::{End, EndOwner};
 use crate::resource::event::SharedEvent;
 use crate::resource::function::Function;
 use crate::resource::host_function::NodeClosure;
@@ -37,10 +37,10 @@ pub(crate) enum Hold {
 
 impl Hold {
     /// What a node holds that uses one end of a copy in this `mode`.
-    pub(crate) fn of_end(owner: EndOwner, mode: Mode) -> Option<Self> {
-        match owner {
-            EndOwner::Device(backing) => Some(Self::Buffer(backing)),
-            EndOwner::Host(memory) => Some(Self::Pinned(memory, mode)),
+    pub(crate) fn of_end(end: End, mode: Mode) -> Option<Self> {
+        match end.owner {
+            EndOwner::Device(backing) => Some(Self::Buffer(backing.clone())),
+            EndOwner::Host(memory) => Some(Self::Pinned(memory.clone(), mode)),
             EndOwner::Borrowed => None,
         }
     }
@@ -69,6 +69,11 @@ pub(super) struct Holdings {
 }
 
 impl Holdings {
+    /// It has room for that many kernels with a usual three buffers.
+    pub(super) fn with_room_for(nodes: usize) -> Self {
+        Self { unsorted_uses: Vec::with_capacity(3 * nodes), ..Self::default() }
+    }
+
     #[inline(always)]
     pub(super) fn add_buffers(&mut self, node: Option<Node>, buffers: &Buffers) {
         buffers.iter().flatten().for_each(|backing| self.add_buffer(node, backing));

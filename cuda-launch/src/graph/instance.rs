@@ -68,7 +68,7 @@ pub(super) struct KernelChanges {
 pub(super) struct ChangedKernel {
     pub(super) names: Names,
     pub(super) function: Function,
-    /// `None` while they are the latest graph's.
+    /// `None` while they are those of the latest graph's node, and its table has no copy.
     pub(super) arguments: Option<KeptArguments>,
     pub(super) config: LaunchConfig<'static>,
 }

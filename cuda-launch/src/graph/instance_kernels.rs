@@ -102,7 +102,9 @@ impl GraphExec {
         let position = self.find_kernel(node)?;
         let ChangedKernel { names, function, config, arguments } =
             &mut self.changes.kernels[position];
-        let (changed, latest) = (reshape(*config), self.versions.latest());
+        // A kernel has no copy of its arguments only if the latest graph is kept.
+        let (changed, latest) =
+            (reshape(*config), self.versions.latest().1.unwrap_or(&self.versions.first));
         let mut values = arguments.as_mut().map(KeptArguments::values).unwrap_or_default();
         function.with_name(|| {
             self.versions.first.source.lock_with(&latest.source, |first, other| {
@@ -184,17 +186,23 @@ impl GraphExec {
 
     #[cold]
     fn add_changed_kernel(&mut self, node: Node) -> Result<usize> {
-        let (names, latest) = (self.versions.names(node)?, self.versions.latest());
-        let (function, config) =
-            match latest.nodes.position(names.latest).and_then(|at| latest.nodes.kernel(at)) {
-                Some(kernel) => (latest.nodes.function(kernel.function).clone(), kernel.config),
-                None => latest.source.lock(|locked| {
-                    latest.require_unchanged(locked, names.latest)?;
-                    locked.kernel(names.latest)
-                })?,
-            };
+        let (names, (table, kept)) = (self.versions.names(node)?, self.versions.latest());
+        let at = table.position(names.latest);
+        let (function, config) = match (at.and_then(|at| table.kernel(at)), kept) {
+            (Some(kernel), _) => (table.function(kernel.function).clone(), kernel.config),
+            (None, Some(latest)) => latest.source.lock(|locked| {
+                latest.require_unchanged(locked, names.latest)?;
+                locked.kernel(names.latest)
+            })?,
+            (None, None) => return Err(Refusal::NotAKernelNode.into()),
+        };
+        // No buffer has that identity, so the first new arguments replace what the node holds.
+        let arguments = at.and_then(|at| table.arguments(at)).map(|(sizes, bytes)| KeptArguments {
+            bytes: bytes.to_vec(),
+            sizes_and_buffers: sizes.iter().map(|size| [*size, usize::MAX]).collect(),
+        });
         let position = self.changes.kernels.len();
-        self.changes.kernels.push(ChangedKernel { names, function, config, arguments: None });
+        self.changes.kernels.push(ChangedKernel { names, function, config, arguments });
         self.changes
             .positions
             .extend([names.first, names.latest].map(|name| (name.address, (position, name.graph))));

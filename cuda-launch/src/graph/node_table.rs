@@ -1,5 +1,6 @@
 //! What this crate knows of a graph's nodes. Nothing here calls the driver.
 
+use crate::driver::function::Values;
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
 use crate::value::config::LaunchConfig;
@@ -12,6 +13,7 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUlaunchConfig;
+use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 /// A function's place in its [`NodeTable`].
@@ -41,7 +43,9 @@ struct PackedKernel {
     dynamic_shared_memory: u32,
     /// A position in the table's `attributes`.
     attributes: u32,
-    /// Whether no other entry has that position.
+    /// Where its arguments start in the table's `as_captured`.
+    arguments: u32,
+    /// Whether no other entry has that position in `attributes`.
     owns_attributes: bool,
 }
 
@@ -99,6 +103,9 @@ pub(super) struct NodeTable {
     /// One for each of `functions`.
     latest_attributes: Vec<LatestAttributes>,
     recordings: AddressMap<Recordings>,
+    /// Those of every kernel, back to back, for as long as the table is just what a capture gathered.
+    /// Its entries are then in an order in which they could run.
+    as_captured: Option<Vec<MaybeUninit<u8>>>,
 }
 
 impl NodeTable {
@@ -114,7 +121,62 @@ impl NodeTable {
             attributes: vec![Attributes::default()],
             latest_attributes: Vec::new(),
             recordings: AddressMap::default(),
+            as_captured: None,
         }
+    }
+
+    /// It has room for that many kernels with a usual 48 bytes of arguments.
+    pub(super) fn for_a_capture(nodes: usize) -> Self {
+        Self {
+            entries: Vec::with_capacity(nodes),
+            as_captured: Some(Vec::with_capacity(48 * nodes)),
+            ..Self::new(Serial::next())
+        }
+    }
+
+    pub(super) fn is_as_captured(&self) -> bool {
+        self.as_captured.is_some()
+    }
+
+    /// To be called when the graph changes, or turns out to have other nodes.
+    pub(super) fn forget_capture(&mut self) {
+        self.as_captured = None;
+    }
+
+    /// Keeps the arguments of the newest entry, a kernel of a capture.
+    ///
+    /// # Safety
+    ///
+    /// `values` are the arguments of its function, whose parameters have these `sizes` if they are known.
+    #[inline(always)]
+    pub(super) unsafe fn keep_arguments(&mut self, values: &Values, sizes: Option<&[usize]>) {
+        let (Some(bytes), Some(sizes), Some(Entry { kernel: Some(kernel), .. })) =
+            (&mut self.as_captured, sizes, self.entries.last_mut())
+        else {
+            return self.forget_capture();
+        };
+        let Ok(start) = u32::try_from(bytes.len()) else { return self.forget_capture() };
+        kernel.arguments = start;
+        for (value, size) in values.iter().zip(sizes) {
+            // SAFETY: the caller's contract. The usual sizes are constants, so that they need no call.
+            unsafe {
+                match *size {
+                    8 => bytes.extend_from_slice(&*value.cast::<[_; 8]>()),
+                    4 => bytes.extend_from_slice(&*value.cast::<[_; 4]>()),
+                    size => bytes.extend_from_slice(std::slice::from_raw_parts(value.cast(), size)),
+                }
+            }
+        }
+    }
+
+    /// The sizes and the bytes of a kernel's arguments, if the table has them.
+    pub(super) fn arguments(&self, position: usize) -> Option<(&[usize], &[MaybeUninit<u8>])> {
+        let kernel = self.entries[position].kernel?;
+        let sizes = self.function(kernel.function).parameter_sizes()?;
+        Some((
+            sizes,
+            &self.as_captured.as_ref()?[kernel.arguments as usize..][..sizes.iter().sum()],
+        ))
     }
 
     /// The table of a clone, in which `twin_of` finds each node by its address.
@@ -215,6 +277,7 @@ impl NodeTable {
             block,
             dynamic_shared_memory,
             attributes,
+            arguments: 0,
             owns_attributes: true,
         });
     }
@@ -247,6 +310,7 @@ impl NodeTable {
             } else {
                 self.replace_latest(function, native)
             },
+            arguments: 0,
             owns_attributes: false,
         };
         self.push_entry(node, Some(kernel));

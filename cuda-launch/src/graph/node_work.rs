@@ -6,7 +6,7 @@ use super::source::{Locked, Source};
 use crate::driver::node_work::RawWork;
 use crate::resource::backing::Destination;
 use crate::resource::copy_ends::sealed::Source as _;
-use crate::resource::copy_ends::{CopySource, CopyTarget, EndOwner, common_bytes, fills_of};
+use crate::resource::copy_ends::{CopySource, CopyTarget, End, common_bytes};
 use crate::resource::event::{OwnedEvent, SharedEvent};
 use crate::resource::host_function::{NodeClosure, Repeatable};
 use crate::resource::memory::{CopyableMemory, WritableMemory};
@@ -27,8 +27,8 @@ use std::sync::Arc;
 pub struct NodeWork<'a>(Work<'a>);
 
 enum Work<'a> {
-    Copy { copy: RawCopy, to: EndOwner, from: EndOwner },
-    Fill { fill: RawFill, to: EndOwner },
+    Copy { copy: RawCopy, to: End<'a>, from: End<'a> },
+    Fill { fill: RawFill, to: End<'a> },
     HostFunction(Repeatable),
     Record(Arc<SharedEvent>),
     Wait(Arc<SharedEvent>),
@@ -49,9 +49,9 @@ impl<'a> NodeWork<'a> {
         to: &'a mut (impl CopyTarget<Value = T> + ?Sized),
         from: &'a (impl CopySource<Value = T> + ?Sized),
     ) -> Result<Self> {
-        let copy = RawCopy::new(to.copy_address(), from.copy_address(), common_bytes(to, from)?)?;
-        rules::require(copy.bytes > 0, empty_range)?;
-        Ok(Self(Work::Copy { copy, to: to.copy_owner(), from: from.copy_owner() }))
+        let (bytes, to, from) = (common_bytes(to, from)?, (*to).copy_end(), from.copy_end());
+        rules::require(bytes > 0, empty_range)?;
+        Ok(Self(Work::Copy { copy: RawCopy::new(to.address, from.address, bytes)?, to, from }))
     }
 
     /// A fill. A node writes one word of up to 4 bytes, so a larger `value` must repeat one, as zero does.
@@ -59,8 +59,9 @@ impl<'a> NodeWork<'a> {
         to: &'a mut (impl CopyableMemory<Element = T> + WritableMemory + ?Sized),
         value: T,
     ) -> Result<Self> {
-        match fills_of(to.copy_address(), to.byte_len(), &value)?[..] {
-            [fill] => Ok(Self(Work::Fill { fill, to: to.copy_owner() })),
+        let (bytes, to) = (to.byte_len(), (*to).copy_end());
+        match to.fills(bytes, &value)?[..] {
+            [fill] => Ok(Self(Work::Fill { fill, to })),
             [] => Err(empty_range().into()),
             _ => Err(Refusal::Invalid {
                 setting: "value",
@@ -104,7 +105,7 @@ impl<'a> NodeWork<'a> {
         apply: impl FnOnce(&mut Locked, RawWork, Vec<Hold>) -> Result<T>,
     ) -> Result<T> {
         let context = source.context.as_borrowed();
-        let hold = |end: EndOwner, mode| {
+        let hold = |end: End, mode| {
             end.admit(context, "graph", Destination::Node).map(|()| Hold::of_end(end, mode))
         };
         let (work, holds) = match self.0 {

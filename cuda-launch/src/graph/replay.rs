@@ -46,7 +46,7 @@ impl GraphExec {
             match hold {
                 Hold::Pinned(memory, mode) => pinned.push(memory.begin_queuing(*mode)?),
                 Hold::Event(event) => event_claims.push(event.claim(driver)?),
-                Hold::Allocation(backing) => allocations.push((backing, driver.stream_id(stream)?)),
+                Hold::Allocation(backing) => allocations.push((backing, entered.id(stream)?)),
                 Hold::CapturedClosure(replays) => closures.push(replays),
                 Hold::Closure(closure) => closures.push(closure.replays()),
                 Hold::Buffer(_) | Hold::Functions(_) => {}
@@ -68,7 +68,7 @@ impl GraphExec {
         allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
         if let Some(completion) = completion {
             completion.record(driver, entered.stream, stream);
-            pinned.into_iter().for_each(|queuing| queuing.finish(driver, None, completion));
+            pinned.into_iter().for_each(|queuing| queuing.finish(driver, completion));
         }
         Ok(())
     }

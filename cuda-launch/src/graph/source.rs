@@ -211,7 +211,9 @@ impl<'a> Locked<'a> {
     }
 
     pub(super) fn table_mut(&mut self) -> &mut NodeTable {
-        Arc::make_mut(self.table)
+        let table = Arc::make_mut(self.table);
+        table.forget_capture();
+        table
     }
 
     /// Every node. Those that another library added go into the table.

@@ -2,6 +2,9 @@
 //!
 //! The driver knows an instance's nodes only by the first graph's, whatever updated it since. What
 //! they do is the latest graph's.
+//!
+//! So the latest graph is kept, unless its table says all that is needed, as that of a chain which was
+//! captured does. Destroying it one update later takes twice as long, and holds up the next launch.
 
 use super::node_table::NodeTable;
 use super::source::{Locked, Source};
@@ -98,25 +101,56 @@ pub(super) struct Names {
     pub(super) latest: Node,
 }
 
+/// The graph that an instance was last updated from.
+enum Update {
+    Kept(Version),
+    /// The table of a captured chain, which has every node in its order, and every kernel's arguments.
+    Chain(Arc<NodeTable>),
+}
+
 pub(super) struct Versions {
     /// By the addresses in both graphs. It is made on first use, since most whole updates are only launched.
     pairs: OnceCell<AddressMap<Names>>,
-    update: Option<Version>,
+    update: Option<Update>,
     /// Its table has every node.
     pub(super) first: Version,
+    /// Its nodes in their order, if they form one chain.
+    chain: OnceCell<Option<Vec<Node>>>,
 }
 
 impl Versions {
     pub(super) fn new(first: Version) -> Self {
-        Self { pairs: OnceCell::new(), update: None, first }
+        Self { pairs: OnceCell::new(), update: None, first, chain: OnceCell::new() }
     }
 
-    pub(super) fn latest(&self) -> &Version {
-        self.update.as_ref().unwrap_or(&self.first)
+    /// The latest graph's table, and that graph if it is kept.
+    pub(super) fn latest(&self) -> (&NodeTable, Option<&Version>) {
+        match &self.update {
+            Some(Update::Chain(nodes)) => (nodes, None),
+            Some(Update::Kept(version)) => (&version.nodes, Some(version)),
+            None => (&self.first.nodes, Some(&self.first)),
+        }
     }
 
+    /// The driver has accepted `version`, so that has the first graph's number of nodes and its shape.
     pub(super) fn note_update(&mut self, version: Version) {
-        (self.pairs, self.update) = (OnceCell::new(), Some(version));
+        let is_chain = version.nodes.is_as_captured()
+            && version.restructurings == 0
+            && version.nodes.len() == self.first.nodes.len()
+            && self.chain().is_some();
+        self.pairs = OnceCell::new();
+        self.update =
+            Some(if is_chain { Update::Chain(version.nodes) } else { Update::Kept(version) });
+    }
+
+    fn chain(&self) -> Option<&[Node]> {
+        let find = || {
+            let (nodes, dependencies) = self.first.structure().ok()?;
+            let follows_the_last =
+                |(at, own): (usize, &Vec<usize>)| own.iter().copied().eq(at.checked_sub(1));
+            dependencies.iter().enumerate().all(follows_the_last).then_some(nodes)
+        };
+        self.chain.get_or_init(find).as_deref()
     }
 
     /// The first graph's name for `node`, which is of either.
@@ -134,22 +168,31 @@ impl Versions {
         };
         let pairs = match self.pairs.get() {
             Some(pairs) => pairs,
-            None => pair(&self.first, update).map(|pairs| self.pairs.get_or_init(|| pairs))?,
+            None => self.pair(update).map(|pairs| self.pairs.get_or_init(|| pairs))?,
         };
         let is_it = |own: Node| own == node && own.graph.may_be(node.graph);
         let names =
             pairs.get(&node.address).filter(|names| is_it(names.first) || is_it(names.latest));
         Ok(*names.ok_or(Refusal::NotInGraph)?)
     }
-}
 
-/// The driver pairs nodes by the order of their edges, and does not say how it did. If the two
-/// graphs have the same edges in the same order, it can only have been by position.
-fn pair(first: &Version, latest: &Version) -> Result<AddressMap<Names>> {
-    let ((first, edges), (latest, latest_edges)) = (first.structure()?, latest.structure()?);
-    rules::require(edges == latest_edges, unpaired)?;
-    let pairs = first.into_iter().zip(latest).map(|(first, latest)| Names { first, latest });
-    Ok(pairs
-        .flat_map(|names| [(names.first.address, names), (names.latest.address, names)])
-        .collect())
+    /// The driver pairs nodes by the order of their edges, and does not say how it did. If the two
+    /// graphs have the same edges in the same order, it can only have been by position.
+    fn pair(&self, update: &Update) -> Result<AddressMap<Names>> {
+        let (first, latest) = match update {
+            Update::Chain(nodes) => (
+                self.chain().ok_or(unpaired())?.to_vec(),
+                (0..nodes.len()).map(|at| nodes.node(at)).collect(),
+            ),
+            Update::Kept(latest) => {
+                let ((first, edges), (latest, latest_edges)) =
+                    (self.first.structure()?, latest.structure()?);
+                rules::require(edges == latest_edges, unpaired).map(|()| (first, latest))?
+            }
+        };
+        let pairs = first.into_iter().zip(latest).map(|(first, latest)| Names { first, latest });
+        Ok(pairs
+            .flat_map(|names| [(names.first.address, names), (names.latest.address, names)])
+            .collect())
+    }
 }

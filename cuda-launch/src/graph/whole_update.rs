@@ -95,7 +95,7 @@ fn describe(
 /// The driver names no node if their numbers differ. This is the position of the first of this crate's
 /// launches that is not the instance's at that place among them.
 fn first_other_kernel(versions: &Versions, graph: &Locked, nodes: &[Node]) -> Option<usize> {
-    let mut own = versions.latest().nodes.kernels();
+    let mut own = versions.latest().0.kernels();
     let (node, _) = graph
         .table
         .kernels()

@@ -84,7 +84,10 @@ impl Function {
         capture.contents.set_programmatic(entered.stream.key(), false);
         // The launch stands even if the driver will not name its node.
         let node = driver.last_captured_node(capture.stream());
-        Ok(capture.contents.add_kernel(node, (held, buffers), &shape, native))
+        // SAFETY: the caller's contract.
+        Ok(unsafe {
+            capture.contents.add_kernel(node, (self, held), (values, buffers), &shape, native)
+        })
     }
 }
 

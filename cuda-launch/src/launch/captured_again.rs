@@ -71,7 +71,13 @@ impl Function {
                     }
                     contents.set_programmatic(RawStream::key(stream.get()), false);
                     let new = state.api.last_captured_node(stream);
-                    *node = contents.add_kernel(new, (held, buffers), launch.shape, launch.native);
+                    *node = contents.add_kernel(
+                        new,
+                        (self, held),
+                        (values, buffers),
+                        launch.shape,
+                        launch.native,
+                    );
                     Some(())
                 },
             )

@@ -4,8 +4,8 @@ use crate::driver::handle::{Claimed, RawStream};
 use crate::graph::holdings::Hold;
 use crate::resource::access::{Access, EnteredStream};
 use crate::resource::backing::Destination;
-use crate::resource::copy_ends::sealed::{Source as _, Target as _};
-use crate::resource::copy_ends::{CopySource, CopyTarget, EndOwner, common_bytes, fills_of};
+use crate::resource::copy_ends::sealed::Target as _;
+use crate::resource::copy_ends::{CopySource, CopyTarget, End, EndOwner, common_bytes};
 use crate::resource::memory::{CopyableMemory, WritableMemory};
 use crate::resource::pinned_memory::Mode;
 use crate::resource::plain::Plain;
@@ -42,12 +42,10 @@ impl BorrowedStream<'_> {
         from: &(impl CopySource<Value = T> + ?Sized),
     ) -> Result<Launched> {
         let (bytes, mut node) = (common_bytes(to, from)?, None);
-        let ends = [(to.copy_owner(), Mode::Write), (from.copy_owner(), Mode::Read)];
         if bytes > 0 {
-            to.lend_to_write(self, &mut |to| {
-                from.lend_to_read(self, &mut |from| {
-                    node = self.queue_copy(RawCopy::new(to, from, bytes)?, &ends)?;
-                    Ok(())
+            to.lend_to_write(self, |to| {
+                from.lend_to_read(self, |from| {
+                    self.queue_copy(to, from, bytes).map(|new| node = new)
                 })
             })?;
         }
@@ -65,26 +63,28 @@ impl BorrowedStream<'_> {
         to: &mut (impl CopyableMemory<Element = T> + WritableMemory + ?Sized),
         value: T,
     ) -> Result<Launched> {
-        let (bytes, ends, mut node) = (to.byte_len(), [(to.copy_owner(), Mode::Write)], None);
-        to.lend_to_write(self, &mut |to| {
-            for fill in fills_of(to, bytes, &value)? {
-                node = self.queue_fill(fill, &ends)?;
-            }
-            Ok(())
+        let (bytes, mut node) = (to.byte_len(), None);
+        to.lend_to_write(self, |to| {
+            to.fills(bytes, &value)?
+                .into_iter()
+                .try_for_each(|fill| self.queue_fill(to, fill).map(|new| node = new))
         })?;
         Ok(Launched { node, ..Launched::default() })
     }
 
-    fn queue_copy(&self, copy: RawCopy, ends: &[(EndOwner, Mode)]) -> Result<Option<Node>> {
-        let entered = self.enter()?;
+    fn queue_copy(&self, to: End, from: End, bytes: usize) -> Result<Option<Node>> {
+        let (copy, entered) = (RawCopy::new(to.address, from.address, bytes)?, self.enter()?);
         // SAFETY: each end outlives the work queued on it, and `transfer` keeps the host off its own.
-        entered.transfer("a copy", ends, &|stream| unsafe { entered.driver.copy(stream, copy) })
+        let enqueue: Enqueue = &|stream| unsafe { entered.driver.copy(stream, copy) };
+        entered.transfer("a copy", &[(to, Mode::Write), (from, Mode::Read)], enqueue)
     }
 
-    fn queue_fill(&self, fill: RawFill, ends: &[(EndOwner, Mode)]) -> Result<Option<Node>> {
+    fn queue_fill(&self, to: End, fill: RawFill) -> Result<Option<Node>> {
         let entered = self.enter()?;
         // SAFETY: the memory outlives the work queued on it.
-        entered.transfer("a fill", ends, &|stream| unsafe { entered.driver.fill(stream, fill) })
+        entered.transfer("a fill", &[(to, Mode::Write)], &|stream| unsafe {
+            entered.driver.fill(stream, fill)
+        })
     }
 }
 
@@ -93,7 +93,7 @@ impl EnteredStream<'_> {
     fn transfer(
         &self,
         operation: &'static str,
-        ends: &[(EndOwner, Mode)],
+        ends: &[(End, Mode)],
         enqueue: Enqueue,
     ) -> Result<Option<Node>> {
         let admit = |destination: Destination| {
@@ -112,9 +112,8 @@ impl EnteredStream<'_> {
             }
             Access::Captured(mut capture) => {
                 admit(Destination::Capture(capture.capture.tag()))?;
-                let holds = Vec::from_iter(
-                    ends.iter().filter_map(|(end, mode)| Hold::of_end(end.clone(), *mode)),
-                );
+                let holds =
+                    Vec::from_iter(ends.iter().filter_map(|(end, mode)| Hold::of_end(*end, *mode)));
                 capture.attach_if_foreign(self, &holds)?;
                 enqueue(capture.stream())?;
                 node = capture.note_node(self, holds);
@@ -127,19 +126,17 @@ impl EnteredStream<'_> {
     fn run_transfer(
         &self,
         stream: Claimed<RawStream>,
-        ends: &[(EndOwner, Mode)],
+        ends: &[(End, Mode)],
         enqueue: Enqueue,
     ) -> Result<()> {
-        let Some((EndOwner::Host(memory), mode)) =
-            ends.iter().find(|(end, _)| matches!(end, EndOwner::Host(_)))
-        else {
-            return enqueue(stream);
-        };
-        let (queuing, id) = (memory.begin_queuing(*mode)?, self.driver.stream_id(stream)?);
-        let completion = queuing.completion_on(&self.driver, id)?;
+        let pinned = ends.iter().find_map(|(end, mode)| match end.owner {
+            EndOwner::Host(memory) => Some((memory, *mode)),
+            _ => None,
+        });
+        let Some((memory, mode)) = pinned else { return enqueue(stream) };
+        let completion = memory.completion_on(&self.driver, self.id(stream)?, mode)?;
         enqueue(stream)?;
         completion.record(&self.driver, self.stream, stream);
-        queuing.finish(&self.driver, Some(id), &completion);
         Ok(())
     }
 }

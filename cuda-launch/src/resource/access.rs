@@ -11,12 +11,13 @@ use crate::driver::capture::{CaptureInfo, capture_lost};
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
 use crate::driver::lock::Guard;
+use crate::driver::stream::StreamId;
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) fn not_capturable(operation: &'static str, remedy: &'static str) -> Error {
     Refusal::NotCapturable { operation, remedy }.into()
@@ -147,7 +148,7 @@ impl EnteredStream<'_> {
         remedy: &'static str,
     ) -> Result<Claim<'_, RawStream>> {
         match self.state.claim(&self.driver, self.stream.live(), usage) {
-            Ok(claim) if !self.driver_says_capturing()? => Ok(claim),
+            Ok(claim) if !self.is_in_an_unknown_capture()? => Ok(claim),
             _ => Err(not_capturable(operation, remedy)),
         }
     }
@@ -157,11 +158,30 @@ impl EnteredStream<'_> {
         Ok(self.stream.may_capture() && self.driver.is_capturing(self.stream.live())?)
     }
 
+    /// For a stream that is claimed, and so in no capture that this crate knows of.
+    #[inline]
+    fn is_in_an_unknown_capture(&self) -> Result<bool> {
+        let is_ours_alone = self.stream.own().is_some_and(|(own, _)| !own.is_exposed.load(Relaxed));
+        Ok(!is_ours_alone && self.driver.is_capturing(self.stream.live())?)
+    }
+
+    /// `claimed` is the stream, which is not capturing.
+    #[inline]
+    pub(crate) fn id(&self, claimed: Claimed<RawStream>) -> Result<StreamId> {
+        let known = self.stream.own().map(|(own, _)| &own.id);
+        match known.and_then(OnceLock::get) {
+            Some(id) => Ok(*id),
+            None => {
+                self.driver.stream_id(claimed).inspect(|id| _ = known.map(|known| known.set(*id)))
+            }
+        }
+    }
+
     /// Runs `work` with the stream claimed, or else with its capture locked.
     pub(crate) fn access(&self, work: &mut dyn FnMut(Access) -> Result<()>) -> Result<()> {
         loop {
             let capture = match self.state.claim(&self.driver, self.stream.live(), Use::Brief) {
-                Ok(claim) if !self.driver_says_capturing()? => return work(Access::Free(claim)),
+                Ok(claim) if !self.is_in_an_unknown_capture()? => return work(Access::Free(claim)),
                 // Another library began the capture, or drew the stream into it.
                 Ok(claim) => match self.driver.capture_info(claim.handle())? {
                     Some(info) => self.capture_with_id(claim.handle(), info.id)?,

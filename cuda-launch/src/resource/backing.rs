@@ -92,8 +92,12 @@ impl Backing {
     }
 
     /// Refuses a copy or a fill that could run while the memory does not exist.
+    #[inline]
     pub(crate) fn admit(&self, destination: Destination) -> Result<()> {
-        let Some(order) = self.order() else { return Ok(()) };
+        self.order().map_or(Ok(()), |order| self.admit_ordered(order, destination))
+    }
+
+    fn admit_ordered(&self, order: Order, destination: Destination) -> Result<()> {
         let exists = match (order, destination) {
             (Order::Pool(own), Destination::Stream(driver, stream)) => {
                 if own != Some(driver.stream_id(stream)?) {

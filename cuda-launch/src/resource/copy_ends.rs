@@ -1,6 +1,6 @@
 //! What a copy can read and write.
 
-use super::arguments::lend_once;
+use super::arguments::{KernelArg, lend_once};
 use super::backing::{Backing, Destination};
 use super::memory::{CopyableMemory, WritableMemory, private::Token};
 use super::pinned::{PinnedBuffer, PinnedSlice, PinnedSliceMut};
@@ -15,55 +15,74 @@ use crate::value::rules;
 use crate::value::transfer::{CopyAddress, RawFill};
 use std::sync::Arc;
 
-/// The rest of a copy or a fill, given the address of one end.
-pub(crate) type WithAddress<'a> = dyn FnMut(CopyAddress) -> Result<()> + 'a;
+/// One end of a copy, or what a fill writes. It is public only for the sealed traits.
+#[derive(Clone, Copy)]
+pub struct End<'a> {
+    pub(crate) address: CopyAddress,
+    pub(crate) owner: EndOwner<'a>,
+}
 
-/// Whose one end of a copy is.
-#[derive(Clone)]
-pub enum EndOwner {
-    Device(Arc<Backing>),
-    Host(Arc<PinnedMemory>),
+#[derive(Clone, Copy)]
+pub(crate) enum EndOwner<'a> {
+    Device(&'a Arc<Backing>),
+    Host(&'a Arc<PinnedMemory>),
     Borrowed,
 }
 
-impl EndOwner {
-    /// Refuses a copy or a fill of this end in `context`, or at that `destination`.
+impl End<'_> {
+    /// Refuses a copy or a fill of this end by a `user` in `context`, or at that `destination`.
+    #[inline]
     pub(crate) fn admit(
-        &self,
+        self,
         context: BorrowedContext,
         user: &'static str,
         destination: Destination,
     ) -> Result<()> {
-        match self {
-            Self::Device(backing) => {
+        match self.owner {
+            EndOwner::Device(backing) => {
                 backing.context.as_borrowed().require_same("buffer", context, user)?;
                 backing.admit(destination)
             }
-            Self::Host(memory) => {
+            EndOwner::Host(memory) => {
                 memory.context.as_borrowed().require_same("pinned buffer", context, user)
             }
-            Self::Borrowed => Ok(()),
+            EndOwner::Borrowed => Ok(()),
         }
+    }
+
+    /// The fills that give its first `bytes` this `value`.
+    pub(crate) fn fills<T: Plain>(self, bytes: usize, value: &T) -> Result<Vec<RawFill>> {
+        let CopyAddress::Device(to) = self.address else {
+            unreachable!("only device memory is filled")
+        };
+        RawFill::of_value(to, bytes, bytes_of(value))
     }
 }
 
 pub(crate) mod sealed {
-    use super::{BorrowedStream, CopyAddress, EndOwner, Result, WithAddress};
+    use super::{BorrowedStream, End, Result};
 
     pub trait Source {
         fn copied_bytes(&self) -> usize;
-        fn copy_address(&self) -> CopyAddress;
-        fn copy_owner(&self) -> EndOwner;
+        fn copy_end(&self) -> End<'_>;
 
         /// Calls `copy` once, between whatever the memory does to track its streams.
-        fn lend_to_read(&self, _: &BorrowedStream, copy: &mut WithAddress) -> Result<()> {
-            copy(self.copy_address())
+        fn lend_to_read(
+            &self,
+            _: &BorrowedStream,
+            mut copy: impl FnMut(End) -> Result<()>,
+        ) -> Result<()> {
+            copy(self.copy_end())
         }
     }
 
     pub trait Target: Source {
-        fn lend_to_write(&mut self, _: &BorrowedStream, copy: &mut WithAddress) -> Result<()> {
-            copy(self.copy_address())
+        fn lend_to_write(
+            &mut self,
+            _: &BorrowedStream,
+            mut copy: impl FnMut(End) -> Result<()>,
+        ) -> Result<()> {
+            copy(self.copy_end())
         }
     }
 }
@@ -96,20 +115,17 @@ pub(crate) fn common_bytes<S: CopySource + ?Sized>(
         .map(|()| to)
 }
 
-/// The fills that give `bytes` of device memory this `value`.
-pub(crate) fn fills_of<T: Plain>(to: CopyAddress, bytes: usize, value: &T) -> Result<Vec<RawFill>> {
-    let CopyAddress::Device(to) = to else { unreachable!("only device memory is filled") };
-    RawFill::of_value(to, bytes, bytes_of(value))
-}
-
-/// Lends one memory argument as a launch would.
-macro_rules! lend_as_argument {
-    ($memory:expr, $stream:expr, $copy:expr) => {
-        lend_once(&mut ($memory,), $stream, &mut |values| {
-            // SAFETY: the value of a memory argument is its address.
-            $copy(CopyAddress::Device(unsafe { *values[0].cast::<DevicePointer>() }))
-        })
-    };
+/// Lends `copy` memory that tracks its streams, and so is not this crate's, as a launch would.
+fn lend_tracked(
+    memory: impl KernelArg,
+    stream: &BorrowedStream,
+    copy: &mut dyn FnMut(End) -> Result<()>,
+) -> Result<()> {
+    lend_once(&mut (memory,), stream, &mut |values| {
+        // SAFETY: the value of a memory argument is its address.
+        let address = CopyAddress::Device(unsafe { *values[0].cast::<DevicePointer>() });
+        copy(End { address, owner: EndOwner::Borrowed })
+    })
 }
 
 impl<M: CopyableMemory + ?Sized> sealed::Source for M {
@@ -117,22 +133,36 @@ impl<M: CopyableMemory + ?Sized> sealed::Source for M {
         self.byte_len()
     }
 
-    fn copy_address(&self) -> CopyAddress {
-        CopyAddress::Device(self.address_for_tracked_use(Token(())))
+    fn copy_end(&self) -> End<'_> {
+        let owner =
+            self.backing_of_this_crate(Token(())).map_or(EndOwner::Borrowed, EndOwner::Device);
+        End { address: CopyAddress::Device(self.address_for_tracked_use(Token(()))), owner }
     }
 
-    fn copy_owner(&self) -> EndOwner {
-        self.backing_of_this_crate(Token(())).cloned().map_or(EndOwner::Borrowed, EndOwner::Device)
-    }
-
-    fn lend_to_read(&self, stream: &BorrowedStream, copy: &mut WithAddress) -> Result<()> {
-        lend_as_argument!(self, stream, copy)
+    fn lend_to_read(
+        &self,
+        stream: &BorrowedStream,
+        mut copy: impl FnMut(End) -> Result<()>,
+    ) -> Result<()> {
+        if self.tracks_streams() {
+            lend_tracked(self, stream, &mut copy)
+        } else {
+            copy(self.copy_end())
+        }
     }
 }
 
 impl<M: CopyableMemory + WritableMemory + ?Sized> sealed::Target for M {
-    fn lend_to_write(&mut self, stream: &BorrowedStream, copy: &mut WithAddress) -> Result<()> {
-        lend_as_argument!(self, stream, copy)
+    fn lend_to_write(
+        &mut self,
+        stream: &BorrowedStream,
+        mut copy: impl FnMut(End) -> Result<()>,
+    ) -> Result<()> {
+        if self.tracks_streams() {
+            lend_tracked(self, stream, &mut copy)
+        } else {
+            copy(sealed::Source::copy_end(self))
+        }
     }
 }
 
@@ -149,12 +179,8 @@ macro_rules! pinned_sources {
                 self.whole().len * size_of::<T>()
             }
 
-            fn copy_address(&self) -> CopyAddress {
-                CopyAddress::Host(self.whole().address)
-            }
-
-            fn copy_owner(&self) -> EndOwner {
-                EndOwner::Host(self.whole().memory.clone())
+            fn copy_end(&self) -> End<'_> {
+                End { address: CopyAddress::Host(self.whole().address), owner: EndOwner::Host(self.whole().memory) }
             }
         }
 

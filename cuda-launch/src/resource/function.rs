@@ -118,8 +118,8 @@ impl Function {
             // Now, so that no launch has to wait for the analysis.
             text.summary();
         }
-        let (is_of_own_module, (Owner::Module(owner) | Owner::Other(owner))) =
-            (matches!(owner, Owner::Module(_)), owner);
+        let is_of_own_module = matches!(owner, Owner::Module(_));
+        let (Owner::Module(owner) | Owner::Other(owner)) = owner;
         Ok(Self(Arc::new(Shared {
             raw: Handle(raw),
             name,

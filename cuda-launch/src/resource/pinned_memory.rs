@@ -61,7 +61,7 @@ pub struct PinnedMemory {
 #[derive(Default)]
 struct Uses {
     guards: Counts,
-    /// Copies and launches that a thread is giving to the driver.
+    /// Launches that a thread is giving to the driver.
     being_queued: Counts,
     /// Copies in graphs of other libraries, whose launches cannot be seen.
     lent: Counts,
@@ -116,7 +116,7 @@ impl PinnedMemory {
         Ok(())
     }
 
-    /// Keeps new guards waiting while a copy or a launch is queued.
+    /// Keeps new guards waiting while a graph is launched.
     pub(crate) fn begin_queuing(&self, mode: Mode) -> Result<Queuing<'_>> {
         self.count_device_use(mode, |uses| &mut uses.being_queued)
             .map(|()| Queuing { memory: self, mode })
@@ -128,19 +128,43 @@ impl PinnedMemory {
             .map(|()| Lent { memory: self.clone(), mode })
     }
 
-    /// Forgets the uses that have finished, if there are many.
-    fn prune(&self, driver: &Entered) {
-        let uses = self.uses.lock();
+    /// The completion to record after a copy on `stream`, which is that of the last such copy. The
+    /// caller has borrowed the buffer, so there is no guard in the way.
+    #[inline]
+    pub(crate) fn completion_on(
+        &self,
+        driver: &Entered,
+        stream: StreamId,
+        mode: Mode,
+    ) -> Result<Arc<Completion>> {
+        let is_last = |it: &&Queued| (it.stream, it.mode) == (Some(stream), mode);
+        if let Some(last) = self.uses.lock().queued.iter().find(is_last) {
+            return Ok(last.completion.clone());
+        }
+        let completion = Completion::new(&self.context, driver)?;
+        self.add(driver, Queued { stream: Some(stream), mode, completion: completion.clone() });
+        Ok(completion)
+    }
+
+    /// If there are many uses, it also forgets those that have finished.
+    #[cold]
+    fn add(&self, driver: &Entered, new: Queued) {
+        let mut uses = self.uses.lock();
+        uses.queued.push(new);
         if uses.queued.len() < FEWEST_TO_PRUNE.max(2 * uses.left_by_pruning) {
             return;
         }
         let all = Vec::from_iter(uses.queued.iter().map(|it| it.completion.clone()));
         drop(uses);
         let _relaxed = driver.relax_capture_mode();
-        all.iter().for_each(|completion| completion.poll(driver));
+        all.into_iter().for_each(|completion| completion.poll(driver));
         let mut uses = self.uses.lock();
-        let finished =
-            Vec::from_iter(uses.queued.extract_if(.., |it| it.completion.is_known_to_be_over()));
+        // An instance adds its use again after each launch. A copy that is being queued has a clone.
+        let is_unused = |it: &mut Queued| {
+            (it.stream.is_none() || Arc::get_mut(&mut it.completion).is_some())
+                && it.completion.is_known_to_be_over()
+        };
+        let finished = Vec::from_iter(uses.queued.extract_if(.., is_unused));
         uses.left_by_pruning = uses.queued.len();
         drop(uses);
         drop(finished);
@@ -179,35 +203,19 @@ pub(crate) struct Queuing<'a> {
 }
 
 impl Queuing<'_> {
-    /// The completion to record after a copy on `stream`, which is that of the last such copy.
-    pub(crate) fn completion_on(
-        &self,
-        driver: &Entered,
-        stream: StreamId,
-    ) -> Result<Arc<Completion>> {
+    /// The instance's `completion` has been recorded after the launch.
+    pub(crate) fn finish(self, driver: &Entered, completion: &Arc<Completion>) {
         let uses = self.memory.uses.lock();
-        let last = uses.queued.iter().find(|it| (it.stream, it.mode) == (Some(stream), self.mode));
-        let last = last.map(|it| it.completion.clone());
-        drop(uses);
-        last.map_or_else(|| Completion::new(&self.memory.context, driver), Ok)
-    }
-
-    /// `completion` has been recorded after the work.
-    pub(crate) fn finish(
-        self,
-        driver: &Entered,
-        stream: Option<StreamId>,
-        completion: &Arc<Completion>,
-    ) {
-        let mut uses = self.memory.uses.lock();
         if !uses
             .queued
             .iter()
             .any(|it| it.mode == self.mode && Arc::ptr_eq(&it.completion, completion))
         {
-            uses.queued.push(Queued { stream, mode: self.mode, completion: completion.clone() });
             drop(uses);
-            self.memory.prune(driver);
+            self.memory.add(
+                driver,
+                Queued { stream: None, mode: self.mode, completion: completion.clone() },
+            );
         }
     }
 }

@@ -109,7 +109,9 @@ pub fn either_graphs_nodes_name_the_updated_instances(context: &Context) -> Resu
 
 fn nodes_that_cannot_be_paired_are_refused(context: &Context) -> Result<()> {
     let (stream, mut buffer) = (context.stream()?, DeviceBuffer::zeroed(context, 2)?);
-    let [first, second] = [1, 2].map(|value| fills(&stream, &mut buffer, value).unwrap());
+    // The instance needs no more of a chain that was captured, and this one is a clone.
+    let (first, second) =
+        (fills(&stream, &mut buffer, 1)?, fills(&stream, &mut buffer, 2)?.try_clone()?);
     let (mut instance, node) = (first.instantiate()?, first.nodes()?[0]);
     instance.update(&second)?;
     second.remove_node(second.nodes()?[0])?;

@@ -187,7 +187,10 @@ fn a_node_runs_with_its_new_shape_and_function(context: &Context) -> Result<()> 
         assert_eq!(result(&instance)?, [1, 5, 100_000]);
 
         // A new shape keeps the arguments of the latest graph, and not those of the first.
-        let latest = capture(10)?;
+        instance.update(&capture(100)?)?;
+        instance.set_grid(node, 4)?;
+        assert_eq!(result(&instance)?, [400, 100, 0]);
+        let latest = capture(10)?.try_clone()?;
         instance.update(&latest)?;
         instance.set_grid(node, 4).and(instance.set_block(latest.nodes()?[0], 6))?;
         assert_eq!(result(&instance)?, [40, 60, 0]);

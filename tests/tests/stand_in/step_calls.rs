@@ -4,7 +4,7 @@ use crate::any_driver::{nodes, whole_updates};
 use crate::calls_of;
 use cuda_launch::*;
 use cuda_launch_stand_in::{self as stand_in, Machine};
-use cuda_launch_tests::{assert_says, eventually, raw};
+use cuda_launch_tests::{assert_says, eventually, kernels, let_other_threads_run, raw, replay};
 use pretty_assertions::assert_eq;
 use std::collections::BTreeSet;
 
@@ -13,6 +13,8 @@ driver_tests!(
     a_buffer_that_many_streams_copy_remembers_only_their_unfinished_copies,
     a_release_in_order_is_the_streams_own_call,
     nodes_at_reused_addresses_are_told_apart,
+    an_updated_chain_keeps_its_arguments_and_not_its_graph,
+    a_graph_has_user_objects_only_once_its_handle_is_given_out,
 );
 
 fn driver((major, minor): (u32, u32)) -> Machine {
@@ -200,4 +202,60 @@ fn nodes_at_reused_addresses_are_told_apart(context: &Context) -> Result<()> {
         removed.push(node);
     }
     nodes::edges_and_nodes_are_removed(context)
+}
+
+fn an_updated_chain_keeps_its_arguments_and_not_its_graph(context: &Context) -> Result<()> {
+    stand_in::reuse_addresses();
+    let (fill, stream, side) =
+        (kernels::load(context, "fill"), context.stream()?, context.stream()?);
+    for is_forked in [false, true] {
+        let step = |value: u32| {
+            stream.capture(|capture| {
+                capture.fork(&side)?;
+                for (on, len) in [(&stream, 1u32), (if is_forked { &side } else { &stream }, 2)] {
+                    // SAFETY: no kernel runs.
+                    unsafe {
+                        fill.launch(on, &LaunchConfig::new(1, 1), (DevicePointer(8), value, len))?
+                    };
+                }
+                Ok(())
+            })
+        };
+        let (first, second) = (step(1)?, step(2)?);
+        let (mut instance, nodes) = (first.instantiate()?, [first.nodes()?[0], second.nodes()?[1]]);
+        instance.update(&second)?;
+        let calls = calls_of(|| Ok(second).map(drop))?;
+        assert_eq!(calls.contains(&"cuGraphDestroy"), !is_forked);
+        // A later graph may have the nodes' addresses.
+        assert!(step(3)?.nodes()?.into_iter().all(|node| instance.set_grid(node, 9).is_err()));
+        instance.set_grid(nodes[0], 5).and(instance.set_grid(nodes[1], 6))?;
+        replay(&instance, &stream)?;
+        let seen = stand_in::take_launches()
+            .into_iter()
+            .map(|it| (it.grid[0], it.arguments[1][0], it.arguments[2][0]));
+        assert_eq!(Vec::from_iter(seen), [(5, 2, 1), (6, 2, 2)]);
+    }
+    Ok(())
+}
+
+fn a_graph_has_user_objects_only_once_its_handle_is_given_out(context: &Context) -> Result<()> {
+    let (graph, stream, config) = (context.graph()?, context.stream()?, LaunchConfig::new(1, 1));
+    // SAFETY: the kernels take no arguments, and the pointer is to a local.
+    unsafe {
+        let add_two = || {
+            graph.add_kernel(&kernels::load(context, "plain"), &config, (), &[])?;
+            graph.add_captured(&stream, &[], |_| {
+                kernels::load(context, "plain").launch(&stream, &config, ()).map(drop)
+            })
+        };
+        assert!(!calls_of(add_two)?.contains(&"cuUserObjectCreate"));
+        let (handle, mut clone) = (graph.as_raw(), std::ptr::null_mut());
+        add_two()?;
+        sys::driver()?.cuGraphClone(&mut clone, handle)?;
+        drop(graph);
+        let_other_threads_run();
+        replay(&Graph::from_raw(context, clone)?.instantiate()?, &stream)?;
+    }
+    assert_eq!(stand_in::take_launches().len(), 4);
+    Ok(())
 }
