@@ -4,6 +4,7 @@
 //! refused is checked, or tried on a scratch graph, before the node is added.
 
 use super::handle::Graph;
+use super::holdings::Hold;
 use super::node_table::FunctionIndex;
 use super::source::Locked;
 use crate::driver::function::Values;
@@ -39,7 +40,9 @@ impl Graph {
             // SAFETY: the caller's contract.
             let node =
                 unsafe { locked.add_kernel(function, config, &mut native, values, dependencies)? };
-            self.change_holdings(locked, |holdings| holdings.add_buffers(Some(node), buffers));
+            self.change_holdings(locked, |holdings| {
+                holdings.add(Some(node), Hold::of_buffers(buffers))
+            });
             Ok(node)
         })
     }

@@ -189,7 +189,7 @@ impl<'a> Capture<'a> {
         }
 
         let gathered = contents.nodes.and_then(|nodes| nodes.downcast::<Gathered>().ok());
-        let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals } =
+        let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals, .. } =
             *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
         for (node, replays) in contents.closures {
             holdings.add(node, vec![Hold::CapturedClosure(replays)]);

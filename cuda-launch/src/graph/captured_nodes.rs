@@ -16,11 +16,14 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use cuda_launch_sys::CUlaunchConfig;
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What a capture of this crate's has gathered.
 pub(super) struct Gathered {
     pub(super) table: NodeTable,
     pub(super) holdings: Holdings,
+    /// A number that no other capture has.
+    pub(super) stamp: u64,
     /// Whether it has work that safe code added, and that depends on the holdings.
     pub(super) has_safe_work: bool,
     pub(super) unfinished_conditionals: usize,
@@ -39,7 +42,14 @@ impl Gathered {
     pub(super) fn new() -> Self {
         let nodes = LAST_NODE_COUNT.get();
         let (table, holdings) = (NodeTable::for_a_capture(nodes), Holdings::with_room_for(nodes));
-        Self { table, holdings, has_safe_work: false, unfinished_conditionals: 0 }
+        static STAMPS: AtomicU64 = AtomicU64::new(1);
+        Self {
+            table,
+            holdings,
+            stamp: STAMPS.fetch_add(1, Relaxed),
+            has_safe_work: false,
+            unfinished_conditionals: 0,
+        }
     }
 
     pub(super) fn note_size(&self) {
@@ -133,7 +143,7 @@ impl CaptureContents {
         native: &NativeAttributes,
     ) -> Option<Node> {
         let (Some(all), Some(index)) = (self.gathered(), held.index) else { return node };
-        all.holdings.add_buffers(node, buffers);
+        all.holdings.add_captured(node, buffers, all.stamp);
         let node = all.table.push_kernel(node?, FunctionIndex(index), shape, native);
         // SAFETY: the caller's contract.
         unsafe { all.table.keep_arguments(values, function.parameter_sizes()) };

@@ -17,6 +17,7 @@ use crate::value::error::Result;
 use crate::value::node::Node;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Stands for the address of a node that is not known, whose holdings stay for good.
 const NO_NODE: usize = 0;
@@ -59,7 +60,7 @@ pub(super) fn identity(buffer: Option<&Arc<Backing>>) -> usize {
 /// Nodes are known by their addresses, and buffers by their [identities](identity).
 #[derive(Clone, Default)]
 pub(super) struct Holdings {
-    /// Each with the number of its uses, so that most captured launches touch no shared count.
+    /// Each with the number of its `uses`, so that most captured launches touch no shared count.
     buffers: AddressMap<(Arc<Backing>, usize)>,
     /// Each use, as a node and a buffer. They move to `uses` once a node's are asked for.
     unsorted_uses: Vec<[usize; 2]>,
@@ -74,31 +75,41 @@ impl Holdings {
         Self { unsorted_uses: Vec::with_capacity(3 * nodes), ..Self::default() }
     }
 
+    /// `stamp` is not zero, no other holdings are given it, and these let go of nothing while they are.
     #[inline(always)]
-    pub(super) fn add_buffers(&mut self, node: Option<Node>, buffers: &Buffers) {
-        buffers.iter().flatten().for_each(|backing| self.add_buffer(node, backing));
-    }
-
-    #[inline(always)]
-    fn add_buffer(&mut self, node: Option<Node>, backing: &Arc<Backing>) {
-        let key = identity(Some(backing));
-        match self.buffers.get_mut(&key) {
-            Some((_, uses)) => *uses += 1,
-            None => self.add_new_buffer(backing),
+    pub(super) fn add_captured(&mut self, node: Option<Node>, buffers: &Buffers, stamp: u64) {
+        for backing in buffers.iter().flatten() {
+            if backing.last_holder.load(Relaxed) != stamp && self.take(backing) {
+                backing.last_holder.store(stamp, Relaxed);
+            }
+            self.note_use(node, backing);
         }
-        self.unsorted_uses.push([node.map_or(NO_NODE, |node| node.address), key]);
     }
 
+    /// Returns whether the buffer is new here.
     #[inline(never)]
-    fn add_new_buffer(&mut self, backing: &Arc<Backing>) {
+    fn take(&mut self, backing: &Arc<Backing>) -> bool {
+        let Entry::Vacant(entry) = self.buffers.entry(identity(Some(backing))) else {
+            return false;
+        };
         backing.note_use_elsewhere();
-        self.buffers.insert(identity(Some(backing)), (backing.clone(), 1));
+        entry.insert((backing.clone(), 0));
+        true
+    }
+
+    #[inline(always)]
+    fn note_use(&mut self, node: Option<Node>, backing: &Arc<Backing>) {
+        self.unsorted_uses
+            .push([node.map_or(NO_NODE, |node| node.address), identity(Some(backing))]);
     }
 
     pub(super) fn add(&mut self, node: Option<Node>, holds: Vec<Hold>) {
         for hold in holds {
             match hold {
-                Hold::Buffer(backing) => self.add_buffer(node, &backing),
+                Hold::Buffer(backing) => {
+                    self.take(&backing);
+                    self.note_use(node, &backing);
+                }
                 _ => self
                     .active
                     .entry(node.map_or(NO_NODE, |node| node.address))
@@ -126,6 +137,7 @@ impl Holdings {
     fn sort_uses(&mut self) {
         for [node, key] in self.unsorted_uses.drain(..) {
             self.uses.entry(node).or_default().push(key);
+            self.buffers.entry(key).and_modify(|(_, uses)| *uses += 1);
         }
     }
 

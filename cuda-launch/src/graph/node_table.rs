@@ -13,6 +13,7 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUlaunchConfig;
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
@@ -157,15 +158,21 @@ impl NodeTable {
         };
         let Ok(start) = u32::try_from(bytes.len()) else { return self.forget_capture() };
         kernel.arguments = start;
-        for (value, size) in values.iter().zip(sizes) {
-            // SAFETY: the caller's contract. The usual sizes are constants, so that they need no call.
-            unsafe {
+        let len = sizes.iter().sum();
+        bytes.reserve(len);
+        let mut next = bytes.spare_capacity_mut().as_mut_ptr().cast::<c_void>();
+        // SAFETY: the caller's contract, and there is room for all of `sizes`. The usual ones are
+        // constants, so that they need no call.
+        unsafe {
+            for (value, size) in values.iter().zip(sizes) {
                 match *size {
-                    8 => bytes.extend_from_slice(&*value.cast::<[_; 8]>()),
-                    4 => bytes.extend_from_slice(&*value.cast::<[_; 4]>()),
-                    size => bytes.extend_from_slice(std::slice::from_raw_parts(value.cast(), size)),
+                    8 => next.cast::<[MaybeUninit<u8>; 8]>().write(*value.cast()),
+                    4 => next.cast::<[MaybeUninit<u8>; 4]>().write(*value.cast()),
+                    size => next.copy_from_nonoverlapping(*value, size),
                 }
+                next = next.byte_add(*size);
             }
+            bytes.set_len(bytes.len() + len);
         }
     }
 

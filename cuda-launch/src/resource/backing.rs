@@ -11,7 +11,7 @@ use crate::value::error::Result;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// It is public only for the sealed traits of arguments. Dropping it does not wait.
 pub struct Backing {
@@ -23,6 +23,8 @@ pub struct Backing {
     is_exposed: AtomicBool,
     /// `None` unless it was allocated in a stream's order.
     order: Option<Lock<Order>>,
+    /// The stamp of the holdings that took it last, which saves them a look in their table.
+    pub(crate) last_holder: AtomicU64,
     pub(crate) context: Context,
 }
 
@@ -51,7 +53,14 @@ pub(crate) enum Destination<'a> {
 impl Backing {
     pub(crate) fn new(context: &Context, memory: Allocation, order: Option<Order>) -> Self {
         let order = order.map(Lock::leaf);
-        Self { memory, owner: None, is_exposed: false.into(), order, context: context.clone() }
+        Self {
+            memory,
+            owner: None,
+            is_exposed: false.into(),
+            order,
+            last_holder: 0.into(),
+            context: context.clone(),
+        }
     }
 
     pub(super) fn of_module(context: &Context, module: Arc<dyn Send + Sync>) -> Self {

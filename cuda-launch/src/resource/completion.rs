@@ -6,6 +6,10 @@ use crate::context::timeline::{Tick, Timeline};
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
 use crate::value::error::Result;
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Release},
+};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// An event that is recorded after each copy on one stream, or each launch of one instance.
@@ -13,6 +17,8 @@ pub(crate) struct Completion {
     event: Owned<RawEvent>,
     /// Nothing else is locked or called under it.
     latest: Mutex<Record>,
+    /// Whether `latest` has been seen to be finished. It changes under that lock.
+    is_over: AtomicBool,
     /// It stands in for that of a borrowed stream, which has none.
     own_timeline: Arc<Timeline>,
     context: Context,
@@ -42,7 +48,13 @@ impl Completion {
             tick: Tick::default(),
             is_missed: false,
         });
-        Ok(Arc::new(Self { event, latest, own_timeline, context: context.clone() }))
+        Ok(Arc::new(Self {
+            event,
+            latest,
+            is_over: true.into(),
+            own_timeline,
+            context: context.clone(),
+        }))
     }
 
     fn event(&self) -> Claimed<'_, RawEvent> {
@@ -66,6 +78,7 @@ impl Completion {
         let before = timeline.now();
         let has_failed = driver.record(claimed, self.event()).is_err();
         let (tick, mut latest) = (timeline.note_record(before), self.latest());
+        self.is_over.store(false, Release);
         latest.is_missed = has_failed || (latest.is_missed && !latest.has_finished());
         if Arc::ptr_eq(&latest.timeline, timeline) {
             latest.tick = latest.tick.or_later(tick);
@@ -76,7 +89,12 @@ impl Completion {
 
     /// It calls nothing.
     pub(super) fn is_known_to_be_over(&self) -> bool {
-        self.latest().has_finished()
+        self.is_over.load(Acquire) || {
+            let latest = self.latest();
+            let is_over = latest.has_finished();
+            self.is_over.store(is_over, Release);
+            is_over
+        }
     }
 
     /// Asks the driver whether the work has finished, and remembers it if so.
