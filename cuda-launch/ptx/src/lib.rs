@@ -1,5 +1,8 @@
 //! Reads PTX, and tells whether a kernel is safe as the consumer of a programmatic dependent launch.
 //!
+//! It also [rewrites](Module::rewrite) kernels so that they are, and finds [the memory](Kernel::footprint)
+//! that each touches.
+//!
 //! ```
 //! use cuda_launch_ptx::{Fault, Module};
 //!
@@ -37,17 +40,39 @@ mod judge {
     pub(crate) mod analysis;
     pub(crate) mod finding;
     mod flow;
-    mod instruction;
-    mod lowering;
+    pub(crate) mod instruction;
+    pub(crate) mod lowering;
     mod names;
-    mod opcodes;
+    pub(crate) mod opcodes;
     mod origins;
-    mod program;
+    pub(crate) mod program;
     mod source_lines;
+}
+
+mod memory {
+    mod bases;
+    pub(crate) mod footprint;
+    mod sources;
+    mod survey;
+}
+
+mod rewrite {
+    mod edits;
+    mod in_place;
+    pub(crate) mod outcome;
+    mod plan;
+    mod prologue;
+    pub(crate) mod request;
+    mod target;
+    mod variables;
+    mod variants;
 }
 
 pub use judge::analysis::Analysis;
 pub use judge::finding::{Fault, Finding, Place, SourceLine};
+pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};
 pub use read::declaration::{Constraints, Parameter, ParameterKind};
 pub use read::error::{Error, MAX_BYTES, MAX_NESTING};
 pub use read::module::{Kernel, Module, Statement};
+pub use rewrite::outcome::{Outcome, Reason, Rewritten, Variable, VariableKind};
+pub use rewrite::request::{OldTarget, Rewrite, Trigger, Variant};

@@ -31,7 +31,27 @@ impl Kernel<'_> {
     /// could. `constant` has the positions of the parameters whose memory no running kernel writes:
     /// a load that provably goes through those may come first.
     pub fn analyze(self, constant: &[usize]) -> Analysis {
-        let (program, parameters) = (lowering::lower(self), self.parameters());
+        let traced = Traced::new(self, constant);
+        Analysis {
+            findings: traced.findings(),
+            address_uses: traced.address_uses(),
+            writes: traced.first_uses(traced.addresses(|kind| kind == AccessKind::Write)),
+            grid_sync: traced.grid_sync(),
+        }
+    }
+}
+
+/// A kernel, and where each of its addresses comes from.
+pub(crate) struct Traced<'a> {
+    kernel: Kernel<'a>,
+    pub(crate) program: Program<'a>,
+    values: Vec<Value>,
+    constant: Origins,
+}
+
+impl<'a> Traced<'a> {
+    pub(crate) fn new(kernel: Kernel<'a>, constant: &[usize]) -> Self {
+        let (program, parameters) = (lowering::lower(kernel), kernel.parameters());
         let constant = constant.iter().fold(0, |all, at| all | origins::parameter(*at)) & !UNKNOWN;
         let all_that = |holds: fn(&Parameter) -> bool| {
             let positions = (0..parameters.len()).filter(|at| holds(&parameters[*at]));
@@ -41,25 +61,11 @@ impl Kernel<'_> {
             declared: all_that(|it| it.kind == ParameterKind::Pointer),
             named: constant & all_that(|it| it.size == 8),
         };
-        let traced = Traced { kernel: self, values: origins::trace(&program, pointers), program };
-        Analysis {
-            findings: traced.findings(constant),
-            address_uses: traced.address_uses(),
-            writes: traced.first_uses(traced.addresses(|kind| kind == AccessKind::Write)),
-            grid_sync: traced.grid_sync(),
-        }
+        Self { kernel, values: origins::trace(&program, pointers), program, constant }
     }
-}
 
-struct Traced<'a> {
-    kernel: Kernel<'a>,
-    program: Program,
-    values: Vec<Value>,
-}
-
-impl Traced<'_> {
     /// Whether the access may be to memory that a running kernel touches.
-    fn may_race(&self, access: &Access<Slot>, constant: Origins) -> bool {
+    pub(crate) fn may_race(&self, access: &Access<Slot>) -> bool {
         let value = self.values[access.address];
         let reached = match access.route {
             Route::Generic => value.origins() & !PRIVATE,
@@ -71,10 +77,10 @@ impl Traced<'_> {
             Route::Handle => value.origins() | value.of_parameter,
             Route::Global | Route::TensorMap => UNKNOWN,
         };
-        reached & if access.kind == AccessKind::Write { Origins::MAX } else { !constant } != 0
+        reached & if access.kind == AccessKind::Write { Origins::MAX } else { !self.constant } != 0
     }
 
-    fn findings(&self, constant: Origins) -> Vec<Finding> {
+    pub(crate) fn findings(&self) -> Vec<Finding> {
         let steps = &self.program.steps;
         let may_wait = steps.iter().any(|step| matches!(step.action, Action::Wait | Action::Leave));
         let too_early = if may_wait { Fault::AccessBeforeWait } else { Fault::NeverWaits };
@@ -82,7 +88,7 @@ impl Traced<'_> {
             Vec::from_iter(steps.iter().zip(flow::before_the_wait(&self.program)).filter_map(
                 |(step, is_early)| {
                     let fault = match &step.action {
-                        Action::Access(access) if !self.may_race(access, constant) => return None,
+                        Action::Access(access) if !self.may_race(access) => return None,
                         Action::Access(_) | Action::Anything if is_early => too_early,
                         Action::Access(access)
                             if access.kind == AccessKind::NonCoherentRead && may_wait =>

@@ -3,28 +3,30 @@
 use crate::read::lexer::{Kind, Lexer, Token};
 
 /// The tokens of a statement that has been read.
-pub(super) fn tokens(statement: &str) -> impl Iterator<Item = Token<'_>> {
+pub(crate) fn tokens(statement: &str) -> impl Iterator<Item = Token<'_>> {
     let mut lexer = Lexer::new(statement).ok();
     std::iter::from_fn(move || lexer.as_mut()?.take().ok().filter(|token| token.kind != Kind::End))
 }
 
 #[derive(Default)]
-pub(super) struct Instruction<'a> {
+pub(crate) struct Instruction<'a> {
     /// A predicate, and the value that it must have for the instruction to run.
-    pub(super) guard: Option<(&'a str, bool)>,
-    pub(super) opcode: &'a str,
-    pub(super) modifiers: Vec<&'a str>,
-    pub(super) operands: Vec<Operand<'a>>,
+    pub(crate) guard: Option<(&'a str, bool)>,
+    pub(crate) opcode: &'a str,
+    pub(crate) modifiers: Vec<&'a str>,
+    pub(crate) operands: Vec<Operand<'a>>,
 }
 
 #[derive(Default)]
-pub(super) struct Operand<'a> {
+pub(crate) struct Operand<'a> {
     /// The bracket that it starts with, if any.
-    pub(super) bracket: Option<u8>,
+    pub(crate) bracket: Option<u8>,
     /// The names and numbers in it.
-    pub(super) words: Vec<&'a str>,
+    pub(crate) words: Vec<&'a str>,
     /// Its value, if it is one integer with or without a minus.
-    pub(super) literal: Option<i64>,
+    pub(crate) literal: Option<i64>,
+    /// The number that is added to its first word, as in `[a+4]`. `None` for any other expression.
+    pub(crate) offset: Option<u32>,
     tokens: usize,
     is_negated: bool,
 }
@@ -36,10 +38,19 @@ impl Operand<'_> {
         self.is_negated |= self.tokens == 0 && token.is(b'-');
         self.tokens += 1;
     }
+
+    fn note_offset(&mut self, token: &Token) {
+        self.offset = match (token.kind, self.words.len()) {
+            (Kind::Word, 0) => Some(0),
+            (Kind::Word, 1) => self.offset.and_then(|_| token.number()?.try_into().ok()),
+            (Kind::Mark(b'+' | b']'), _) => self.offset,
+            _ => None,
+        };
+    }
 }
 
 impl<'a> Instruction<'a> {
-    pub(super) fn new(statement: &'a str) -> Self {
+    pub(crate) fn new(statement: &'a str) -> Self {
         let (mut all, mut tokens) = (Self::default(), tokens(statement).peekable());
         if tokens.next_if(|token| token.is(b'@')).is_some() {
             let value = tokens.next_if(|token| token.is(b'!')).is_none();
@@ -59,6 +70,7 @@ impl<'a> Instruction<'a> {
             let Some(operand) = all.operands.last_mut() else { continue };
             if !token.is(b',') {
                 operand.note_literal(&token);
+                operand.note_offset(&token);
             }
             match token.kind {
                 Kind::Mark(b',') => is_new = depth == 0,
@@ -75,28 +87,36 @@ impl<'a> Instruction<'a> {
     }
 
     /// Whether it has `modifier`, with or without a part after `::`.
-    pub(super) fn has(&self, modifier: &str) -> bool {
+    pub(crate) fn has(&self, modifier: &str) -> bool {
         self.stems().any(|stem| stem == modifier)
     }
 
     /// Its modifiers, each up to its `::`.
-    pub(super) fn stems(&self) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn stems(&self) -> impl Iterator<Item = &'a str> {
         self.modifiers.iter().map(|it| it.split_once(':').map_or(*it, |(stem, _)| stem))
     }
 
     /// Whether its result is an integer that is wide enough for an address.
-    pub(super) fn is_wide(&self) -> bool {
+    pub(crate) fn is_wide(&self) -> bool {
         self.modifiers.iter().any(|it| matches!(*it, "b64" | "u64" | "s64" | "wide"))
     }
 
+    /// How many bytes a load or a store moves, if its type is known.
+    pub(crate) fn bytes(&self) -> Option<u32> {
+        let number = |letters: &[char]| {
+            self.modifiers.iter().find_map(|it| it.strip_prefix(letters)?.parse::<u8>().ok())
+        };
+        Some(u32::from(number(&['b', 'u', 's', 'f'])? / 8) * u32::from(number(&['v']).unwrap_or(1)))
+    }
+
     /// The first word of each operand in square brackets.
-    pub(super) fn addresses(&self) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = &'a str> {
         let in_brackets = self.operands.iter().filter(|operand| operand.bracket == Some(b'['));
         in_brackets.map(|operand| operand.words.first().copied().unwrap_or("0"))
     }
 
     /// The registers that it may write. For an instruction with no result, these are sources.
-    pub(super) fn results(&self) -> &[&'a str] {
+    pub(crate) fn results(&self) -> &[&'a str] {
         match self.operands.first() {
             Some(first) if first.bracket != Some(b'[') => &first.words,
             _ => &[],

@@ -4,7 +4,7 @@ use super::instruction::{Instruction, Operand, tokens};
 use super::names::{Names, content_of};
 use super::opcodes::{Access, Effect};
 use super::program::{Action, Content, LITERAL, Operation, Program, Rule, Slot, Step};
-use crate::read::declaration::{Parameter, Space, for_each_declared};
+use crate::read::declaration::{Parameter, Space, Storage, for_each_declared};
 use crate::read::lexer::Kind;
 use crate::read::module::{Function, Kernel, Module, Role};
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ struct Lowering<'a> {
     callees: Vec<Callee<'a>>,
     /// The place of each among those, by its name.
     places: HashMap<&'a str, usize>,
-    program: Program,
+    program: Program<'a>,
 }
 
 /// The labels of one function. A scope is known by the statement that opens it.
@@ -38,7 +38,7 @@ struct Labels<'a> {
     jumps: Vec<(usize, usize, &'a str)>,
 }
 
-pub(super) fn lower(Kernel { module, function }: Kernel) -> Program {
+pub(crate) fn lower(Kernel { module, function }: Kernel<'_>) -> Program<'_> {
     let mut names = Names::new(module);
     let positions = 0..function.parameters.len();
     let parameters = positions.map(|at| names.new_slot(Content::AddressOfParameter(at))).collect();
@@ -56,6 +56,7 @@ impl<'a> Lowering<'a> {
         let (place, module) = (self.program.entries.len(), self.module);
         self.program.entries.push(self.program.steps.len());
         let Callee { function, parameters, results } = &self.callees[place];
+        self.program.functions.push(function);
         self.names.open_scope();
         let declared = function.parameters.iter().chain(&function.results);
         for (Parameter { name, .. }, slot) in declared.zip(parameters.iter().chain(results)) {
@@ -79,7 +80,12 @@ impl<'a> Lowering<'a> {
                 }
                 // A declaration that cannot be read leaves its names unknown, which is safe.
                 Role::Directive => {
-                    _ = for_each_declared(text, &mut |space, it| self.names.declare(space, it))
+                    _ = for_each_declared(text, &mut |space, it| {
+                        if space == Space::Global || it.storage == Storage::Constant {
+                            self.program.inner_variables.push(it.name);
+                        }
+                        self.names.declare(space, it);
+                    })
                 }
                 Role::SourceLine => {}
                 Role::Instruction => {
@@ -87,6 +93,8 @@ impl<'a> Lowering<'a> {
                     if matches!(instruction.opcode, "bra" | "brx") {
                         let label = instruction.operands.last().and_then(|it| it.words.first());
                         labels.jumps.push((step, scope, label.copied().unwrap_or_default()));
+                    } else {
+                        self.note_outer_names(&instruction, statement);
                     }
                     self.add_step(&instruction, statement, place);
                 }
@@ -96,6 +104,14 @@ impl<'a> Lowering<'a> {
         let (statement, action) = (body.end - 1, Action::Return(place));
         self.program.steps.push(Step { statement, guard: None, action, results: Vec::new() });
         self.resolve_jumps(&labels);
+    }
+
+    fn note_outer_names(&mut self, instruction: &Instruction<'a>, statement: usize) {
+        let is_callee = |it: &Operand| instruction.opcode == "call" && it.bracket.is_none();
+        let words =
+            instruction.operands.iter().filter(|it| !is_callee(it)).flat_map(|it| &it.words);
+        let names = words.filter_map(|word| self.names.outer_name(word));
+        self.program.outer_names.extend(names.map(|name| (name, statement)));
     }
 
     /// A label that a list of targets follows gets a step that jumps to any of them.
@@ -126,7 +142,7 @@ impl<'a> Lowering<'a> {
             "griddepcontrol" if instruction.modifiers == ["launch_dependents"] => Action::None,
             // Until its label is found.
             "bra" | "brx" => Action::Leave,
-            "call" => self.call(&instruction.operands),
+            "call" => self.call(&instruction.operands, statement),
             "ret" => Action::Return(function),
             "exit" | "trap" => Action::Exit,
             _ => match instruction.effect() {
@@ -178,6 +194,7 @@ impl<'a> Lowering<'a> {
         }
         // With its address taken, it can be written out of sight.
         self.add_unknown(vec![slot]);
+        self.program.stored.push(slot);
         self.names.new_slot(Content::PrivateAddress)
     }
 
@@ -197,9 +214,23 @@ impl<'a> Lowering<'a> {
             ("ld", Some(parameter)) if is_wide => {
                 return self.add_rule(to, Operation::Copy, vec![parameter]);
             }
-            ("ld", None) if is_wide && instruction.has("param") => (Operation::LoadParameter, &[1]),
-            (_, None) if address.is_some() && is_wide => (Operation::Load, &[]),
-            (_, None) if address.is_some() => (Operation::Compute, &[]),
+            ("ld", None) if instruction.has("param") => {
+                let offset = instruction.operands.get(1).and_then(|it| it.offset);
+                match offset.zip(instruction.bytes()) {
+                    bytes if is_wide => (Operation::LoadParameter(bytes), &[1]),
+                    bytes => (Operation::LoadParameterAsNumber(bytes), &[1]),
+                }
+            }
+            (_, None) if address.is_some() => {
+                // An atomic operation, for one, stores its other operands.
+                for operand in
+                    instruction.operands.iter().skip(1).filter(|it| it.bracket != Some(b'['))
+                {
+                    let stored = self.slots(std::slice::from_ref(operand));
+                    self.program.stored.extend(stored);
+                }
+                (if is_wide { Operation::Load } else { Operation::LoadNumber }, &[])
+            }
             // Neither a comparison nor an address's low bits can lead into another allocation.
             ("setp", _) => (Operation::Compute, &[]),
             ("and", _) if matches!(mask, Some(0..ALIGNMENT)) => (Operation::Compute, &[]),
@@ -239,7 +270,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// A call is `(results), function, (arguments)`, where either list may be left out.
-    fn call(&mut self, operands: &[Operand<'a>]) -> Action {
+    fn call(&mut self, operands: &[Operand<'a>], statement: usize) -> Action {
         let at = operands.iter().position(|it| it.bracket.is_none()).unwrap_or(0);
         let name = operands.get(at).and_then(|it| it.words.first()).copied().unwrap_or_default();
         let results = self.slots(&operands[..at]);
@@ -248,6 +279,7 @@ impl<'a> Lowering<'a> {
         let is_direct = operands.iter().skip(at + 1).all(|it| it.bracket == Some(b'('));
         let Some(place) = is_direct.then(|| self.callee(name)).flatten() else {
             self.add_unknown(results);
+            self.program.external_calls.extend(is_direct.then_some((name, statement)));
             return match name {
                 "__assertfail" if is_direct => Action::Exit,
                 "vprintf" | "malloc" | "free" if is_direct => Action::CallRuntime,

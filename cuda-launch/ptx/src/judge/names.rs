@@ -18,7 +18,7 @@ pub(super) struct Names<'a> {
     module: &'a Module,
     /// From the outermost.
     scopes: Vec<Scope<'a>>,
-    pub(super) slots: Vec<Content>,
+    pub(super) slots: Vec<Content<'a>>,
 }
 
 impl<'a> Names<'a> {
@@ -34,7 +34,7 @@ impl<'a> Names<'a> {
         self.scopes.pop();
     }
 
-    pub(super) fn new_slot(&mut self, content: Content) -> Slot {
+    pub(super) fn new_slot(&mut self, content: Content<'a>) -> Slot {
         self.slots.push(content);
         self.slots.len() - 1
     }
@@ -75,9 +75,22 @@ impl<'a> Names<'a> {
         slot
     }
 
-    fn outside_functions(&self, name: &str) -> Content {
+    /// The name in `word`, if no function declares it and it is no special register.
+    pub(super) fn outer_name(&mut self, word: &'a str) -> Option<&'a str> {
+        let (slot, name) = (self.slot(word), word.split_once('.').map_or(word, |(name, _)| name));
+        let is_address = matches!(
+            self.slots[slot],
+            Content::PrivateAddress | Content::Variable(_) | Content::UnknownAddress
+        );
+        (is_address && name != "_" && self.scopes[0].slots.get(name) == Some(&slot)).then_some(name)
+    }
+
+    fn outside_functions(&self, name: &'a str) -> Content<'a> {
         match self.module.variables.get(name) {
-            Some(space) => content_of(*space, name),
+            Some(declaration) => match content_of(declaration.space, name) {
+                Content::UnknownAddress => Content::Variable(name),
+                other => other,
+            },
             None if matches!(name, "%envreg1" | "%envreg2") => Content::Environment,
             // The special registers, such as `%tid`.
             None if name.starts_with('%') || name == "WARP_SZ" => Content::Number,
@@ -98,7 +111,7 @@ impl Scope<'_> {
     }
 }
 
-pub(super) fn content_of(space: Space, name: &str) -> Content {
+pub(super) fn content_of(space: Space, name: &str) -> Content<'static> {
     match space {
         Space::Register => Content::Register,
         Space::Parameter => Content::CallParameter,

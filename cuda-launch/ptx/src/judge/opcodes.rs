@@ -2,7 +2,7 @@
 
 use super::instruction::Instruction;
 
-pub(super) enum Effect<'a> {
+pub(crate) enum Effect<'a> {
     None,
     Access(Access<&'a str>),
     /// The instruction is not known.
@@ -10,14 +10,14 @@ pub(super) enum Effect<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Access<Address> {
-    pub(super) address: Address,
-    pub(super) kind: AccessKind,
-    pub(super) route: Route,
+pub(crate) struct Access<Address> {
+    pub(crate) address: Address,
+    pub(crate) kind: AccessKind,
+    pub(crate) route: Route,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum AccessKind {
+pub(crate) enum AccessKind {
     Read,
     /// A read that ptxas takes to be of memory which never changes.
     NonCoherentRead,
@@ -27,7 +27,7 @@ pub(super) enum AccessKind {
 
 /// How the address leads to the memory.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Route {
+pub(crate) enum Route {
     Global,
     /// It may be in any space.
     Generic,
@@ -53,7 +53,7 @@ fn is_harmless(opcode: &str) -> bool {
 
 impl<'a> Instruction<'a> {
     /// It is not asked of a branch, a call or a wait.
-    pub(super) fn effect(&self) -> Effect<'a> {
+    pub(crate) fn effect(&self) -> Effect<'a> {
         use AccessKind::{NonCoherentRead, Read, Write};
         match self.opcode {
             // A later version may let such an instruction name global memory.

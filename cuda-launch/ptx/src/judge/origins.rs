@@ -80,28 +80,7 @@ pub(super) struct Pointers {
 /// The value of each slot.
 pub(super) fn trace(program: &Program, pointers: Pointers) -> Vec<Value> {
     let mut values = Vec::from_iter(program.slots.iter().map(|content| initial(*content)));
-    let mut readers = vec![Vec::new(); values.len()];
-    for (index, rule) in program.rules.iter().enumerate() {
-        rule.from.iter().for_each(|slot| readers[*slot].push(index));
-    }
-    // A value only gains bits, so each rule is applied a bounded number of times.
-    let mut pending = std::collections::VecDeque::from_iter(0..program.rules.len());
-    let mut is_pending = vec![true; pending.len()];
-    while let Some(index) = pending.pop_front() {
-        is_pending[index] = false;
-        let (rule, result) =
-            (&program.rules[index], apply(&program.rules[index], &values, pointers));
-        for &slot in &rule.to {
-            let grown = values[slot].or(result);
-            if std::mem::replace(&mut values[slot], grown) != grown {
-                pending.extend(
-                    readers[slot]
-                        .iter()
-                        .filter(|it| !std::mem::replace(&mut is_pending[**it], true)),
-                );
-            }
-        }
-    }
+    program.solve(&mut values, |rule, values| apply(rule, values, pointers), Value::or);
     values
 }
 
@@ -115,7 +94,7 @@ fn initial(content: Content) -> Value {
             Value { of_parameter: parameter(position), ..nothing }
         }
         Content::PrivateAddress => Value { address: PRIVATE, ..nothing },
-        Content::UnknownAddress => Value { address: UNKNOWN, ..nothing },
+        Content::Variable(_) | Content::UnknownAddress => Value { address: UNKNOWN, ..nothing },
     }
 }
 
@@ -132,7 +111,8 @@ fn apply(Rule { operation, from, .. }: &Rule, values: &[Value], pointers: Pointe
         (Operation::Add, &[one, other]) => values[one].plus(values[other]),
         (Operation::Subtract, &[one, other]) => values[one].plus(number_from(values[other])),
         (Operation::ToAddress, _) => Value { address: any.address | any.either, either: 0, ..any },
-        (Operation::LoadParameter, _) => {
+        (Operation::LoadParameterAsNumber(_), _) => Value::NUMBER,
+        (Operation::LoadParameter(_), _) => {
             let elsewhere = if any.address | any.either != 0 || any.number { UNKNOWN } else { 0 };
             let (address, either) = (
                 any.of_parameter & pointers.declared,

@@ -1,38 +1,79 @@
 //! A kernel and all that it calls, reduced to what the analyses need.
 
 use super::opcodes::Access;
+use crate::read::module::Function;
 
 /// A register, a variable or a parameter, by its number within the program.
-pub(super) type Slot = usize;
+pub(crate) type Slot = usize;
 
 /// The slot of every literal.
-pub(super) const LITERAL: Slot = 0;
+pub(crate) const LITERAL: Slot = 0;
 
 #[derive(Default)]
-pub(super) struct Program {
+pub(crate) struct Program<'a> {
     /// The kernel's come first. Each function's are in order, and end with a return.
-    pub(super) steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
     /// The first step of each function.
-    pub(super) entries: Vec<usize>,
+    pub(crate) entries: Vec<usize>,
+    /// The functions, in the same order.
+    pub(crate) functions: Vec<&'a Function>,
     /// What each slot holds before any rule.
-    pub(super) slots: Vec<Content>,
-    pub(super) rules: Vec<Rule>,
+    pub(crate) slots: Vec<Content<'a>>,
+    pub(crate) rules: Vec<Rule>,
     /// The source of each conversion to a global address, and its statement.
-    pub(super) conversions: Vec<(Slot, usize)>,
+    pub(crate) conversions: Vec<(Slot, usize)>,
     /// What is stored to memory.
-    pub(super) stored: Vec<Slot>,
+    pub(crate) stored: Vec<Slot>,
+    /// Each operand that names something outside its function, other than a special register or
+    /// the target of a call, with its statement.
+    pub(crate) outer_names: Vec<(&'a str, usize)>,
+    /// The name of each function that is called and has no body here, with the call's statement.
+    pub(crate) external_calls: Vec<(&'a str, usize)>,
+    /// Each `.global` or `.const` variable that a function declares itself.
+    pub(crate) inner_variables: Vec<&'a str>,
 }
 
-pub(super) struct Step {
+impl Program<'_> {
+    /// Applies the rules until no value changes. `apply` gives a rule's result, and `join` adds it to
+    /// what a slot may hold. A value may only gain bits, so each rule is applied a bounded number of times.
+    pub(crate) fn solve<Value: Copy + PartialEq>(
+        &self,
+        values: &mut [Value],
+        mut apply: impl FnMut(&Rule, &[Value]) -> Value,
+        join: impl Fn(Value, Value) -> Value,
+    ) {
+        let mut readers = vec![Vec::new(); values.len()];
+        for (index, rule) in self.rules.iter().enumerate() {
+            rule.from.iter().for_each(|slot| readers[*slot].push(index));
+        }
+        let mut pending = std::collections::VecDeque::from_iter(0..self.rules.len());
+        let mut is_pending = vec![true; pending.len()];
+        while let Some(index) = pending.pop_front() {
+            is_pending[index] = false;
+            let result = apply(&self.rules[index], values);
+            for &slot in &self.rules[index].to {
+                let grown = join(values[slot], result);
+                if std::mem::replace(&mut values[slot], grown) != grown {
+                    let readers = readers[slot].iter();
+                    pending.extend(
+                        readers.filter(|it| !std::mem::replace(&mut is_pending[**it], true)),
+                    );
+                }
+            }
+        }
+    }
+}
+
+pub(crate) struct Step {
     /// Its place among the module's statements.
-    pub(super) statement: usize,
+    pub(crate) statement: usize,
     /// A predicate, and the value that it must have for the step to run.
-    pub(super) guard: Option<(Slot, bool)>,
-    pub(super) action: Action,
-    pub(super) results: Vec<Slot>,
+    pub(crate) guard: Option<(Slot, bool)>,
+    pub(crate) action: Action,
+    pub(crate) results: Vec<Slot>,
 }
 
-pub(super) enum Action {
+pub(crate) enum Action {
     None,
     Wait,
     Access(Access<Slot>),
@@ -52,7 +93,7 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Content {
+pub(crate) enum Content<'a> {
     /// Nothing, until a rule gives it something.
     Register,
     /// The same for a `.param` of a call, whose name stands for both its address and its content.
@@ -64,19 +105,21 @@ pub(super) enum Content {
     AddressOfParameter(usize),
     /// The address of memory that no other kernel can touch.
     PrivateAddress,
+    /// The address of the module's `.global` variable with this name.
+    Variable(&'a str),
     /// The address of any other memory.
     UnknownAddress,
 }
 
 /// One way in which a slot gets a value.
-pub(super) struct Rule {
-    pub(super) to: Vec<Slot>,
-    pub(super) operation: Operation,
-    pub(super) from: Vec<Slot>,
+pub(crate) struct Rule {
+    pub(crate) to: Vec<Slot>,
+    pub(crate) operation: Operation,
+    pub(crate) from: Vec<Slot>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
     /// Any one of the sources.
     Copy,
     /// The first source moved by the second, or the second by the first.
@@ -87,7 +130,14 @@ pub(super) enum Operation {
     /// A number that is made from the sources.
     Compute,
     /// 64 bits of the parameter at the source.
-    LoadParameter,
+    LoadParameter(Bytes),
+    /// The same for what is no integer of 64 bits.
+    LoadParameterAsNumber(Bytes),
     /// 64 bits from memory.
     Load,
+    /// The same for what is no integer of 64 bits.
+    LoadNumber,
 }
+
+/// The offset from an address and the length, if both are known.
+pub(crate) type Bytes = Option<(u32, u32)>;

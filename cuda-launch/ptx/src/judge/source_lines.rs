@@ -26,7 +26,7 @@ fn on_one_line(text: &str) -> String {
 }
 
 impl Module {
-    pub(super) fn place(&self, index: usize) -> Place {
+    pub(crate) fn place(&self, index: usize) -> Place {
         let Statement { text, line, .. } = self.statement(index);
         Place { instruction: on_one_line(text), line, source: self.source_lines(index) }
     }

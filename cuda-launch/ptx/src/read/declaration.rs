@@ -62,6 +62,22 @@ pub(crate) enum Space {
     Private,
 }
 
+/// What sets a variable apart from others in its space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    Ordinary,
+    /// It is in the space `.const`.
+    Constant,
+    Managed,
+    /// It is a texture, a sampler or a surface.
+    Handle,
+    /// It is a string or a table of numbers that the compiler made, and that nothing writes.
+    Literal,
+}
+
+/// How nvcc's names of string literals, of `__func__` and of the math functions' tables start.
+const LITERAL_PREFIXES: [&str; 3] = ["$str", "__unnamed_", "__cudart_"];
+
 /// What comes before the names in a declaration, such as `.param .align 8 .b8`.
 #[derive(Clone, Copy)]
 pub(crate) struct Specifiers {
@@ -70,6 +86,7 @@ pub(crate) struct Specifiers {
     /// The bytes of one element, if the type is known.
     size: Option<usize>,
     kind: ParameterKind,
+    storage: Storage,
 }
 
 /// One name of a declaration.
@@ -78,14 +95,22 @@ pub(crate) struct Declared<'a> {
     /// For `%r<5>`, which declares `%r0` to `%r4`.
     pub(crate) count: Option<u64>,
     pub(crate) size: Option<usize>,
+    pub(crate) storage: Storage,
 }
 
 impl Specifiers {
     pub(crate) fn read(lexer: &mut Lexer) -> Result<Self, Error> {
-        let (mut all, mut lanes) =
-            (Self { space: None, size: None, kind: ParameterKind::Untyped }, 1);
+        let (kind, storage) = (ParameterKind::Untyped, Storage::Ordinary);
+        let (mut all, mut lanes) = (Self { space: None, size: None, kind, storage }, 1);
         while lexer.next.kind == Kind::Directive {
             let word = &lexer.take()?.text[1..];
+            all.storage = match word {
+                "const" if all.space.is_none() => Storage::Constant,
+                "tex" | "texref" | "samplerref" | "surfref" => Storage::Handle,
+                // The only attributes of a variable are `.managed` and `.unified`.
+                "attribute" => Storage::Managed,
+                _ => all.storage,
+            };
             match word {
                 "align" => _ = lexer.number::<u64>()?,
                 "attribute" => skip_group(lexer)?,
@@ -109,7 +134,7 @@ impl Specifiers {
     /// Reads a name and its array lengths.
     pub(crate) fn declared<'a>(&self, lexer: &mut Lexer<'a>) -> Result<Declared<'a>, Error> {
         let name = lexer.expect(Kind::Word, "a name")?.text;
-        let mut declared = Declared { name, count: None, size: self.size };
+        let mut declared = Declared { name, count: None, size: self.size, storage: self.storage };
         if lexer.skip(b'<')? {
             declared.count = Some(lexer.number()?);
             lexer.expect(Kind::Mark(b'>'), "`>`")?;
@@ -132,10 +157,35 @@ pub(crate) fn for_each_declared<'a>(
     let specifiers = Specifiers::read(&mut lexer)?;
     let Some(space) = specifiers.space else { return Ok(()) };
     loop {
-        visit(space, specifiers.declared(&mut lexer)?);
+        let mut declared = specifiers.declared(&mut lexer)?;
+        let holds_only_numbers = lexer.skip(b'=')? && skip_initializer(&mut lexer)?;
+        if holds_only_numbers
+            && (space, declared.storage) == (Space::Global, Storage::Ordinary)
+            && statement.starts_with(".global")
+            && LITERAL_PREFIXES.iter().any(|prefix| declared.name.starts_with(prefix))
+        {
+            declared.storage = Storage::Literal;
+        }
+        visit(space, declared);
         if !lexer.skip(b',')? {
             return Ok(());
         }
+    }
+}
+
+/// Steps over what follows a `=`, and tells whether it has no names in it.
+fn skip_initializer(lexer: &mut Lexer) -> Result<bool, Error> {
+    let (mut depth, mut has_names) = (0_usize, false);
+    loop {
+        match lexer.next.kind {
+            Kind::End | Kind::Mark(b';') => return Ok(!has_names),
+            Kind::Mark(b',') if depth == 0 => return Ok(!has_names),
+            Kind::Mark(b'{' | b'(') => depth += 1,
+            Kind::Mark(b'}' | b')') => depth = depth.saturating_sub(1),
+            Kind::Word => has_names |= !lexer.next.text.as_bytes()[0].is_ascii_digit(),
+            _ => {}
+        }
+        lexer.take()?;
     }
 }
 

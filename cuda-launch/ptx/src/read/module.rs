@@ -1,6 +1,6 @@
 //! A text of PTX as a list of statements, and the kernels in it.
 
-use super::declaration::{Constraints, Parameter, Space, for_each_declared};
+use super::declaration::{Constraints, Parameter, Space, Storage, for_each_declared};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -14,10 +14,22 @@ pub struct Module {
     pub(crate) functions: Vec<Function>,
     /// The place of each among those, by its name.
     pub(crate) by_name: BTreeMap<String, usize>,
-    pub(crate) variables: BTreeMap<String, Space>,
+    pub(crate) variables: BTreeMap<String, Declaration>,
+    /// The statement that first declares each function without a body.
+    pub(crate) prototypes: BTreeMap<String, usize>,
+    /// The statements that hold for the whole module: `.version`, `.target`, `.address_size`, `.pragma`.
+    pub(crate) header: Vec<usize>,
     /// The source files of its line table, by their numbers.
     pub(crate) files: BTreeMap<u64, String>,
     pub(crate) target: Option<u32>,
+}
+
+/// A variable that is declared outside functions.
+#[derive(Clone, Copy)]
+pub(crate) struct Declaration {
+    pub(crate) space: Space,
+    pub(crate) statement: usize,
+    pub(crate) storage: Storage,
 }
 
 /// Where a statement is in the text.
@@ -44,6 +56,8 @@ pub(crate) enum Role {
 #[derive(Clone)]
 pub(crate) struct Function {
     pub(crate) name: String,
+    /// Where its name is in the text.
+    pub(crate) name_start: usize,
     pub(crate) is_kernel: bool,
     pub(crate) results: Vec<Parameter>,
     pub(crate) parameters: Vec<Parameter>,

@@ -3,7 +3,7 @@
 use super::declaration::{self, Constraints, for_each_declared};
 use super::error::{Error, MAX_BYTES, MAX_NESTING};
 use super::lexer::{Kind, Lexer, Token};
-use super::module::{Function, Module, Role, Span};
+use super::module::{Declaration, Function, Module, Role, Span};
 
 impl Module {
     /// Reads PTX. An instruction or a directive that it does not know is kept.
@@ -53,7 +53,12 @@ impl<'a> Reader<'a> {
         while matches!(self.lexer.next.text, ".visible" | ".extern" | ".weak" | ".common") {
             self.lexer.take()?;
         }
-        match self.lexer.expect(Kind::Directive, "a directive, such as `.entry`")?.text {
+        let directive = self.lexer.expect(Kind::Directive, "a directive, such as `.entry`")?.text;
+        let statement = self.module.spans.len();
+        if matches!(directive, ".version" | ".target" | ".address_size" | ".pragma") {
+            self.module.header.push(statement);
+        }
+        match directive {
             ".entry" => return self.function(first, true),
             ".func" => return self.function(first, false),
             ".version" | ".address_size" => _ = self.lexer.expect(Kind::Word, "a number")?,
@@ -67,7 +72,8 @@ impl<'a> Reader<'a> {
                 // A declaration that cannot be read leaves its variable unknown, which is safe.
                 let _ =
                     for_each_declared(&self.text[first.start..self.lexer.end], &mut |space, it| {
-                        variables.insert(it.name.to_owned(), space);
+                        let declaration = Declaration { space, statement, storage: it.storage };
+                        variables.insert(it.name.to_owned(), declaration);
                     });
             }
         }
@@ -79,10 +85,7 @@ impl<'a> Reader<'a> {
         self.has_target = true;
         loop {
             let name = self.lexer.expect(Kind::Word, "an architecture")?.text;
-            let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"));
-            let number =
-                number.and_then(|it| it.trim_end_matches(char::is_alphabetic).parse().ok());
-            self.module.target = self.module.target.or(number);
+            self.module.target = self.module.target.or(architecture(name));
             if !self.lexer.skip(b',')? {
                 return Ok(());
             }
@@ -148,6 +151,8 @@ impl<'a> Reader<'a> {
         let is_only_declared = lexer.skip(b';')?;
         self.add(first, Role::Directive);
         if is_only_declared {
+            let statement = self.module.spans.len() - 1;
+            self.module.prototypes.entry(name.text.to_owned()).or_insert(statement);
             return Ok(());
         }
         let start = self.module.spans.len();
@@ -156,8 +161,16 @@ impl<'a> Reader<'a> {
         if by_name.insert(name.text.to_owned(), functions.len()).is_some() {
             return Error::at(name.line, format!("`{}` is defined twice", name.text));
         }
-        let (name, body) = (name.text.to_owned(), start..spans.len());
-        functions.push(Function { name, is_kernel, results, parameters, constraints, body });
+        let (name, name_start, body) = (name.text.to_owned(), name.start, start..spans.len());
+        functions.push(Function {
+            name,
+            name_start,
+            is_kernel,
+            results,
+            parameters,
+            constraints,
+            body,
+        });
         Ok(())
     }
 
@@ -240,6 +253,12 @@ impl<'a> Reader<'a> {
             };
         }
     }
+}
+
+/// The number in a word of `.target` such as `sm_90a`.
+pub(crate) fn architecture(word: &str) -> Option<u32> {
+    let number = word.strip_prefix("sm_").or(word.strip_prefix("compute_"))?;
+    number.trim_end_matches(char::is_alphabetic).parse().ok()
 }
 
 fn too_deep<T>(token: Token) -> Result<T, Error> {

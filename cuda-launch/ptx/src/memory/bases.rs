@@ -1,0 +1,215 @@
+//! What each value may be based on, whichever path is taken.
+//!
+//! A value is a sum. If one of its terms is surely a pointer, that is its base and the rest are offsets.
+//! If none is, only the arguments of a launch show which term is the base. A source that is scaled,
+//! subtracted, masked or narrowed can only be an offset. An offset may lead to another buffer if it is
+//! made from a pointer, as in `a + (b - a)`, so the sources of the offsets are kept too.
+
+use super::sources::{LOADED, MAX_SOURCES, PRIVATE, Source, SourceTable, Sources, UNKNOWN};
+use crate::judge::program::{Action, Bytes, Content, Operation, Program, Rule};
+use crate::read::declaration::{Parameter, ParameterKind};
+
+const WORD_BYTES: usize = 8;
+
+/// All that a slot may hold.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Value {
+    /// The bases that are surely pointers.
+    pub(super) pointers: Sources,
+    /// The sums that have no such base, if there are any.
+    pub(super) sums: Option<Sums>,
+    pub(super) offsets: Sources,
+    /// The kernel's parameter whose own address it is, for which `pointers` has `PRIVATE`.
+    within: Within,
+    /// Whether anything was added to it.
+    is_moved: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Sums {
+    /// The sources that are a term of some sum.
+    pub(super) in_some: Sources,
+    /// The sources that are a term of every sum.
+    pub(super) in_all: Sources,
+    /// Whether some sum has no source as a term.
+    pub(super) may_be_baseless: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Within {
+    /// It is no pointer.
+    #[default]
+    Nothing,
+    Parameter(usize),
+    /// It may point elsewhere, or into several.
+    Other,
+}
+
+impl Value {
+    fn pointer(pointers: Sources) -> Self {
+        Self { pointers, within: Within::Other, ..Self::default() }
+    }
+
+    fn term(source: Sources) -> Self {
+        let sums = Sums { in_some: source, in_all: source, may_be_baseless: source == 0 };
+        Self { sums: Some(sums), ..Self::default() }
+    }
+
+    fn number(offsets: Sources) -> Self {
+        Self { offsets, ..Self::term(0) }
+    }
+
+    pub(super) fn terms(self) -> Sources {
+        self.sums.map_or(0, |sums| sums.in_some)
+    }
+
+    pub(super) fn sources(self) -> Sources {
+        self.pointers | self.terms() | self.offsets
+    }
+
+    fn or(self, other: Self) -> Self {
+        let both = self.sums.zip(other.sums).map(|(one, other)| Sums {
+            in_some: one.in_some | other.in_some,
+            in_all: one.in_all & other.in_all,
+            may_be_baseless: one.may_be_baseless || other.may_be_baseless,
+        });
+        Self {
+            pointers: self.pointers | other.pointers,
+            sums: both.or(self.sums).or(other.sums),
+            offsets: self.offsets | other.offsets,
+            within: match (self.within, other.within) {
+                (Within::Nothing, only) | (only, Within::Nothing) => only,
+                (one, other) if one == other => one,
+                _ => Within::Other,
+            },
+            is_moved: self.is_moved || other.is_moved,
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let added_to =
+            |base: Self, offset: Self| if base.pointers == 0 { 0 } else { offset.terms() };
+        let sums = self.sums.zip(other.sums).map(|(one, other)| Sums {
+            in_some: one.in_some | other.in_some,
+            in_all: one.in_all | other.in_all,
+            may_be_baseless: one.may_be_baseless && other.may_be_baseless,
+        });
+        let offsets = self.offsets | other.offsets | added_to(self, other) | added_to(other, self);
+        Self { sums, offsets, is_moved: true, ..self.or(other) }
+    }
+}
+
+pub(super) struct Bases<'a> {
+    parameters: &'a [Parameter],
+    pub(super) table: SourceTable<'a>,
+    /// The sources that are surely pointers.
+    pub(super) pointers: Sources,
+}
+
+impl<'a> Bases<'a> {
+    /// The value of each slot, and what its bits mean.
+    pub(super) fn trace(program: &Program<'a>, parameters: &'a [Parameter]) -> (Self, Vec<Value>) {
+        let mut bases =
+            Self { parameters, table: SourceTable::default(), pointers: PRIVATE | UNKNOWN };
+        let values = bases.solve(program);
+        // A word that is used as an address just as it was passed is a pointer in all its uses.
+        let accessed = program.steps.iter().filter_map(|step| match &step.action {
+            Action::Access(access) => Some(access.address),
+            _ => None,
+        });
+        let addresses = accessed.chain(program.conversions.iter().map(|(slot, _)| *slot));
+        let as_passed = addresses.map(|slot| values[slot]).filter(|value| !value.is_moved);
+        let found = as_passed.fold(0, |all, value| all | value.terms()) & !LOADED;
+        bases.pointers |= found;
+        let values = if found == 0 { values } else { bases.solve(program) };
+        (bases, values)
+    }
+
+    fn solve(&mut self, program: &Program<'a>) -> Vec<Value> {
+        let mut values = Vec::from_iter(program.slots.iter().map(|content| self.initial(*content)));
+        program.solve(&mut values, |rule, values| self.apply(rule, values), Value::or);
+        // A register that is never given a value holds some number.
+        let mut has_changed = false;
+        for slot in program.rules.iter().flat_map(|rule| &rule.from) {
+            if values[*slot].pointers == 0 && values[*slot].sums.is_none() {
+                (values[*slot].sums, has_changed) = (Value::number(0).sums, true);
+            }
+        }
+        if has_changed {
+            program.solve(&mut values, |rule, values| self.apply(rule, values), Value::or);
+        }
+        values
+    }
+
+    fn initial(&mut self, content: Content<'a>) -> Value {
+        match content {
+            Content::Register | Content::CallParameter => Value::default(),
+            Content::Number | Content::Environment => Value::number(0),
+            Content::AddressOfParameter(position) => {
+                Value { within: Within::Parameter(position), ..Value::pointer(PRIVATE) }
+            }
+            Content::PrivateAddress => Value::pointer(PRIVATE),
+            Content::Variable(name) => {
+                let variable = self.table.bit(Source::Variable(name));
+                self.pointers |= variable;
+                Value::pointer(variable)
+            }
+            Content::UnknownAddress => Value::pointer(UNKNOWN),
+        }
+    }
+
+    fn apply(&mut self, Rule { operation, from, .. }: &Rule, values: &[Value]) -> Value {
+        let any = from.iter().fold(Value::default(), |any, slot| any.or(values[*slot]));
+        match (*operation, &from[..]) {
+            (Operation::Copy, _) => any,
+            (Operation::Add, &[one, other]) => values[one].plus(values[other]),
+            (Operation::Subtract, &[one, other]) => {
+                values[one].plus(Value::number(values[other].sources()))
+            }
+            (Operation::ToAddress, _) if any.sums.is_some_and(|sums| sums.may_be_baseless) => {
+                any.or(Value::pointer(UNKNOWN))
+            }
+            (Operation::ToAddress, _) => any,
+            (Operation::LoadParameter(bytes), _) => self.load_parameter(any, bytes),
+            (Operation::LoadParameterAsNumber(bytes), _) => {
+                Value::number(self.load_parameter(any, bytes).sources())
+            }
+            (Operation::Load, _) => Value::term(LOADED),
+            (Operation::LoadNumber, _) => Value::number(LOADED),
+            _ => Value::number(any.sources()),
+        }
+    }
+
+    /// Any of the words that `bytes` at `address` lie in.
+    fn load_parameter(&mut self, address: Value, bytes: Bytes) -> Value {
+        let position = match (address.within, address.sums) {
+            (Within::Nothing, None) => return Value::default(),
+            (Within::Parameter(position), None) => position,
+            _ => return Value::pointer(UNKNOWN),
+        };
+        let Parameter { size, kind, .. } = self.parameters[position];
+        let (start, end) = match bytes.filter(|_| !address.is_moved) {
+            Some((offset, length)) => {
+                (offset as usize, (offset as usize).saturating_add(length as usize))
+            }
+            None => (0, size),
+        };
+        let words = start / WORD_BYTES..end.div_ceil(WORD_BYTES);
+        if words.is_empty() || words.len() > MAX_SOURCES || end > size {
+            return Value::pointer(UNKNOWN);
+        }
+        let value_of = |word: usize| {
+            if word >= size / WORD_BYTES {
+                return Value::number(0);
+            }
+            let bit =
+                self.table.bit(Source::Word { parameter: position, offset: word * WORD_BYTES });
+            if kind == ParameterKind::Pointer {
+                self.pointers |= bit;
+            }
+            if self.pointers & bit == 0 { Value::term(bit) } else { Value::pointer(bit) }
+        };
+        let value = words.map(value_of).fold(Value::default(), Value::or);
+        if start % WORD_BYTES == 0 { value } else { Value::number(value.sources()) }
+    }
+}

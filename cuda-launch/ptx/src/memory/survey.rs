@@ -1,0 +1,145 @@
+//! Goes through a kernel's accesses, and gathers its footprint.
+
+use super::bases::{Bases, Sums, Value};
+use super::footprint::{ArgumentUse, Footprint, Untraced, Use, VariableUse, Word};
+use super::sources::{LOADED, PRIVATE, Source, Sources, UNKNOWN};
+use crate::judge::finding::Place;
+use crate::judge::instruction::Instruction;
+use crate::judge::lowering::lower;
+use crate::judge::opcodes::{Access, AccessKind, Route};
+use crate::judge::program::{Action, Slot};
+use crate::read::module::Kernel;
+use std::collections::BTreeSet;
+
+struct Survey<'a> {
+    bases: Bases<'a>,
+    values: Vec<Value>,
+    /// The sources of all that the kernel stores, which any load may bring back.
+    stored: Sources,
+    read: Sources,
+    written: Sources,
+    offsets: Sources,
+    sums: BTreeSet<Sums>,
+}
+
+/// A variant of [`Untraced`], before its place is known.
+type Cause = fn(Place) -> Untraced;
+
+impl Kernel<'_> {
+    /// Finds the memory that the kernel, with all that it calls, may read and write.
+    ///
+    /// ```
+    /// use cuda_launch_ptx::{Argument, Module};
+    ///
+    /// let module = Module::read(".target sm_90 .entry clear(.param .u64 to) {
+    ///     .reg .u64 a; ld.param.u64 a, [to]; st.global.u32 [a], 0; }")?;
+    /// let footprint = module.kernel("clear").unwrap().footprint();
+    /// let buffers = footprint.buffers(|_, _| Argument::Buffer).unwrap();
+    /// assert!(buffers[0].usage.writes && !buffers[0].usage.reads);
+    /// assert!(footprint.buffers(|_, _| Argument::Other).is_err());
+    /// # Ok::<(), cuda_launch_ptx::Error>(())
+    /// ```
+    pub fn footprint(self) -> Footprint {
+        let (module, program) = (self.module, lower(self));
+        let (bases, values) = Bases::trace(&program, self.parameters());
+        let stored = program.stored.iter().fold(0, |all, slot| all | values[*slot].sources());
+        let mut survey = Survey {
+            bases,
+            values,
+            stored,
+            read: 0,
+            written: 0,
+            offsets: 0,
+            sums: BTreeSet::new(),
+        };
+        let (mut untraced, mut communicates) = (None, None);
+        for step in &program.steps {
+            let text = module.statement(step.statement).text;
+            let (cause, is_signal): (Option<Cause>, _) = match &step.action {
+                Action::Access(access) => {
+                    let (instruction, value) =
+                        (Instruction::new(text), survey.values[access.address]);
+                    let is_private = value.pointers == PRIVATE && value.sums.is_none();
+                    (survey.add(access, &instruction), !is_private && is_signal(&instruction))
+                }
+                Action::Anything => (Some(Untraced::UnknownInstruction), false),
+                Action::Leave | Action::CallRuntime => (Some(Untraced::HiddenCall), false),
+                _ => (None, text.contains(".sys") && Instruction::new(text).has("sys")),
+            };
+            untraced = untraced.or_else(|| cause.map(|cause| cause(module.place(step.statement))));
+            communicates = communicates.or_else(|| is_signal.then(|| module.place(step.statement)));
+        }
+        Footprint { untraced, communicates, ..survey.into_footprint(self.parameters().len()) }
+    }
+}
+
+/// Whether an access is of a kind that is used to talk to another running program. An atomic operation
+/// within the device is not: the buffer that it is in already orders the kernels that share it.
+fn is_signal(instruction: &Instruction) -> bool {
+    let has_any = |modifiers: &[&str]| instruction.stems().any(|it| modifiers.contains(&it));
+    let is_ordered = matches!(instruction.opcode, "ld" | "st")
+        && has_any(&["relaxed", "acquire", "release"])
+        && !has_any(&["cta", "cluster"]);
+    is_ordered
+        || has_any(&["volatile", "mmio", "sys", "cv", "wt"])
+        || instruction.opcode == "multimem"
+}
+
+impl Survey<'_> {
+    /// Notes an access, and tells why it cannot be traced if it cannot.
+    fn add(&mut self, access: &Access<Slot>, instruction: &Instruction) -> Option<Cause> {
+        if matches!(access.route, Route::TensorMap | Route::Handle)
+            || instruction.opcode == "multimem"
+        {
+            return Some(Untraced::Descriptor);
+        }
+        let value = self.values[access.address];
+        let (bases, is_write) = (value.pointers | value.terms(), access.kind == AccessKind::Write);
+        let only_writes = matches!(instruction.opcode, "st" | "cp" | "wmma" | "discard")
+            && !instruction.has("reduce");
+        self.written |= if is_write { bases } else { 0 };
+        self.read |= if is_write && only_writes { 0 } else { bases };
+        let offsets = value.offsets | if value.offsets & LOADED == 0 { 0 } else { self.stored };
+        self.offsets |= offsets;
+        self.sums.extend(value.sums);
+
+        if bases & LOADED != 0 {
+            Some(Untraced::LoadedPointer)
+        } else if bases == 0
+            || bases & UNKNOWN != 0
+            || value.sums.is_some_and(|it| it.may_be_baseless)
+        {
+            Some(Untraced::NoBase)
+        } else if offsets & self.bases.pointers != 0 {
+            Some(Untraced::OffsetFromPointer)
+        } else {
+            None
+        }
+    }
+
+    fn into_footprint(self, parameter_count: usize) -> Footprint {
+        let (mut parameters, mut variables, mut words) =
+            (vec![Use::default(); parameter_count], Vec::new(), Vec::new());
+        for (source, bit) in self.bases.table.iter() {
+            let usage = Use { reads: self.read & bit != 0, writes: self.written & bit != 0 };
+            let (is_base, is_offset) = (usage != Use::default(), self.offsets & bit != 0);
+            match source {
+                Source::Variable(name) if is_base => {
+                    variables.push(VariableUse { name: name.to_owned(), usage })
+                }
+                Source::Word { parameter, offset } if is_base || is_offset => {
+                    parameters[parameter].reads |= usage.reads;
+                    parameters[parameter].writes |= usage.writes;
+                    let (as_base, is_pointer) =
+                        (ArgumentUse { parameter, offset, usage }, self.bases.pointers & bit != 0);
+                    words.push(Word { as_base, bit, is_pointer, is_offset });
+                }
+                _ => {}
+            }
+        }
+        variables.sort_by(|one, other| one.name.cmp(&other.name));
+        words.sort_by_key(|word| (word.as_base.parameter, word.as_base.offset));
+        let sums = self.sums.into_iter().collect();
+        Footprint { parameters, variables, untraced: None, communicates: None, words, sums }
+    }
+}

@@ -1,0 +1,98 @@
+//! The instructions that go at a kernel's entry.
+
+use super::edits::Edits;
+use super::request::{Prefetch, Rewrite, Trigger};
+use crate::read::module::{Kernel, Role};
+
+const WAIT: &str = "griddepcontrol.wait;";
+const TRIGGER: &str = "griddepcontrol.launch_dependents;";
+const LINE_BYTES: u64 = 128;
+const MAX_INDENT: usize = 16;
+
+/// In these texts `#` stands for the start of the registers' names. This one gives the block's linear
+/// index, the thread's first line in bytes, and the bytes from one of its lines to the next.
+const INDICES: &str = "\
+.reg .pred #has_share, #in_share;
+.reg .b32 #index, #size, #part;
+.reg .b64 #block, #first, #stride, #line, #end, #base;
+mov.u32 #index, %ctaid.z;
+mov.u32 #size, %nctaid.y;
+mov.u32 #part, %ctaid.y;
+mad.lo.u32 #index, #index, #size, #part;
+mov.u32 #size, %nctaid.x;
+mov.u32 #part, %ctaid.x;
+cvt.u64.u32 #block, #part;
+mad.wide.u32 #block, #index, #size, #block;
+mov.u32 #index, %tid.z;
+mov.u32 #size, %ntid.y;
+mov.u32 #part, %tid.y;
+mad.lo.u32 #index, #index, #size, #part;
+mov.u32 #size, %ntid.x;
+mov.u32 #part, %tid.x;
+mad.lo.u32 #index, #index, #size, #part;
+mul.wide.u32 #first, #index, 128;
+mov.u32 #part, %ntid.y;
+mul.lo.u32 #size, #size, #part;
+mov.u32 #part, %ntid.z;
+mul.lo.u32 #size, #size, #part;
+mul.wide.u32 #stride, #size, 128;
+";
+
+const NEXT_LINE: &str = "\
+setp.lt.and.u64 #in_share, #line, #end, #has_share;
+@#in_share prefetch.global.L2 [#line];
+add.u64 #line, #line, #stride;
+";
+
+/// Puts the wait, the trigger and the prefetches before the kernel's first label or instruction.
+/// No name in the kernel starts with `stem`.
+pub(super) fn insert(kernel: Kernel, rewrite: &Rewrite, stem: &str, edits: &mut Edits) {
+    let (module, body) = (kernel.module, &kernel.function.body);
+    let is_declaration = |statement: &usize| module.spans[*statement].role == Role::Directive;
+    let first = (body.start + 1..body.end).find(|it| !is_declaration(it)).unwrap_or(body.end - 1);
+
+    let prefetches = prefetches(kernel, &rewrite.prefetches).replace('#', stem);
+    let before = (rewrite.trigger == Trigger::BeforeWait).then_some(TRIGGER);
+    let after = (rewrite.trigger == Trigger::AfterWait).then_some(TRIGGER);
+    let lines = before.into_iter().chain(prefetches.lines()).chain([WAIT]).chain(after);
+
+    // Each line ends as the one before the statement does, and is indented as the statement is.
+    let separator = match module.statement(first).leading.rsplit_once('\n') {
+        Some((previous, last)) => {
+            let indent = if last.len() <= MAX_INDENT && last.trim().is_empty() { last } else { "" };
+            format!("{}\n{indent}", if previous.ends_with('\r') { "\r" } else { "" })
+        }
+        None => " ".to_owned(),
+    };
+    let text = String::from_iter(lines.flat_map(|line| [line, &separator]));
+    edits.prepend(module.range_of(first).start, &text);
+}
+
+fn prefetches(kernel: Kernel, all: &[Prefetch]) -> String {
+    let wanted = all.iter().filter(|it| it.block_bytes > 0 && it.total_bytes > 0);
+    let code =
+        String::from_iter(wanted.map(|it| prefetch(&kernel.parameters()[it.parameter].name, it)));
+    if code.is_empty() { code } else { format!("{{\n{INDICES}{code}}}\n") }
+}
+
+fn prefetch(parameter: &str, &Prefetch { block_bytes, total_bytes, .. }: &Prefetch) -> String {
+    let blocks = total_bytes.div_ceil(block_bytes);
+    // A share that starts within a line reaches into one more.
+    let lines = (block_bytes.div_ceil(LINE_BYTES) + 1).min(Rewrite::MAX_PREFETCHED_LINES);
+    format!(
+        "\
+ld.param.u64 #base, [{parameter}];
+setp.ne.u64 #has_share, #base, 0;
+setp.lt.and.u64 #has_share, #block, {blocks:#x}, #has_share;
+cvta.to.global.u64 #base, #base;
+mul.lo.u64 #line, #block, {block_bytes:#x};
+sub.u64 #end, {total_bytes:#x}, #line;
+min.u64 #end, #end, {block_bytes:#x};
+add.u64 #line, #base, #line;
+add.u64 #end, #line, #end;
+and.b64 #line, #line, -128;
+add.u64 #line, #line, #first;
+{}",
+        NEXT_LINE.repeat(lines as usize)
+    )
+}

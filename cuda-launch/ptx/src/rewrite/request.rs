@@ -1,0 +1,88 @@
+//! What to do to a kernel.
+
+/// Where a rewritten kernel lets the kernels that depend on it start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// At once, so that they may start while its own producer still runs.
+    BeforeWait,
+    /// When its own producer has finished.
+    AfterWait,
+    /// It has no trigger, so they start when its last block ends.
+    Omitted,
+}
+
+/// What to do with PTX for an architecture before `sm_90`, which cannot hold a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OldTarget {
+    /// Leave its kernels alone.
+    Keep,
+    /// Raise it to `sm_90` if that keeps its meaning. The result does not load on older GPUs.
+    Raise,
+}
+
+/// How to rewrite one kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rewrite {
+    pub(super) trigger: Trigger,
+    pub(super) constant: Vec<usize>,
+    pub(super) prefetches: Vec<Prefetch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Prefetch {
+    pub(super) parameter: usize,
+    pub(super) block_bytes: u64,
+    pub(super) total_bytes: u64,
+}
+
+impl Rewrite {
+    /// The most lines of 128 bytes that one thread prefetches for one parameter.
+    pub const MAX_PREFETCHED_LINES: u64 = 4;
+
+    /// A wait at the entry, with `trigger`.
+    pub fn new(trigger: Trigger) -> Self {
+        Self { trigger, constant: Vec::new(), prefetches: Vec::new() }
+    }
+
+    /// No running kernel writes the memory behind the parameters at `positions`, so non-coherent
+    /// loads that provably go through them stay as they are.
+    #[must_use]
+    pub fn with_constant_parameters(mut self, positions: &[usize]) -> Self {
+        self.constant.extend(positions);
+        self
+    }
+
+    /// Before the wait, prefetches the first `total_bytes` behind a constant pointer into L2.
+    ///
+    /// The block with the linear index `b` takes the bytes from `b * block_bytes` up to
+    /// `(b + 1) * block_bytes`. Its threads take their lines in turn, up to
+    /// [`MAX_PREFETCHED_LINES`](Self::MAX_PREFETCHED_LINES) each. A null pointer is skipped.
+    #[must_use]
+    pub fn with_prefetch(mut self, parameter: usize, block_bytes: u64, total_bytes: u64) -> Self {
+        self.prefetches.push(Prefetch { parameter, block_bytes, total_bytes });
+        self
+    }
+}
+
+/// A rewritten copy of a kernel, for [`Module::variants`](crate::Module::variants).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub(super) kernel: String,
+    pub(super) name: String,
+    pub(super) rewrite: Rewrite,
+}
+
+impl Variant {
+    /// A copy of the kernel with the name `kernel`, which keeps that name.
+    pub fn new(kernel: &str, rewrite: Rewrite) -> Self {
+        Self { kernel: kernel.to_owned(), name: kernel.to_owned(), rewrite }
+    }
+
+    /// Gives the copy another name, so that a module can hold several of one kernel.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+}

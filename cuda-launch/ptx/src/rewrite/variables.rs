@@ -1,0 +1,78 @@
+//! The variables that a kernel uses, and how a copy of it in another module reaches them.
+
+use super::edits::Edits;
+use super::outcome::{Variable, VariableKind};
+use crate::judge::lowering::lower;
+use crate::judge::program::Program;
+use crate::read::declaration::{Space, Storage};
+use crate::read::lexer::Kind;
+use crate::read::module::{Declaration, Kernel, Module};
+use std::collections::{BTreeMap, HashMap};
+
+impl Kernel<'_> {
+    /// The `.global` and `.const` variables that it and the functions that it calls use, by name.
+    ///
+    /// The compiler's own strings and tables are left out. Nothing writes them, so a copy serves.
+    pub fn variables(self) -> Vec<Variable> {
+        used(self.module, &lower(self))
+    }
+}
+
+/// What sort of variable this is, or `None` if each module may have its own.
+pub(super) fn kind_of(declaration: &Declaration) -> Option<VariableKind> {
+    match (declaration.space, declaration.storage) {
+        (_, Storage::Constant) => Some(VariableKind::Constant),
+        (_, Storage::Managed) => Some(VariableKind::Managed),
+        (_, Storage::Handle) => Some(VariableKind::Handle),
+        (Space::Global, Storage::Ordinary) => Some(VariableKind::Global),
+        _ => None,
+    }
+}
+
+pub(super) fn used(module: &Module, program: &Program) -> Vec<Variable> {
+    let mut kinds = BTreeMap::new();
+    for (name, _) in &program.outer_names {
+        kinds.extend(module.variables.get(*name).and_then(kind_of).map(|kind| (*name, kind)));
+    }
+    for of_one_statement in program.outer_names.chunk_by(|one, next| one.1 == next.1) {
+        let tokens = Vec::from_iter(module.tokens_of(of_one_statement[0].1));
+        for pair in tokens.windows(2).filter(|pair| pair[1].is(b'[')) {
+            if let Some(kind @ VariableKind::Global) = kinds.get_mut(pair[0].text) {
+                *kind = VariableKind::Indexed;
+            }
+        }
+    }
+    kinds.extend(program.inner_variables.iter().map(|name| (*name, VariableKind::Inner)));
+    kinds.into_iter().map(|(name, kind)| Variable { name: name.to_owned(), kind }).collect()
+}
+
+/// Puts `addresses` in the place of the variables that the instruction at `statement` names.
+pub(super) fn substitute(
+    module: &Module,
+    statement: usize,
+    addresses: &HashMap<&str, u64>,
+    stem: &str,
+    edits: &mut Edits,
+) {
+    // An address in brackets has only 32 bits, so those go through registers.
+    let (mut registers, mut count, mut is_in_brackets) = (String::new(), 0, false);
+    for token in module.tokens_after_the_guard(statement).skip(1) {
+        match (token.kind, addresses.get(token.text)) {
+            (Kind::Mark(b'['), _) => is_in_brackets = true,
+            (Kind::Mark(b']'), _) => is_in_brackets = false,
+            (Kind::Word, Some(address)) if is_in_brackets => {
+                let register = format!("{stem}variable{count}");
+                registers += &format!(".reg .b64 {register}; mov.u64 {register}, {address:#x}; ");
+                edits.replace(token.range(), register);
+                count += 1;
+            }
+            (Kind::Word, Some(address)) => edits.replace(token.range(), format!("{address:#x}")),
+            _ => {}
+        }
+    }
+    if count > 0 {
+        let range = module.range_of(statement);
+        edits.replace(range.start..range.start, format!("{{ {registers}"));
+        edits.replace(range.end - 1..range.end, "; }");
+    }
+}
