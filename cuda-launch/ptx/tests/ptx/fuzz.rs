@@ -2,17 +2,18 @@
 
 use crate::reading::VARIED;
 use crate::{seeded, with_kernel};
-use cuda_launch_ptx::Module;
+use cuda_launch_ptx::{Argument, Module, OldTarget, Rewrite, Trigger, Variant};
 
 const PIECES: &str = "{ } ( ) [ ] ; : :: , @ ! \" /* */ // \n \0 é \u{feff} . .entry .func .loc .file .section .param \
-    .branchtargets .reg .v4 < > call bra brx.idx ret cp tex ld.param.u64 st.param.b64 cvta 99999999999999999999 0x k twice % #";
+    .branchtargets .reg .v4 < > call bra brx.idx ret cp tex ld.param.u64 st.param.b64 cvta 99999999999999999999 0x k twice % # g .nc ldu";
 
 #[test]
 fn damaged_text_is_refused_with_a_line_or_read_whole() {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(20_000, |rounds| rounds.parse().unwrap());
     let calls = with_kernel(
-        ".func (.param .b64 r) f(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; st.param.b64 [r], x; }",
-        "T: .branchtargets A, B; brx.idx %r1, T; A: { .param .b64 x; call (x), f, (%a); } B: cp.async.ca.shared.global [tile], [%b], 4;",
+        ".global .u32 g; .func (.param .b64 r) f(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; st.param.b64 [r], x; }",
+        "T: .branchtargets A, B; brx.idx %r1, T; A: { .param .b64 x; call (x), f, (%a); } B: cp.async.ca.shared.global [tile], [%b], 4; \
+         ldu.global.u32 %r1, [g+4]; ld.global.nc.u32 %r1, [%a]; ld.param.u64 %rd1, [map+8];",
     );
     let (mut random, pieces, mut accepted) = (seeded(), Vec::from_iter(PIECES.split(' ')), 0);
     for _ in 0..rounds {
@@ -40,9 +41,27 @@ fn damaged_text_is_refused_with_a_line_or_read_whole() {
                     kernel.declared_shared_memory();
                     let findings = kernel.analyze(&[0, 200]).findings;
                     assert!(findings.iter().all(|it| lines.contains(&it.place.line)), "{text}");
+                    _ = kernel.footprint().buffers(|_, _| Argument::Buffer);
                 }
+                assert_rewriting_is_sound(&module);
             }
         }
     }
     assert!((rounds / 20..rounds / 2).contains(&accepted), "{accepted} were accepted");
+}
+
+fn assert_rewriting_is_sound(module: &Module) {
+    let rewrite = Rewrite::new(Trigger::AfterWait);
+    let prefetch = rewrite.clone().with_constant_parameters(&[0]).with_prefetch(0, 64, 640);
+    let variants = [Variant::new("k", rewrite.clone()), Variant::new("k", prefetch).named("j")];
+    for new in [
+        module.rewrite(OldTarget::Raise, |_| Some(rewrite.clone())),
+        module.variants(&variants, OldTarget::Raise, |_| Some(256)),
+    ] {
+        let written = Module::read(new.text).unwrap_or_else(|error| panic!("{error}\n{module}"));
+        for outcome in new.outcomes.iter().filter(|it| it.left_alone.is_none()) {
+            let constant = if outcome.name == "j" { &[0][..] } else { &[] };
+            assert_eq!(written.kernel(&outcome.name).unwrap().analyze(constant).findings, []);
+        }
+    }
 }

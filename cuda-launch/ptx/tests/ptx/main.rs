@@ -1,9 +1,14 @@
-//! The reader and the verdict, on written, generated and damaged PTX.
+//! The reader, the analyses and the rewriter, on written, generated and damaged PTX.
 
 mod facts;
+mod footprints;
 mod fuzz;
+mod interpreter;
+mod prefetching;
 mod properties;
 mod reading;
+mod rewriting;
+mod variants;
 mod verdicts;
 
 use cuda_launch_ptx::{Analysis, Module};

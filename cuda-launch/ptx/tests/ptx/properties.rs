@@ -1,7 +1,7 @@
 //! Seeded random kernels, judged by running every path of them.
 
 use crate::{analysis, seeded, with_kernel};
-use cuda_launch_ptx::Module;
+use cuda_launch_ptx::{Module, OldTarget, Rewrite, Trigger};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
@@ -94,6 +94,22 @@ fn no_kernel_that_is_called_safe_can_load_early() {
         (1000..3000).contains(&safe) && missed * 100 < safe,
         "{missed} of {safe} safe ones were missed"
     );
+}
+
+#[test]
+fn a_rewritten_kernel_is_the_same_kernel_after_a_wait() {
+    let mut random = seeded();
+    for _ in 0..500 {
+        let mut kernel = random_kernel(&mut random, true);
+        kernel
+            .iter_mut()
+            .filter(|it| matches!(it.1, Operation::Wait))
+            .for_each(|it| it.1 = Operation::Load);
+        let plain = text_of(&kernel, &mut || " ");
+        let module = Module::read(plain.replace("ld.global", "ld.global.nc")).unwrap();
+        let new = module.rewrite(OldTarget::Keep, |_| Some(Rewrite::new(Trigger::Omitted)));
+        assert_eq!(new.text, plain.replacen("ld.param", "griddepcontrol.wait;\nld.param", 1));
+    }
 }
 
 #[test]
