@@ -5,17 +5,22 @@
 mod check;
 mod input;
 mod machine;
+mod output;
+mod overlap;
+mod select;
 mod terminal;
 
 use clap::Parser;
 use std::process::ExitCode;
 
-/// Checks CUDA kernels. It needs no GPU or driver.
+/// Checks and rewrites CUDA kernels. It needs no GPU or driver.
 #[derive(Parser)]
 #[command(name = "cuda-launch", version)]
 enum Command {
     /// Lists each kernel with its parameters, launch constraints and PDL verdict
     Check(check::Options),
+    /// Rewrites PTX so that its kernels are safe to launch with PDL
+    Overlap(overlap::Options),
 }
 
 /// How a command ends. clap also exits with 2, for arguments that it cannot read.
@@ -29,6 +34,7 @@ enum Outcome {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Check(options) => check::run(&options),
+        Command::Overlap(options) => overlap::run(&options),
     };
     ExitCode::from(outcome as u8)
 }

@@ -1,6 +1,6 @@
-//! Keeps text from the input from steering the terminal, and shows progress.
+//! Prints reports and progress, and keeps text from the input from steering the terminal.
 
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Whether a terminal would act on `character`, or change the direction of the text around it.
-pub fn is_control(character: char) -> bool {
+fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -19,7 +19,34 @@ pub fn printable(text: &str) -> String {
 
 /// Writes a line to stderr. If that fails there is nowhere left to say so.
 pub fn tell(label: &str, message: &str) {
-    _ = writeln!(std::io::stderr(), "{label}: {}", printable(message));
+    _ = writeln!(io::stderr(), "{label}: {}", printable(message));
+}
+
+/// Lets `write` print to stdout. If that fails it says so, and gives `false`.
+pub fn print_report(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> bool {
+    // It drops the colours unless stdout is a terminal.
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // A reader that has seen enough may close the pipe, and the verdict still stands.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            tell("error", &format!("cannot write the report: {error}"));
+            false
+        }
+        _ => true,
+    }
+}
+
+pub fn write_json(out: &mut dyn Write, document: &serde_json::Value) -> io::Result<()> {
+    // serde_json escapes only the control characters below the space.
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(document)?.chars() {
+        if character > ' ' && is_control(character) {
+            text.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            text.push(character);
+        }
+    }
+    writeln!(out, "{text}")
 }
 
 /// Prints the present task to stderr at intervals, so that short runs print nothing.

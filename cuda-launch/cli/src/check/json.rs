@@ -1,7 +1,7 @@
 //! The report for a program. docs/command.md describes it.
 
 use super::report::{Code, Finding, Image, Kernel, Location, Report, Summary};
-use crate::terminal::is_control;
+use crate::terminal::write_json;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -25,17 +25,7 @@ pub fn write(out: &mut impl Write, report: &Report, has_passed: bool) -> io::Res
         "images": Vec::from_iter(report.images.iter().map(image)),
         "errors": Vec::from_iter(errors),
     });
-
-    // serde_json escapes only the control characters below the space.
-    let mut text = String::new();
-    for character in serde_json::to_string_pretty(&document)?.chars() {
-        if character > ' ' && is_control(character) {
-            text.push_str(&format!("\\u{:04x}", u32::from(character)));
-        } else {
-            text.push(character);
-        }
-    }
-    writeln!(out, "{text}")
+    write_json(out, &document)
 }
 
 fn image(image: &Image) -> Value {

@@ -1,6 +1,5 @@
 //! Reads each file, and judges the kernels that the options select.
 
-use super::names::Name;
 use super::options::Options;
 use super::report::{
     Code, Finding, Image, Kernel, Location, Origin, Parameter, Report, SourcePosition,
@@ -9,6 +8,7 @@ use crate::input::file::{self, Content};
 use crate::input::scratch::Scratch;
 use crate::input::tools::{self, Embedded};
 use crate::machine::{self, cubin::Cubin, listing::Listing};
+use crate::select::names::Name;
 use crate::terminal::Progress;
 use anyhow::{Context, Result, bail};
 use cuda_launch_ptx::{Module, ParameterKind};
@@ -76,7 +76,7 @@ impl Judge<'_> {
         }
         let lines = Vec::from_iter(text.lines());
         let named = module.kernels().map(|kernel| (Name::new(kernel.name()), kernel));
-        let selected = named.filter(|(name, _)| self.options.selects(name));
+        let selected = named.filter(|(name, _)| self.options.selection.selects(name));
         let kernels = selected.map(|(name, kernel)| self.ptx_kernel(name, kernel, &lines));
         self.add_image(origin, Code::Ptx, architecture, kernels.collect::<Result<_>>()?);
         Ok(())
@@ -88,13 +88,14 @@ impl Judge<'_> {
         kernel: cuda_launch_ptx::Kernel,
         lines: &[&str],
     ) -> Result<Kernel> {
-        let constant = self.options.constant_parameters(&name, kernel.parameters().len())?;
+        let constant =
+            self.options.selection.constant_parameters(&name, kernel.parameters().len())?;
         let parameters = kernel.parameters().iter().enumerate().map(|(position, it)| Parameter {
             size: it.size,
             kind: Some(kind_name(it.kind)),
             is_constant: constant.contains(&position),
         });
-        let allowed = self.options.allowed_faults(&name);
+        let allowed = self.options.selection.allowed_faults(&name);
         let findings = kernel.analyze(&constant).findings.into_iter().map(|finding| {
             let number = finding.place.line;
             let text = lines.get(number as usize - 1).filter(|it| it.len() <= MAX_SHOWN_LINE_BYTES);
@@ -121,7 +122,8 @@ impl Judge<'_> {
             return Ok(());
         }
         let named = cubin.kernels.iter().map(|kernel| (Name::new(&kernel.name), kernel));
-        let selected = Vec::from_iter(named.filter(|(name, _)| self.options.selects(name)));
+        let selected =
+            Vec::from_iter(named.filter(|(name, _)| self.options.selection.selects(name)));
         if selected.is_empty() {
             return Ok(());
         }
@@ -140,13 +142,14 @@ impl Judge<'_> {
         cubin: &Cubin,
         listing: &Listing,
     ) -> Result<Kernel> {
-        let constant = self.options.constant_parameters(&name, kernel.parameters.len())?;
+        let constant =
+            self.options.selection.constant_parameters(&name, kernel.parameters.len())?;
         let parameters = kernel.parameters.iter().enumerate().map(|(position, it)| Parameter {
             size: it.size as usize,
             kind: None,
             is_constant: constant.contains(&position),
         });
-        let allowed = self.options.allowed_faults(&name);
+        let allowed = self.options.selection.allowed_faults(&name);
         let findings = machine::analyze(cubin, listing, kernel, &constant)
             .with_context(|| format!("kernel `{}`", name.readable()))?;
         let findings = findings.into_iter().map(|machine::Finding { fault, function, line }| {

@@ -2,7 +2,6 @@
 
 mod json;
 mod judge;
-mod names;
 mod options;
 mod report;
 mod text;
@@ -10,9 +9,9 @@ mod text;
 pub use options::Options;
 
 use crate::Outcome;
-use crate::terminal::tell;
+use crate::terminal::{print_report, tell};
 use report::Report;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 pub fn run(options: &Options) -> Outcome {
     let report = judge::judge_files(options);
@@ -25,11 +24,7 @@ pub fn run(options: &Options) -> Outcome {
         Outcome::Passed
     };
 
-    // A reader that has seen enough may close the pipe, and the verdict still stands.
-    if let Err(error) = print(options, &report, outcome)
-        && error.kind() != io::ErrorKind::BrokenPipe
-    {
-        tell("error", &format!("cannot write the report: {error}"));
+    if !print_report(|out| print(out, options, &report, outcome)) {
         outcome = Outcome::BadInput;
     }
 
@@ -37,7 +32,7 @@ pub fn run(options: &Options) -> Outcome {
         tell("error", &format!("cannot check {origin}: {cause}"));
     }
     if report.errors.is_empty() {
-        for (option, pattern) in options.unmatched_patterns() {
+        for (option, pattern) in options.selection.unmatched_patterns() {
             tell("warning", &format!("`{pattern}` of {option} matches no kernel"));
         }
         if summary.kernels == 0 {
@@ -51,13 +46,16 @@ pub fn run(options: &Options) -> Outcome {
     outcome
 }
 
-fn print(options: &Options, report: &Report, outcome: Outcome) -> io::Result<()> {
-    // It drops the colours unless stdout is a terminal.
-    let mut out = BufWriter::new(anstream::stdout().lock());
+fn print(
+    mut out: &mut dyn Write,
+    options: &Options,
+    report: &Report,
+    outcome: Outcome,
+) -> io::Result<()> {
     if options.json {
         json::write(&mut out, report, outcome == Outcome::Passed)?;
     } else if report.errors.is_empty() || !report.images.is_empty() {
         text::write(&mut out, report, options.pdl)?;
     }
-    out.flush()
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! What a run has found, in no particular output format.
 
-use super::names::Name;
+use crate::select::names::Name;
 use cuda_launch_ptx::{Constraints, Fault};
 use std::fmt;
 

@@ -15,12 +15,16 @@ pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
+        Self::new_in(&std::env::temp_dir())
+    }
+
+    pub fn new_in(parent: &Path) -> Result<Self> {
         static HANDLER: Once = Once::new();
         // This fails where the caller has chosen to ignore the signals, and then they stay ignored.
         HANDLER.call_once(|| _ = ctrlc::try_set_handler(remove_and_exit));
         let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
-        let folder =
-            TempDir::with_prefix("cuda-launch-").context("cannot make a temporary folder")?;
+        let folder = TempDir::with_prefix_in("cuda-launch-", parent)
+            .context("cannot make a temporary folder")?;
         *latest = Some(folder.path().to_owned());
         Ok(Self(folder))
     }

@@ -14,7 +14,7 @@ pub const LIBRARY: &str = "tests/kernels/liblinked.a";
 
 const TOOLS_VERSION: &str = "13.2.86";
 
-static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let wheels = ["nvdisasm", "cuobjdump"].map(|it| format!("nvidia-cuda-{it}=={TOOLS_VERSION}"));
     let fetch = |folder: &Path| pip_install(folder, &["--no-deps", &wheels[0], &wheels[1]]);
     let cache = Cache::of_checkout(Path::new("../.."));
@@ -29,9 +29,13 @@ pub struct Run {
 }
 
 pub fn command(arguments: &[&str]) -> Command {
+    subcommand("check", arguments)
+}
+
+pub fn subcommand(name: &str, arguments: &[&str]) -> Command {
     let test = std::env::current_exe().unwrap();
     let mut command = Command::new(test.ancestors().nth(2).unwrap().join("cuda-launch"));
-    command.args(["check", "--no-progress"]).args(arguments);
+    command.args([name, "--no-progress"]).args(arguments);
     command.env("PATH", &*TOOLS).env("NO_COLOR", "1");
     command
 }

@@ -1,0 +1,107 @@
+//! What became of each kernel, for a person and for a program. docs/command.md describes both.
+
+use super::options::trigger_name;
+use crate::select::names::Name;
+use crate::terminal::{printable, write_json as write_document};
+use cuda_launch_ptx::{Fault, Outcome, Reason, Trigger};
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+/// It changes when a key is removed or changes its meaning, not when one is added.
+const FORMAT: u32 = 1;
+
+pub struct Kernel {
+    pub name: Name,
+    pub trigger: Trigger,
+    pub outcome: Outcome,
+    /// Its first finding in the new file that is not allowed.
+    pub fault: Option<Fault>,
+    pub has_findings: bool,
+}
+
+impl Kernel {
+    fn verdict(&self) -> &'static str {
+        self.fault.map_or(if self.has_findings { "allowed" } else { "safe" }, Fault::name)
+    }
+}
+
+/// How many were rewritten, how many were left alone, and how many of those are not known to be safe.
+fn counts(kernels: &[Kernel]) -> (usize, usize, usize) {
+    let left_alone = kernels.iter().filter(|it| it.outcome.left_alone.is_some()).count();
+    (kernels.len() - left_alone, left_alone, kernels.iter().filter(|it| it.fault.is_some()).count())
+}
+
+pub fn write_text(out: &mut dyn Write, kernels: &[Kernel]) -> io::Result<()> {
+    let plural = |count: usize| if count == 1 { "" } else { "s" };
+    for kernel in kernels {
+        let (name, loads) = (printable(kernel.name.readable()), kernel.outcome.changed_loads);
+        match &kernel.outcome.left_alone {
+            None => {
+                let trigger = trigger_name(kernel.trigger);
+                writeln!(
+                    out,
+                    "{name}: rewritten; trigger {trigger}; {loads} load{} made coherent",
+                    plural(loads)
+                )?;
+            }
+            Some(reason) => {
+                let (verdict, message) = (kernel.verdict(), printable(&reason.to_string()));
+                writeln!(out, "{name}: left alone ({verdict}); it {message}")?;
+            }
+        }
+    }
+    if kernels.iter().any(|it| matches!(it.outcome.left_alone, Some(Reason::OldTarget(_)))) {
+        writeln!(
+            out,
+            "help: pass `--raise-target` if the result only has to run on sm_90 and later"
+        )?;
+    }
+    let (total, (rewritten, left_alone, not_safe)) = (kernels.len(), counts(kernels));
+    writeln!(
+        out,
+        "{total} kernel{}: {rewritten} rewritten, {left_alone} left alone, {not_safe} not known to be safe",
+        plural(total)
+    )
+}
+
+pub fn write_json(
+    out: &mut dyn Write,
+    kernels: &[Kernel],
+    error: Option<&str>,
+    has_passed: bool,
+) -> io::Result<()> {
+    let (rewritten, left_alone, not_safe) = counts(kernels);
+    let document = json!({
+        "format": FORMAT,
+        "passed": has_passed,
+        "summary": {
+            "kernels": kernels.len(),
+            "rewritten": rewritten,
+            "left_alone": left_alone,
+            "not_safe": not_safe,
+        },
+        "kernels": Vec::from_iter(kernels.iter().map(kernel)),
+        "errors": Vec::from_iter(error.map(|message| json!({ "message": message }))),
+    });
+    write_document(out, &document)
+}
+
+fn kernel(kernel: &Kernel) -> Value {
+    let reason = kernel.outcome.left_alone.as_ref().map(|reason| {
+        json!({
+            "name": reason.name(),
+            "message": reason.to_string(),
+            "instruction": reason.place().map(|place| &place.instruction),
+            "line": reason.place().map(|place| place.line),
+        })
+    });
+    json!({
+        "name": kernel.name.symbol,
+        "demangled": kernel.name.demangled,
+        "rewritten": reason.is_none(),
+        "trigger": reason.is_none().then(|| trigger_name(kernel.trigger)),
+        "changed_loads": kernel.outcome.changed_loads,
+        "reason": reason,
+        "verdict": kernel.verdict(),
+    })
+}

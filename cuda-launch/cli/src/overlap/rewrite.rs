@@ -1,0 +1,46 @@
+//! Reads the file, and rewrites the kernels that the options select.
+
+use super::options::Options;
+use super::report::Kernel;
+use crate::input::file::{self, Content};
+use crate::select::names::Name;
+use anyhow::{Context, Result, bail};
+use cuda_launch_ptx::{Module, OldTarget, Rewrite};
+use std::collections::HashMap;
+
+/// The new text, and what became of each selected kernel.
+pub fn rewrite(options: &Options) -> Result<(String, Vec<Kernel>)> {
+    let Content::Ptx(text) = file::read(&options.input)? else {
+        bail!("only PTX can be rewritten; `cuobjdump --extract-ptx all` takes it out of a binary");
+    };
+    let module = Module::read(text).context("it is not valid PTX")?;
+    let (selection, mut selected, mut rewrites) = (&options.selection, Vec::new(), HashMap::new());
+    for kernel in module.kernels() {
+        let name = Name::new(kernel.name());
+        if selection.selects(&name) {
+            let constant = selection.constant_parameters(&name, kernel.parameters().len())?;
+            let trigger = options.trigger(&name);
+            rewrites
+                .insert(kernel.name(), Rewrite::new(trigger).with_constant_parameters(&constant));
+            selected.push((kernel, name, constant, trigger));
+        }
+    }
+
+    let old_target = if options.raise_target { OldTarget::Raise } else { OldTarget::Keep };
+    let new = module.rewrite(old_target, |kernel| rewrites.remove(kernel.name()));
+    // A kernel that is left alone may gain from the change of a function that it shares.
+    let written = Module::read(new.text.as_str()).context("the result is not valid PTX")?;
+    let kernels = selected.into_iter().zip(new.outcomes).map(
+        |((kernel, name, constant, trigger), outcome)| {
+            let left_alone =
+                outcome.left_alone.as_ref().and_then(|_| written.kernel(kernel.name()));
+            let findings = left_alone.into_iter().flat_map(|it| it.analyze(&constant).findings);
+            let (allowed, faults) =
+                (selection.allowed_faults(&name), Vec::from_iter(findings.map(|it| it.fault)));
+            let fault = faults.iter().copied().find(|fault| !allowed.contains(fault));
+            Kernel { name, trigger, outcome, fault, has_findings: !faults.is_empty() }
+        },
+    );
+    let kernels = kernels.collect();
+    Ok((new.text, kernels))
+}

@@ -1,0 +1,6 @@
+//! Which kernels a command works on, and what the user says of each.
+
+pub mod names;
+mod selection;
+
+pub use selection::Selection;

@@ -1,0 +1,113 @@
+//! Rewritten PTX assembles, and its machine code waits first.
+
+use crate::run::{DEBUG, PTX, TOOLS, file, images, run};
+use cuda_launch_fetch::{Cache, pip_install};
+use cuda_launch_ptx::{Module, OldTarget, Rewrite, Trigger, Variant};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use tempfile::tempdir;
+
+const PTXAS_VERSION: &str = "13.0.88";
+const WAIT: &str = "griddepcontrol.wait;";
+
+static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let wheel = format!("nvidia-cuda-nvcc=={PTXAS_VERSION}");
+    let fetch = |folder: &Path| pip_install(folder, &["--no-deps", &wheel]);
+    let cache = Cache::of_checkout(Path::new("../.."));
+    cache.entry(&format!("ptxas-{PTXAS_VERSION}"), fetch).unwrap().join("nvidia/cu13/bin/ptxas")
+});
+
+/// The verdict on each kernel's machine code.
+#[track_caller]
+fn verdicts(ptx: &str) -> BTreeMap<String, String> {
+    let folder = tempdir().unwrap();
+    let (source, cubin) = (file(&folder, "a.ptx", ptx), file(&folder, "a.cubin", ""));
+    let assembled = run(Command::new(&*PTXAS).args(["-arch=sm_90", &source, "-o", &cubin]));
+    assert_eq!(assembled.code, 0, "{}", assembled.stderr);
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    let images = images(&[&cubin]);
+    images[0]["kernels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (text(&it["name"]), text(&it["verdict"])))
+        .collect()
+}
+
+/// Rewrites all the kernels of `ptx`, in place and as variants, and gives the names of those left alone.
+#[track_caller]
+fn left_alone_by_rewriting(ptx: &str) -> Vec<String> {
+    let (module, rewrite) = (Module::read(ptx).unwrap(), Rewrite::new(Trigger::BeforeWait));
+    let copy = |name: &str| Variant::new(name, rewrite.clone()).named(&format!("{name}_copy"));
+    let variants = Vec::from_iter(module.kernels().map(|kernel| copy(kernel.name())));
+    let mut left_alone = Vec::new();
+    for new in [
+        module.rewrite(OldTarget::Raise, |_| Some(rewrite.clone())),
+        module.variants(&variants, OldTarget::Raise, |_| Some(0x7f12_3456_7800)),
+    ] {
+        let verdicts = verdicts(&new.text);
+        for outcome in new.outcomes {
+            match outcome.left_alone {
+                None => assert_eq!(verdicts[&outcome.name], "safe", "{}", outcome.name),
+                Some(_) => left_alone.push(outcome.name),
+            }
+        }
+    }
+    left_alone
+}
+
+fn without_waits() -> String {
+    fs::read_to_string(PTX).unwrap().replace(WAIT, "")
+}
+
+#[test]
+fn rewritten_kernels_wait_first_in_their_machine_code() {
+    assert_eq!(
+        left_alone_by_rewriting(&without_waits()),
+        ["calls_a_pointer", "calls_a_pointer_copy"]
+    );
+    assert_eq!(verdicts(&without_waits())["hoisted"], "never-waits");
+}
+
+#[test]
+fn a_debug_build_is_rewritten_too() {
+    let folder = tempdir().unwrap();
+    let mut extract = Command::new(TOOLS.join("cuobjdump"));
+    extract.args(["--extract-ptx", "all"]).arg(std::path::absolute(DEBUG).unwrap());
+    assert_eq!(run(extract.current_dir(&folder)).code, 0);
+    let ptx =
+        fs::read_to_string(fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path()).unwrap();
+    assert!(ptx.contains(".target sm_90, debug"));
+    assert_eq!(
+        left_alone_by_rewriting(&ptx.replace(WAIT, "")),
+        ["calls_a_pointer", "calls_a_pointer_copy"]
+    );
+}
+
+#[test]
+fn old_ptx_with_variables_and_every_kind_of_load_assembles() {
+    let ptx = ".version 6.3 .target sm_75 .address_size 64
+        .global .align 16 .u32 table[8]; .extern .shared .u32 tile[];
+        .visible .entry k(.param .u64 p) { .reg .b64 a, b, c; .reg .b32 r<6>; .reg .pred q;
+            ldu.global.u32 r0, [table+4]; ld.param.u64 a, [p]; ldu.u32 r1, [a];
+            mov.u64 b, table+8; ld.global.cg.nc.v2.u32 {r2, r3}, [b]; cvta.global.u64 c, table;
+            setp.eq.u32 q, r0, r1; @q atom.add.u32 r4, [table], r2;
+            shfl.sync.up.b32 r5, r4, 1, 0, -1; st.shared.u32 [tile], r3; st.u32 [c], r5; }";
+    assert_eq!(left_alone_by_rewriting(ptx), [""; 0]);
+}
+
+#[test]
+fn a_prefetch_assembles_and_is_no_access() {
+    let rewrite = Rewrite::new(Trigger::AfterWait).with_constant_parameters(&[0]);
+    let variant = Variant::new("sums_weights", rewrite.with_prefetch(0, 1000, u64::MAX));
+    let new =
+        Module::read(without_waits()).unwrap().variants(&[variant], OldTarget::Keep, |_| None);
+    assert!(new.text.contains("prefetch.global.L2"));
+    assert_eq!(verdicts(&new.text)["sums_weights"], "safe");
+    // The control: the same code, with loads that come before the wait.
+    let late = new.text.replace(WAIT, "").replace("ret;", &format!("{WAIT} ret;"));
+    assert_eq!(verdicts(&late)["sums_weights"], "access-before-wait");
+}
