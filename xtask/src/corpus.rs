@@ -1,9 +1,12 @@
 //! `cargo xtask corpus`: builds candle's kernels and some for Triton, and runs the PTX reader on them.
+//! It then rewrites them for PDL, and judges the machine code of the result.
 
 use crate::kernels::nvcc;
 use crate::shell::{self, cargo};
 use cuda_launch_codegen::{Error, Project, Result};
 use cuda_launch_fetch::{output_of, pip_install};
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,6 +14,8 @@ const CANDLE: &str = "0.11.1";
 const CANDLE_MODULES: &str =
     "affine binary cast conv fill indexing quantized reduce sort ternary unary";
 const TRITON: &str = "3.9.0";
+const DISASSEMBLERS: &str = "13.2.86";
+const WAIT: &str = "griddepcontrol.wait;";
 
 pub fn run(project: &Project, folder: &Path) -> Result<()> {
     let copy = |from: &Path, name: &std::ffi::OsStr| {
@@ -24,7 +29,7 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
     {
         copy(&file.path(), &file.file_name())?;
     }
-    triton(project, folder)?;
+    let triton = triton(project, folder)?;
     let line =
         "build --profile bundle --all-features -p cuda-launch -p cuda-launch-tests --bin corpus";
     let program =
@@ -34,6 +39,7 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
         "corpus".as_ref(),
     )?;
     shell::run(Command::new(&program).arg(folder))?;
+    judge_rewritten(&Tools::new(project, &triton)?, folder)?;
     eprintln!("on a machine with a GPU, run `{} {}`", program.display(), folder.display());
     Ok(())
 }
@@ -88,15 +94,147 @@ fn candle_sources(project: &Project) -> Result<PathBuf> {
         .with_file_name("src"))
 }
 
-fn triton(project: &Project, folder: &Path) -> Result<()> {
+/// Compiles Triton's kernels into `folder`, and gives the folder that Triton is installed in.
+fn triton(project: &Project, folder: &Path) -> Result<PathBuf> {
     let packages = project.cache.entry(&format!("triton-{TRITON}"), |packages| {
         eprintln!("fetching Triton {TRITON} into {}", project.cache.folder().display());
         pip_install(packages, &[&format!("triton=={TRITON}")])
     })?;
     let (mut python, scratch) = (Command::new("python3"), crate::program::temporary_folder()?);
     python
-        .env("PYTHONPATH", packages)
+        .env("PYTHONPATH", &packages)
         .env("TRITON_CACHE_DIR", scratch.path())
         .args(["-B", "-Wignore"]);
-    shell::run(python.arg(project.root.join("tests/kernels/triton_kernels.py")).arg(folder))
+    shell::run(python.arg(project.root.join("tests/kernels/triton_kernels.py")).arg(folder))?;
+    Ok(packages)
+}
+
+struct Tools {
+    /// `cuda-launch`.
+    command: PathBuf,
+    ptxas: PathBuf,
+    /// Triton writes a later version of PTX than nvcc's ptxas reads.
+    triton_ptxas: PathBuf,
+    /// The folder of `nvdisasm`.
+    disassemblers: PathBuf,
+}
+
+impl Tools {
+    fn new(project: &Project, triton: &Path) -> Result<Self> {
+        let built =
+            shell::build(&mut cargo(&project.root, "build --profile bundle -p cuda-launch-cli"))?;
+        let command =
+            built.into_iter().next().ok_or("cargo did not build the command".to_owned())?;
+        let wheels =
+            ["nvdisasm", "cuobjdump"].map(|it| format!("nvidia-cuda-{it}=={DISASSEMBLERS}"));
+        let disassemblers =
+            project.cache.entry(&format!("disassemblers-{DISASSEMBLERS}"), |folder| {
+                pip_install(folder, &["--no-deps", &wheels[0], &wheels[1]])
+            })?;
+        Ok(Self {
+            command: command.path,
+            ptxas: nvcc(project)?.with_file_name("ptxas"),
+            triton_ptxas: triton.join("triton/backends/nvidia/bin/ptxas-blackwell"),
+            disassemblers: disassemblers.join("nvidia/cu13/bin"),
+        })
+    }
+
+    fn report(&self, arguments: &str, files: &[&Path]) -> Result<Value> {
+        let mut command = Command::new(&self.command);
+        command.env("PATH", &self.disassemblers).args(arguments.split(' ')).args(files);
+        let report = shell::read(command.args(["--json", "--no-progress"]))?;
+        Ok(serde_json::from_str(&report).map_err(|cause| cause.to_string())?)
+    }
+
+    /// Assembles `ptx` with all optimizations, and gives the verdict on each kernel's machine code.
+    fn verdicts(&self, ptx: &Path) -> Result<BTreeMap<String, String>> {
+        eprintln!("assembling {}", ptx.display());
+        let is_tritons =
+            ptx.file_name().is_some_and(|it| it.to_string_lossy().starts_with("triton_"));
+        let (ptxas, architecture) = if is_tritons {
+            (&self.triton_ptxas, "-arch=sm_90a")
+        } else {
+            (&self.ptxas, "-arch=sm_90")
+        };
+        let cubin = ptx.with_extension("cubin");
+        output_of(Command::new(ptxas).args([architecture, "-O3", "-o"]).arg(&cubin).arg(ptx))?;
+        let report = self.report("check", &[&cubin])?;
+        let kernels = items(&report["images"]).flat_map(|image| items(&image["kernels"]));
+        Ok(kernels.map(|kernel| (text(&kernel["name"]), text(&kernel["verdict"]))).collect())
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn ptx_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = std::fs::read_dir(folder).map_err(|cause| Error::io("list", folder, cause))?;
+    let mut paths = Vec::from_iter(files.flatten().map(|file| file.path()));
+    paths.retain(|path| path.extension().is_some_and(|it| it == "ptx"));
+    paths.sort();
+    Ok(paths)
+}
+
+/// Rewrites each module into `folder/rewritten`, and fails if the machine code of a rewritten kernel has
+/// an access before the wait. The same goes for the variants that the program `corpus` has written.
+fn judge_rewritten(tools: &Tools, folder: &Path) -> Result<()> {
+    let rewritten = folder.join("rewritten");
+    std::fs::create_dir_all(&rewritten).map_err(|cause| Error::io("create", &rewritten, cause))?;
+    let (mut safe, mut reasons) = (0, BTreeMap::<String, usize>::new());
+    for original in ptx_files(folder)? {
+        let new = rewritten.join(original.file_name().unwrap_or_default());
+        let report = tools.report("overlap --trigger=before-wait -o", &[&new, &original])?;
+        let verdicts = tools.verdicts(&new)?;
+        for kernel in items(&report["kernels"]) {
+            if kernel["rewritten"] == true {
+                require_safe(&new, &text(&kernel["name"]), &verdicts)?;
+                safe += 1;
+            } else {
+                *reasons.entry(text(&kernel["reason"]["name"])).or_default() += 1;
+            }
+        }
+    }
+    println!(
+        "{safe} kernels were rewritten, and in their machine code no access comes before the wait"
+    );
+    println!("{} were left alone: {reasons:?}", reasons.values().sum::<usize>());
+
+    let mut variants = 0;
+    for module in ptx_files(&folder.join("variants"))? {
+        let verdicts = tools.verdicts(&module)?;
+        verdicts.keys().try_for_each(|name| require_safe(&module, name, &verdicts))?;
+        variants += verdicts.len();
+    }
+    println!("the same holds for {variants} variants in modules of their own");
+    control(tools, &rewritten)
+}
+
+fn require_safe(ptx: &Path, kernel: &str, verdicts: &BTreeMap<String, String>) -> Result<()> {
+    match verdicts.get(kernel).map_or("missing", String::as_str) {
+        "safe" => Ok(()),
+        verdict => {
+            Err(format!("in the machine code of {}, `{kernel}` is {verdict}", ptx.display()).into())
+        }
+    }
+}
+
+/// Shows that the check can fail: with each wait moved to its kernel's end, no kernel may pass.
+fn control(tools: &Tools, rewritten: &Path) -> Result<()> {
+    let text = shell::text_of(&rewritten.join("affine.ptx"))?;
+    let late = rewritten.join("control/affine.ptx");
+    shell::write(&late, text.replace(WAIT, "").replace("\tret;", &format!("\t{WAIT} ret;")))?;
+    let verdicts = tools.verdicts(&late)?;
+    let caught = verdicts.values().filter(|verdict| *verdict == "access-before-wait").count();
+    if caught == 0 || caught < verdicts.len() {
+        return Err(
+            format!("the check missed a late wait in {}: {verdicts:?}", late.display()).into()
+        );
+    }
+    println!("as a control, all {caught} kernels whose wait was moved to the end were caught");
+    Ok(())
 }
