@@ -8,7 +8,8 @@ use std::fmt;
 /// What [`Kernel::footprint`](crate::Kernel::footprint) found.
 ///
 /// It rests on two rules of C. A pointer plus a number stays within its buffer, unless the kernel made
-/// the number from a pointer. Nothing is read or written through a null pointer.
+/// the number from a pointer. Nothing is read or written through a null pointer. Constant memory is not
+/// counted, as no kernel writes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Footprint {
