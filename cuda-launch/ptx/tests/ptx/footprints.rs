@@ -208,7 +208,7 @@ fn talking_to_others_is_a_fact_of_its_own() {
 }
 
 /// Each `D` is the new register, and each `S` any earlier one.
-const OPERATIONS: [&str; 15] = [
+const OPERATIONS: [&str; 16] = [
     "add.s64 D, S, S;",
     "add.s64 D, S, S;",
     "add.s64 D, S, 8;",
@@ -224,6 +224,7 @@ const OPERATIONS: [&str; 15] = [
     "cvta.to.global.u64 D, S;",
     "mov.b64 {%low, %high}, S; mov.b64 D, {%low, %high};",
     "st.shared.u64 [8], S; ld.shared.u64 D, [8];",
+    "sub.s64 %v10, S, S; st.shared.u64 [8], %v10; ld.shared.u64 %v9, [8]; add.s64 D, %v9, S;",
 ];
 
 /// The middles of the buffers of the first two parameters, and of one that only memory points to.
@@ -248,7 +249,7 @@ fn random_kernel(random: &mut fastrand::Rng) -> String {
     }
     format!(
         ".target sm_90 .entry k(.param .u64 {} a, .param .u64 b, .param .u64 n) {{
-         .reg .b64 %v<9>; .reg .b32 %low, %high; .reg .pred %p<2>; {body} st.u32 [%v{last}], 0; }}",
+         .reg .b64 %v<11>; .reg .b32 %low, %high; .reg .pred %p<2>; {body} st.u32 [%v{last}], 0; }}",
         if random.bool() { ".ptr" } else { "" }
     )
 }
