@@ -56,6 +56,8 @@ mod launch;
 
 mod scheduler;
 
+mod optimize;
+
 // The spec chooses these names, and not every spec needs every import.
 #[allow(unused_imports, clippy::needless_lifetimes)]
 mod generated {
@@ -83,6 +85,14 @@ pub use graph::whole_update::UpdateOutcome;
 pub use launch::adapt::{Adapted, Dropped};
 pub use launch::as_function::AsFunction;
 pub use launch::typed::TypedFunction;
+pub use optimize::options::Overlap;
+pub use optimize::report::{EdgeNeed, EdgeReport, KernelReport, OverlapReport};
+#[cfg(feature = "tune")]
+pub use optimize::{
+    timeline::record::{KernelSpan, Timeline},
+    tuning::plan::TuningPlan,
+    tuning::tuner::{Tuned, Tuner, TuningProgress},
+};
 pub use resource::argument_list::ArgList;
 pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
 pub use resource::borrowed_memory::BorrowedMemory;
@@ -117,9 +127,11 @@ pub use value::generated::attributes::{
 };
 pub use value::generated::values::*;
 pub use value::handle::BorrowedContext;
+pub use value::hindrance::Hindrance;
 pub use value::launched::Launched;
 pub use value::native::NativeAttributes;
 pub use value::node::{Node, NodeKind};
+pub use value::plan_problem::PlanProblem;
 pub use value::pointer::DevicePointer;
 pub use value::refusal::Refusal;
 pub use value::scope::Scope;

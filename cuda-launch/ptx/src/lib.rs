@@ -57,12 +57,14 @@ mod memory {
 }
 
 mod rewrite {
+    mod copies;
     mod edits;
     mod in_place;
     pub(crate) mod outcome;
     mod plan;
     mod prologue;
     pub(crate) mod request;
+    pub(crate) mod stamps;
     mod target;
     mod variables;
     mod variants;
@@ -76,3 +78,4 @@ pub use read::error::{Error, MAX_BYTES, MAX_NESTING};
 pub use read::module::{Kernel, Module, Statement};
 pub use rewrite::outcome::{Outcome, Reason, Rewritten, Variable, VariableKind};
 pub use rewrite::request::{OldTarget, Rewrite, Trigger, Variant};
+pub use rewrite::stamps::Stamps;

@@ -39,6 +39,11 @@ impl Function {
         unchanging.raise_limit_despite_mode(config).map(|()| native)
     }
 
+    /// The same, on a thread that may not have entered the context.
+    pub(crate) fn check_as_a_node(&self, config: &LaunchConfig) -> Result<()> {
+        self.with_name(|| self.check_for_a_node(&self.context().enter()?, config).map(drop))
+    }
+
     /// Checks against the cached facts, and against fresh ones before it refuses.
     pub(crate) fn check_cached_then_fresh(
         &self,

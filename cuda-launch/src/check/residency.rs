@@ -62,7 +62,7 @@ impl LockedFunction<'_> {
         // The function's own preference may have held that answer down, and the launch's replaces it.
         if config.get_shared_memory_carveout().is_some()
             && (facts.setting(Setting::Carveout) != Carveout::Default.to_raw()
-                || facts.has_cache_preference.load(Relaxed))
+                || facts.cache_preference.load(Relaxed) != 0)
         {
             own = own.max(self.blocks_by_registers(config)?);
         }

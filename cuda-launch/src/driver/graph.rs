@@ -124,6 +124,19 @@ impl Entered {
         graph: Claimed<RawGraph>,
         ends: [Claimed<RawNode>; 2],
     ) -> Result<()> {
+        let from = ends[0].get();
+        let incoming = self.has_edge_kinds().then(|| self.incoming_edges(ends[1])).transpose()?;
+        let edge = incoming.into_iter().flatten().find(|(other, _)| *other == from);
+        self.remove_edge_with(graph, ends, edge.map(|(_, data)| data).unwrap_or_default())
+    }
+
+    /// The same for an edge whose `data` is known.
+    pub(crate) fn remove_edge_with(
+        &self,
+        graph: Claimed<RawGraph>,
+        ends: [Claimed<RawNode>; 2],
+        data: CUgraphEdgeData,
+    ) -> Result<()> {
         let [from, to] = ends.map(Claimed::get);
         if !self.has_edge_kinds() {
             // SAFETY: the graph and the nodes are claimed, and each array has one element.
@@ -131,8 +144,6 @@ impl Entered {
                 self.raw().cuGraphRemoveDependencies(graph.get(), &from, &to, 1)
             }?);
         }
-        let edge = self.incoming_edges(ends[1])?.into_iter().find(|(other, _)| *other == from);
-        let data = edge.map(|(_, data)| data).unwrap_or_default();
         // SAFETY: as above.
         Ok(unsafe { self.raw().cuGraphRemoveDependencies_v2(graph.get(), &from, &to, &data, 1) }?)
     }

@@ -4,6 +4,8 @@ use super::entry::{Entered, output};
 use super::handle::{Claimed, RawStream};
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
+use cuda_launch_sys::CUpointer_attribute;
+use std::ops::Range;
 
 /// Device memory that this crate has to free. Its holder keeps the context alive. Dropping it leaks.
 #[derive(Debug)]
@@ -58,6 +60,27 @@ impl Entered {
     ) -> Result<()> {
         // SAFETY: the caller's contract, and the stream is alive.
         Ok(unsafe { self.raw().cuMemFreeAsync(memory.address.0, stream.get()) }?)
+    }
+
+    /// The addresses of the allocation that `address` is in, if it is in one. For mapped memory, that is
+    /// the whole reservation.
+    pub(crate) fn allocation_at(&self, address: u64) -> Result<Option<Range<u64>>> {
+        let (mut start, mut bytes) = (0u64, 0usize);
+        let mut wanted = [
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let mut answers = [(&raw mut start).cast(), (&raw mut bytes).cast()];
+        // SAFETY: the answers are locals of the attributes' types, and the driver takes any address.
+        unsafe {
+            self.raw().cuPointerGetAttributes(
+                2,
+                wanted.as_mut_ptr(),
+                answers.as_mut_ptr(),
+                address,
+            )?
+        };
+        Ok(Some(start..start.saturating_add(bytes as u64)).filter(|it| it.contains(&address)))
     }
 
     /// Waits for all work in the context, holding up every other thread's calls, and then frees.

@@ -76,6 +76,14 @@ impl Entered {
         }
     }
 
+    pub(crate) fn module_of<'f>(
+        &self,
+        function: Live<'f, RawFunction>,
+    ) -> Result<Live<'f, RawModule>> {
+        // SAFETY: the function is alive, and so its module is. The pointer is to a local.
+        unsafe { Ok(Live::new(output(|raw| self.raw().cuFuncGetModule(raw, function.get()))?)) }
+    }
+
     /// The address and the bytes of a global or constant variable.
     pub(crate) fn find_variable(
         &self,

@@ -35,7 +35,7 @@ impl Graph {
         (values, buffers): (&mut Values, &Buffers),
         dependencies: &[Node],
     ) -> Result<Node> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let mut native = function.check_for_a_node(locked.driver, config)?;
             // SAFETY: the caller's contract.
             let node =

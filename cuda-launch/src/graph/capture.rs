@@ -21,6 +21,7 @@ use crate::value::serial::Serial;
 use cuda_launch_sys::CUevent_flags;
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
 /// the graph and does not run.
@@ -135,7 +136,8 @@ impl<'a> Capture<'a> {
 
     fn attach(&self, value: Box<dyn Send>) -> Result<()> {
         let mut slot = Some(value);
-        self.with_locked(&mut |entered, capture| {
+        self.with_locked(&mut |entered, mut capture| {
+            capture.contents.gathered().into_iter().for_each(|all| all.keeps_values = true);
             let attach =
                 |value| entered.driver.attach(capture.graph(), value, &entered.state.releaser);
             slot.take().map_or(Ok(()), attach)
@@ -189,8 +191,14 @@ impl<'a> Capture<'a> {
         }
 
         let gathered = contents.nodes.and_then(|nodes| nodes.downcast::<Gathered>().ok());
-        let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals, .. } =
-            *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
+        let Gathered {
+            mut table,
+            mut holdings,
+            has_safe_work,
+            keeps_values,
+            unfinished_conditionals,
+            ..
+        } = *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
         for (node, replays) in contents.closures {
             holdings.add(node, vec![Hold::CapturedClosure(replays)]);
         }
@@ -205,6 +213,7 @@ impl<'a> Capture<'a> {
         }
         let graph =
             Graph::new(self.context, ended?, table, self.standing.clone()).holding(holdings);
+        graph.source.keeps_values.store(keeps_values, Relaxed);
         rules::require(unfinished_conditionals == 0, || Refusal::Invalid {
             setting: "capture",
             problem: "has a conditional node whose bodies failed, which a capture cannot remove; capture again",

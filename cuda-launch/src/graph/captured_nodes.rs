@@ -26,6 +26,7 @@ pub(super) struct Gathered {
     pub(super) stamp: u64,
     /// Whether it has work that safe code added, and that depends on the holdings.
     pub(super) has_safe_work: bool,
+    pub(super) keeps_values: bool,
     pub(super) unfinished_conditionals: usize,
 }
 
@@ -48,6 +49,7 @@ impl Gathered {
             holdings,
             stamp: STAMPS.fetch_add(1, Relaxed),
             has_safe_work: false,
+            keeps_values: false,
             unfinished_conditionals: 0,
         }
     }

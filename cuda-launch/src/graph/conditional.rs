@@ -168,7 +168,7 @@ impl Graph {
     /// It needs a CUDA 12.3 driver.
     #[doc(alias = "cuGraphConditionalHandleCreate")]
     pub fn condition(&self, initial: u32) -> Result<Condition> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             new_condition(locked.driver, locked.graph, &self.source.standing, initial)
         })
     }
@@ -221,7 +221,7 @@ impl Graph {
     }
 
     fn add_conditional(&self, conditional: Conditional, dependencies: &[Node]) -> Result<Node> {
-        let source = &self.source;
+        let source = self.source_to_change()?;
         let (node, bodies) = source.lock(|locked| {
             let after =
                 Vec::from_iter(locked.dependencies(dependencies)?.into_iter().map(Claimed::get));

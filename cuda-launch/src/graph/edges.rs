@@ -26,7 +26,7 @@ impl Graph {
     /// Makes `to` depend on `from`.
     #[doc(alias = "cuGraphAddDependencies")]
     pub fn add_edge(&self, from: Node, to: Node, kind: EdgeKind) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             locked.check_edge(from, to, kind)?;
             locked.add_edge(from, to, kind)
         })
@@ -36,7 +36,7 @@ impl Graph {
     /// The driver removes none from a graph that allocates or frees memory.
     #[doc(alias = "cuGraphRemoveDependencies")]
     pub fn remove_edge(&self, from: Node, to: Node) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let ends = [locked.own_node(from)?, locked.own_node(to)?];
             locked.driver.remove_edge(locked.graph, ends).map_err(|error| {
                 explain_removal(error).with_hint(
@@ -59,7 +59,7 @@ impl Graph {
     }
 
     fn add_wait_for(&self, node: Node, event: BorrowedEvent) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let (from, kind) =
                 locked.table.producer(event, node).ok_or(Refusal::EventNotInGraph)?;
             locked.check_edge(from, node, kind)?;

@@ -2,6 +2,7 @@
 
 use super::holdings::{Hold, Holdings};
 use super::node_table::NodeTable;
+use super::outline::{Arrangement, Outline};
 use super::source::{Locked, Source, Standing};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
@@ -32,7 +33,18 @@ pub struct Graph {
     pub(super) source: Arc<Source>,
     /// It is locked only under the source's locks. It is apart from the source, which instances keep,
     /// so that they can let go of what they no longer use.
-    pub(super) holdings: Lock<Arc<Holdings>>,
+    pub(super) holdings: Arc<Lock<Arc<Holdings>>>,
+    pub(super) rearranged: Option<Box<Rearranged>>,
+}
+
+/// What a graph from `overlap` was made from, for its instances to follow.
+pub(super) struct Rearranged {
+    pub(super) original: Outline,
+    /// By the original's nodes.
+    pub(super) holdings: Arc<Holdings>,
+    pub(super) arrangement: Arc<Arrangement>,
+    /// This graph's nodes, at the original's positions.
+    pub(super) nodes: Vec<Node>,
 }
 
 impl Context {
@@ -59,13 +71,29 @@ impl Graph {
     ) -> Self {
         Self {
             source: Source::new(context, raw, table, standing),
-            holdings: Lock::new(Rank::Holdings, Arc::default()),
+            holdings: Lock::new(Rank::Holdings, Arc::default()).into(),
+            rearranged: None,
         }
     }
 
-    pub(super) fn holding(mut self, holdings: Holdings) -> Self {
-        *self.holdings.get_mut() = Arc::new(holdings);
+    /// No other thread knows of the graph.
+    pub(super) fn holding(self, holdings: Holdings) -> Self {
+        let _old = std::mem::replace(&mut *self.holdings.lock(), Arc::new(holdings));
         self
+    }
+
+    /// The same graph, and no copy of it.
+    pub(crate) fn second_handle(&self) -> Self {
+        Self { source: self.source.clone(), holdings: self.holdings.clone(), rearranged: None }
+    }
+
+    /// The source, for a call that changes what the graph does.
+    pub(super) fn source_to_change(&self) -> Result<&Arc<Source>> {
+        rules::require(self.rearranged.is_none(), || Refusal::Invalid {
+            setting: "graph",
+            problem: "came from `overlap`, and its edges are right only for its work; change the original or an instance",
+        })?;
+        Ok(&self.source)
     }
 
     /// `_locked` is this graph.
@@ -94,7 +122,9 @@ impl Graph {
         let standing = Standing::in_family(context.state().foreign_graphs.clone());
         // SAFETY: the caller's contract.
         let raw = unsafe { Owned::new(raw) };
-        Ok(Self::new(context, raw, NodeTable::new(Serial::UNKNOWN), standing))
+        let graph = Self::new(context, raw, NodeTable::new(Serial::UNKNOWN), standing);
+        graph.source.keeps_values.store(true, Relaxed);
+        Ok(graph)
     }
 
     /// The driver's handle. Do not remove nodes through it, or use it beside a call on this graph
@@ -154,25 +184,35 @@ impl Graph {
     }
 
     fn attach(&self, value: Box<dyn Send>) -> Result<()> {
-        self.source.lock(|locked| locked.attach(value))
+        self.source.lock(|locked| {
+            self.source.keeps_values.store(true, Relaxed);
+            locked.attach(value)
+        })
     }
 
     /// A copy with nodes of its own. The two share their host functions and what they keep alive.
+    ///
+    /// The copy of a graph from [`overlap`](Self::overlap) is an ordinary graph, which can be changed and
+    /// knows nothing of the original.
     #[doc(alias = "cuGraphClone")]
     pub fn try_clone(&self) -> Result<Self> {
-        self.source.lock(|locked| {
-            let copy = locked.driver.clone_graph(locked.graph).map_err(explain_clone)?;
-            let twin_of = |address| {
-                // SAFETY: the table and the holdings have only the graph's own nodes.
-                let node =
-                    unsafe { locked.graph.node(std::ptr::with_exposed_provenance_mut(address)) };
-                Ok(locked.driver.find_in_clone(node, copy.claimed().live())?.address)
-            };
-            let (table, holdings) =
-                (locked.table.for_clone(&twin_of)?, self.holdings(locked).for_clone(&twin_of)?);
-            let standing = Standing::in_family(self.source.standing.family.clone());
-            Ok(Self::new(self.context(), copy.keep(), table, standing).holding(holdings))
-        })
+        self.source.lock(|locked| self.clone_locked(locked))
+    }
+
+    /// `locked` is this graph. Each node has the same position in the clone's table.
+    pub(super) fn clone_locked(&self, locked: &Locked) -> Result<Self> {
+        let copy = locked.driver.clone_graph(locked.graph).map_err(explain_clone)?;
+        let twin_of = |address| {
+            // SAFETY: the table and the holdings have only the graph's own nodes.
+            let node = unsafe { locked.graph.node(std::ptr::with_exposed_provenance_mut(address)) };
+            Ok(locked.driver.find_in_clone(node, copy.claimed().live())?.address)
+        };
+        let (table, holdings) =
+            (locked.table.for_clone(&twin_of)?, self.holdings(locked).for_clone(&twin_of)?);
+        let standing = Standing::in_family(self.source.standing.family.clone());
+        let clone = Self::new(self.context(), copy.keep(), table, standing).holding(holdings);
+        clone.source.keeps_values.store(self.source.may_keep_values(), Relaxed);
+        Ok(clone)
     }
 
     /// Writes the graph to a file in Graphviz's DOT language, with every detail of every node.

@@ -1,5 +1,6 @@
 //! Instantiating graphs.
 
+use super::following::Following;
 use super::handle::Graph;
 use super::holdings::Holdings;
 use super::versions::{Names, Version, Versions};
@@ -54,6 +55,8 @@ pub struct GraphExec {
     /// Recorded after each launch that copies pinned memory.
     pub(super) completion: OnceCell<Arc<Completion>>,
     pub(super) versions: Versions,
+    /// `None` unless its graph came from `overlap`.
+    pub(super) following: Option<Box<Following>>,
 }
 
 /// The kernels that have been changed one by one since the last whole update.
@@ -92,6 +95,13 @@ impl Graph {
 
     /// Like [`instantiate`](Self::instantiate), with options.
     pub fn instantiate_with(&self, options: Instantiation) -> Result<GraphExec> {
+        if let Some(rearranged) = &self.rearranged {
+            let template = self.source.lock(|locked| self.template(locked, &rearranged.nodes))?;
+            let mut instance = template.graph.instantiate_with(options)?;
+            instance.holdings = rearranged.holdings.clone();
+            instance.following = Some(Following::new(rearranged, template).into());
+            return Ok(instance);
+        }
         self.source.lock(|locked| {
             self.source.require_whole()?;
             locked.list_nodes()?;
@@ -105,6 +115,7 @@ impl Graph {
                 holdings: self.holdings(locked),
                 completion: OnceCell::new(),
                 versions: Versions::new(Version::of(&self.source, locked)),
+                following: None,
             })
         })
     }

@@ -2,8 +2,9 @@
 
 use super::holdings::{Hold, Holdings, identity};
 use super::instance::{ChangedKernel, GraphExec, KeptArguments};
-use super::kernel_changes::Reshape;
+use super::kernel_changes::{Reshape, check_successor};
 use super::node_table::NodeTable;
+use super::outline::{Arguments, Launch};
 use super::source::{Locked, Source};
 use super::versions::{Version, require_present};
 use crate::driver::function::Values;
@@ -49,18 +50,24 @@ impl GraphExec {
         node: Node,
         mut arguments: impl KernelArgs,
     ) -> Result<()> {
+        if let Some(mut follower) = self.follower() {
+            let (at, launch) = follower.launch(node)?;
+            check_arguments(&launch.function, expected, &arguments)?;
+            let launch = launch.clone();
+            return arguments.with_values(|values, sizes, buffers| {
+                // SAFETY: the values have those sizes.
+                let arguments = Some(unsafe { Arguments::copy(values, sizes) });
+                follower.set_launch(
+                    at,
+                    Launch { arguments, ..launch },
+                    Some(Hold::of_buffers(buffers)),
+                )
+            });
+        }
         let position = self.find_kernel(node)?;
         let ChangedKernel { names, function, config, arguments: kept } =
             &mut self.changes.kernels[position];
-        function.with_name(|| {
-            rules::require(expected.is_none_or(|it| it.as_raw() == function.as_raw()), || Refusal::Invalid {
-                setting: "node",
-                problem: "launches this kernel, and not the typed function; use that of its own kernel",
-            })?;
-            function.check_arguments(arguments.sizes())?;
-            // A typed function's were checked when it got its signature.
-            if expected.is_some() { Ok(()) } else { function.check_kinds(arguments.kinds()) }
-        })?;
+        check_arguments(function, expected, &arguments)?;
         let source = &self.versions.first.source;
         arguments.with_values(|values, sizes, buffers| {
             let launch = RawWork::Kernel(function.node_parameters(config, values));
@@ -99,6 +106,12 @@ impl GraphExec {
     }
 
     fn reshape(&mut self, node: Node, reshape: Reshape) -> Result<()> {
+        if let Some(mut follower) = self.follower() {
+            let (at, launch) = follower.launch(node)?;
+            let new = Launch { config: reshape(launch.config), ..launch.clone() };
+            new.function.check_as_a_node(&new.config)?;
+            return follower.set_launch(at, new, None);
+        }
         let position = self.find_kernel(node)?;
         let ChangedKernel { names, function, config, arguments } =
             &mut self.changes.kernels[position];
@@ -146,6 +159,18 @@ impl GraphExec {
         shape: &LaunchConfig,
         (values, sizes, buffers): (&mut Values, &[usize], &Buffers),
     ) -> Result<()> {
+        if let Some(mut follower) = self.follower() {
+            let (at, old) = follower.launch(node)?;
+            let driver = function.context().enter()?;
+            let config = check_successor(&driver, (&old.function, old.config), (function, shape))?;
+            if follower.follows_a_trigger(at) {
+                function.require_can_wait()?;
+            }
+            // SAFETY: the caller's contract.
+            let arguments = Some(unsafe { Arguments::copy(values, sizes) });
+            let new = Launch { function: function.for_a_graph(), config, arguments, ..old.clone() };
+            return follower.set_launch(at, new, Some(Hold::of_buffers(buffers)));
+        }
         let position = self.find_kernel(node)?;
         let kernel = &mut self.changes.kernels[position];
         self.versions.first.source.lock(|locked| {
@@ -208,6 +233,24 @@ impl GraphExec {
             .extend([names.first, names.latest].map(|name| (name.address, (position, name.graph))));
         Ok(position)
     }
+}
+
+/// `function` is a node's, and `expected` the typed function that the arguments are for, if any.
+#[inline(always)]
+fn check_arguments(
+    function: &Function,
+    expected: Option<&Function>,
+    arguments: &impl KernelArgs,
+) -> Result<()> {
+    function.with_name(|| {
+        rules::require(expected.is_none_or(|it| it.as_raw() == function.as_raw()), || Refusal::Invalid {
+            setting: "node",
+            problem: "launches this kernel, and not the typed function; use that of its own kernel",
+        })?;
+        function.check_arguments(arguments.sizes())?;
+        // A typed function's were checked when it got its signature.
+        if expected.is_some() { Ok(()) } else { function.check_kinds(arguments.kinds()) }
+    })
 }
 
 /// Keeps other threads off the graph, whose node an update reads. With its `Graph` and its other

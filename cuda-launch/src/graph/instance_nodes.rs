@@ -1,16 +1,15 @@
 //! Changing an instance's other nodes, and switching nodes off and on.
 
 use super::instance::GraphExec;
-use super::node_work::NodeWork;
+use super::node_work::{NodeWork, explain_node_change};
 use super::source::Source;
 use super::versions::Version;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, RawNode};
-use crate::value::error::{Error, Result};
+use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
 use crate::value::rules;
-use cuda_launch_sys::CUresult;
 use std::sync::Arc;
 
 impl GraphExec {
@@ -20,16 +19,16 @@ impl GraphExec {
     /// node is unchanged.
     #[doc(alias = "cuGraphExecNodeSetParams")]
     pub fn set_node(&mut self, node: Node, work: NodeWork<'_>) -> Result<()> {
+        if let Some(mut follower) = self.follower() {
+            return follower.set_node(node, work);
+        }
         let names = self.versions.names(node)?;
         work.apply(&self.versions.first.source, |locked, work, holds| {
             let own = Version::own_node(locked, names.first)?;
             locked.require_same_kind(names.first, &work)?;
             // SAFETY: the node is the first graph's, and `apply` answers for the work.
-            unsafe { locked.driver.set_instance_node(&mut self.raw, own, work) }.map_err(|cause| {
-                let hint = "in an instance, a copy keeps its direction and kind of memory, a fill about its size, and a child graph its nodes and edges; change the graph and instantiate it";
-                let error = Error::from(cause).with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint);
-                error.with_hint(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, hint)
-            })?;
+            unsafe { locked.driver.set_instance_node(&mut self.raw, own, work) }
+                .map_err(explain_node_change)?;
             Arc::make_mut(&mut self.holdings).replace(names.latest, holds);
             Ok(())
         })
@@ -39,23 +38,36 @@ impl GraphExec {
     /// others, and a whole [`update`](Self::update) leaves it as it is.
     #[doc(alias = "cuGraphNodeSetEnabled")]
     pub fn set_enabled(&mut self, node: Node, is_enabled: bool) -> Result<()> {
+        let position = match self.follower() {
+            Some(mut follower) if !is_enabled => Some(follower.make_switchable(node)?),
+            _ => self.following.as_ref().map(|it| it.position(node)).transpose()?,
+        };
+        let node = self.first_name(node)?;
         // SAFETY: the node is the first graph's.
-        with_switch(
-            &self.versions.first.source,
-            self.versions.first_name(node)?,
-            |driver, node| unsafe { driver.enable_node(&mut self.raw, node, is_enabled) },
-        )
+        with_switch(&self.versions.first.source, node, |driver, node| unsafe {
+            driver.enable_node(&mut self.raw, node, is_enabled)
+        })?;
+        if let Some((following, at)) = self.following.as_mut().zip(position) {
+            let all = &mut following.switched_off;
+            _ = if is_enabled { all.remove(&at) } else { all.insert(at) };
+        }
+        Ok(())
     }
 
     /// Whether later launches run a kernel, a copy or a fill.
     #[doc(alias = "cuGraphNodeGetEnabled")]
     pub fn is_enabled(&self, node: Node) -> Result<bool> {
         // SAFETY: the node is the first graph's, and an instance is not `Sync`.
-        with_switch(
-            &self.versions.first.source,
-            self.versions.first_name(node)?,
-            |driver, node| unsafe { driver.is_node_enabled(self.raw.live(), node) },
-        )
+        with_switch(&self.versions.first.source, self.first_name(node)?, |driver, node| unsafe {
+            driver.is_node_enabled(self.raw.live(), node)
+        })
+    }
+
+    fn first_name(&self, node: Node) -> Result<Node> {
+        match &self.following {
+            Some(following) => Ok(following.first_nodes[following.position(node)?]),
+            None => self.versions.first_name(node),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use super::handle::Graph;
 use super::holdings::Hold;
 use super::node_table::Kernel;
 use super::source::Locked;
+use crate::driver::entry::Entered;
 use crate::driver::function::Values;
 use crate::driver::node_work::RawWork;
 use crate::resource::arguments::Buffers;
@@ -39,7 +40,7 @@ impl Graph {
     }
 
     fn reshape(&self, node: Node, reshape: Reshape) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let (function, config) = locked.kernel(node)?;
             let (config, own) = (reshape(config), locked.own_node(node)?);
             function.with_name(|| {
@@ -72,7 +73,7 @@ impl Graph {
         shape: &LaunchConfig,
         (values, buffers): (&mut Values, &Buffers),
     ) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let (old_function, old_config) = locked.kernel(node)?;
             let config =
                 locked.check_replacement(node, (&old_function, old_config), (function, shape))?;
@@ -100,32 +101,10 @@ impl Locked<'_> {
     pub(super) fn check_replacement(
         &mut self,
         node: Node,
-        (old_function, old): (&Function, LaunchConfig<'static>),
+        old: (&Function, LaunchConfig<'static>),
         (function, shape): (&Function, &LaunchConfig),
     ) -> Result<LaunchConfig<'static>> {
-        for attribute in shape.attributes().filter(|it| it.node_turn().is_some()) {
-            let attribute = attribute.check(&function.target())?;
-            let is_same =
-                |own: Attribute| own.check(&function.target()).is_ok_and(|own| own == attribute);
-            rules::require(old.attributes().any(is_same), || Refusal::Invalid {
-                setting: attribute.info().name,
-                problem: "is not the node's own, and a new kernel leaves the attributes as they are; set it through `kernel_node`",
-            })?;
-        }
-        let config = old
-            .grid(shape.grid)
-            .block(shape.block)
-            .dynamic_shared_memory(shape.dynamic_shared_memory);
-        function.check_for_a_node(self.driver, &config)?;
-        // A node can keep its first kernel's compiled cluster as an attribute, which cannot be taken off.
-        let old_cluster = old_function.facts().required_cluster();
-        rules::require(
-            old_cluster.is_none() || old_cluster == function.facts().required_cluster(),
-            || Refusal::Invalid {
-                setting: "function",
-                problem: "lacks the cluster that the node's kernel was compiled with; add a new node",
-            },
-        )?;
+        let config = check_successor(self.driver, old, (function, shape))?;
         if !function.can_wait() && self.driver.has_edge_kinds() {
             let edges = self.driver.incoming_edges(self.own_node(node)?)?;
             if edges.iter().any(|(_, data)| EdgeKind::from_raw(*data).is_programmatic()) {
@@ -134,4 +113,34 @@ impl Locked<'_> {
         }
         Ok(config)
     }
+}
+
+/// The part of [`Locked::check_replacement`] that does not depend on the node's edges.
+pub(super) fn check_successor(
+    driver: &Entered,
+    (old_function, old): (&Function, LaunchConfig<'static>),
+    (function, shape): (&Function, &LaunchConfig),
+) -> Result<LaunchConfig<'static>> {
+    for attribute in shape.attributes().filter(|it| it.node_turn().is_some()) {
+        let attribute = attribute.check(&function.target())?;
+        let is_same =
+            |own: Attribute| own.check(&function.target()).is_ok_and(|own| own == attribute);
+        rules::require(old.attributes().any(is_same), || Refusal::Invalid {
+            setting: attribute.info().name,
+            problem: "is not the node's own, and a new kernel leaves the attributes as they are; set it through `kernel_node`",
+        })?;
+    }
+    let config =
+        old.grid(shape.grid).block(shape.block).dynamic_shared_memory(shape.dynamic_shared_memory);
+    function.check_for_a_node(driver, &config)?;
+    // A node can keep its first kernel's compiled cluster as an attribute, which cannot be taken off.
+    let old_cluster = old_function.facts().required_cluster();
+    rules::require(
+        old_cluster.is_none() || old_cluster == function.facts().required_cluster(),
+        || Refusal::Invalid {
+            setting: "function",
+            problem: "lacks the cluster that the node's kernel was compiled with; add a new node",
+        },
+    )?;
+    Ok(config)
 }

@@ -48,7 +48,7 @@ impl KernelNode<'_> {
     }
 
     pub(crate) fn write_attribute(&self, attribute: Attribute<'_>) -> Result<()> {
-        self.graph.source.lock(|locked| {
+        self.graph.source_to_change()?.lock(|locked| {
             let (function, mut config): (_, LaunchConfig) = locked.kernel(self.node)?;
             config.attributes.set(attribute);
             function.with_name(|| {

@@ -12,12 +12,12 @@ use crate::resource::host_function::{NodeClosure, Repeatable};
 use crate::resource::memory::{CopyableMemory, WritableMemory};
 use crate::resource::pinned_memory::Mode;
 use crate::resource::plain::Plain;
-use crate::value::error::Result;
+use crate::value::error::{Error, Result};
 use crate::value::node::Node;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::transfer::{RawCopy, RawFill};
-use cuda_launch_sys::CUresult;
+use cuda_launch_sys::{CUresult, CallError};
 use std::sync::Arc;
 
 /// What a node is to do, for [`Graph::add_node`], [`Graph::set_node`] and
@@ -150,6 +150,12 @@ fn apply_child<T>(
             error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
         })
     })
+}
+
+pub(super) fn explain_node_change(cause: CallError) -> Error {
+    let hint = "in an instance, a copy keeps its direction, and each end stays in the pool or out of it; a fill keeps about its size, and a child graph its nodes and edges; change the graph and instantiate it";
+    let error = Error::from(cause).with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint);
+    error.with_hint(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, hint)
 }
 
 impl Locked<'_> {

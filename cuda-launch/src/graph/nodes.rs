@@ -16,7 +16,7 @@ impl Graph {
     /// Adds a node that does `work` after `dependencies`. A failure adds nothing.
     #[doc(alias = "cuGraphAddNode")]
     pub fn add_node(&self, work: NodeWork<'_>, dependencies: &[Node]) -> Result<Node> {
-        work.apply(&self.source, |locked, work, holds| {
+        work.apply(self.source_to_change()?, |locked, work, holds| {
             let after =
                 Vec::from_iter(locked.dependencies(dependencies)?.into_iter().map(Claimed::get));
             // SAFETY: the dependencies are the graph's own, and `apply` answers for the work.
@@ -42,7 +42,7 @@ impl Graph {
     /// keep theirs. Another child graph needs a CUDA 12.2 driver.
     #[doc(alias = "cuGraphNodeSetParams")]
     pub fn set_node(&self, node: Node, work: NodeWork<'_>) -> Result<()> {
-        work.apply(&self.source, |locked, work, holds| {
+        work.apply(self.source_to_change()?, |locked, work, holds| {
             locked.require_same_kind(node, &work)?;
             // SAFETY: `apply` answers for the work.
             unsafe { locked.driver.set_node(locked.own_node(node)?, &work)? };
@@ -58,7 +58,7 @@ impl Graph {
     /// conditional node must be given to another before the graph is instantiated.
     #[doc(alias = "cuGraphDestroyNode")]
     pub fn remove_node(&self, node: Node) -> Result<()> {
-        self.source.lock(|locked| {
+        self.source_to_change()?.lock(|locked| {
             let may_be_unfinished = self.source.unfinished_conditionals.load(Relaxed) > 0;
             rules::require(!may_be_unfinished || locked.kind(node)? != NodeKind::CONDITIONAL, || Refusal::Invalid {
                 setting: "node",

@@ -24,7 +24,8 @@ impl GraphExec {
     /// above all, the borrowed memory that they use is still alive. So is whatever its other nodes have
     /// borrowed, such as the host memory of a copy that another library captured, and nothing else is
     /// using it. Memory that a graph allocates is used only between that node and its release, which is
-    /// at the latest that graph's next launch.
+    /// at the latest that graph's next launch. The kernels of a graph from [`overlap`](crate::Graph::overlap)
+    /// are as that assumes.
     #[doc(alias = "cuGraphLaunch")]
     pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
         // SAFETY: the caller's contract.
@@ -40,6 +41,7 @@ impl GraphExec {
         let EnteredStream { state, driver, .. } = entered;
         let remedy = "add its graph to another as a child, or launch its kernels into the capture";
         state.require_no_capture_here(driver, "a graph's launch", remedy)?;
+        self.following.iter().try_for_each(|it| it.require_undamaged())?;
         let (mut pinned, mut event_claims, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
         let mut closures = Vec::<&Replays>::new();
         for hold in self.holdings.active() {

@@ -40,6 +40,8 @@ pub(super) struct Source {
     /// Whether its handle has been given out, so that user objects must keep its functions loaded for
     /// the clones and instances that others make.
     pub(super) is_exposed: AtomicBool,
+    /// Whether user objects own values of the user's, or another library's, that its nodes may need.
+    pub(super) keeps_values: AtomicBool,
     pub(super) context: Context,
 }
 
@@ -81,6 +83,7 @@ impl Source {
             has_removed_nodes: false.into(),
             unfinished_conditionals: 0.into(),
             is_exposed: false.into(),
+            keeps_values: false.into(),
             context: context.clone(),
         })
     }
@@ -107,6 +110,10 @@ impl Source {
         let locked = |source, table| unsafe { Locked::new(source, table, &driver, &family) };
         let mut other = other.as_mut().map(|(source, table)| locked(*source, &mut **table));
         work(&mut locked(self, &mut table), other.as_mut())
+    }
+
+    pub(super) fn may_keep_values(&self) -> bool {
+        self.keeps_values.load(Relaxed) || self.is_exposed.load(Relaxed)
     }
 
     /// Refuses a graph that cannot run as it is.

@@ -36,6 +36,9 @@ impl GraphExec {
             self.context().as_borrowed(),
             "instance",
         )?;
+        if let Some(mut follower) = self.follower() {
+            return follower.update(graph);
+        }
         let (version, holdings) =
             graph.source.lock_with(&self.versions.first.source, |locked, _| {
                 graph.source.require_whole()?;
@@ -57,7 +60,8 @@ impl GraphExec {
     pub fn update_or_instantiate(&mut self, graph: &Graph) -> Result<UpdateOutcome> {
         match self.update(graph) {
             Err(Error::UpdateDeclined(declined)) => {
-                *self = graph.instantiate_with(self.options)?;
+                let arranged = self.follower().map(|it| it.arrange_another(graph)).transpose()?;
+                *self = arranged.as_ref().unwrap_or(graph).instantiate_with(self.options)?;
                 Ok(UpdateOutcome::Instantiated(declined))
             }
             updated => updated.map(|()| UpdateOutcome::Updated),

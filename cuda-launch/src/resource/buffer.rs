@@ -170,7 +170,7 @@ fn wait_for(backing: &Backing, stream: &BorrowedStream) -> Result<Entered> {
 /// # Safety
 ///
 /// Both ends have that many bytes.
-unsafe fn copy_now(
+pub(crate) unsafe fn copy_now(
     driver: &Entered,
     to: CopyAddress,
     from: CopyAddress,

@@ -16,7 +16,7 @@ use crate::value::limits::Limits;
 use crate::value::rules;
 use cuda_launch_ptx::Kernel;
 use cuda_launch_sys::{self as sys, CUfunction_attribute as Id, Version};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
 
 /// The first driver that is known to run a kernel's required block in place of a block of one thread.
 const ONE_THREAD_SINCE: Version = Version::new(13, 0);
@@ -75,8 +75,8 @@ pub(crate) struct Facts {
     settings: [AtomicI32; SETTINGS.len()],
     /// Whether the function asks for any cluster at all.
     needs_cluster: AtomicBool,
-    /// Whether it was given a cache preference, which the driver cannot be asked for.
-    pub(crate) has_cache_preference: AtomicBool,
+    /// The `CUfunc_cache` that it was given, which the driver cannot be asked for. Zero is none.
+    pub(crate) cache_preference: AtomicU32,
     pub(crate) residency: ResidencyCache,
 }
 
@@ -105,7 +105,7 @@ impl Facts {
             static_shared_memory: count(Id::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             settings: Default::default(),
             needs_cluster: AtomicBool::new(false),
-            has_cache_preference: AtomicBool::new(false),
+            cache_preference: AtomicU32::new(0),
             residency: ResidencyCache::default(),
         };
         facts.refresh(driver, limits, function)?;

@@ -5,14 +5,21 @@ use super::kernel_text::KernelText;
 use crate::context::handle::Context;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Live, RawFunction};
+use crate::driver::lock::Lock;
 use crate::value::error::{Error, Result};
 use crate::value::handle::Handle;
+use crate::value::hindrance::Hindrance;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::target::Target;
+use cuda_launch_ptx::Rewrite;
 use cuda_launch_sys as sys;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How the name of a kernel starts that is known only by its address.
+pub(crate) const UNNAMED_KERNEL: &str = "kernel at";
 
 /// A kernel, with the facts that its launches are checked against. Clones share them, and any
 /// number of threads can launch it at once.
@@ -31,8 +38,12 @@ struct Shared {
     is_of_own_module: bool,
     /// Whether a graph has had it, and so may be the last to: dropping one must not wait.
     has_been_in_a_graph: AtomicBool,
+    copies: Lock<Copies>,
     context: Context,
 }
+
+/// The rewritten copies of a kernel that have been loaded, and why there is none for other requests.
+pub(super) type Copies = HashMap<Rewrite, Result<Function, Hindrance>>;
 
 /// What keeps a kernel loaded.
 pub(crate) enum Owner {
@@ -43,7 +54,8 @@ pub(crate) enum Owner {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let owner = (self.owner.take(), self.context.clone());
+        let copies = std::mem::take(self.copies.get_mut());
+        let owner = (copies, self.owner.take(), self.context.clone());
         match *self.has_been_in_a_graph.get_mut() {
             true => self.context.state().releaser.drop_later(Box::new(owner)),
             false => self.context.state().release(Box::new(move || drop(owner))),
@@ -109,7 +121,7 @@ impl Function {
             Some(name) => name.into(),
             None => driver
                 .function_name(function)
-                .unwrap_or_else(|| format!("kernel at {raw:p}"))
+                .unwrap_or_else(|| format!("{UNNAMED_KERNEL} {raw:p}"))
                 .into(),
         };
         let facts = Facts::read(&driver, context.limits(), function, text.kernel())
@@ -128,6 +140,7 @@ impl Function {
             owner: Some(owner),
             is_of_own_module,
             has_been_in_a_graph: false.into(),
+            copies: Lock::default(),
             context: context.clone(),
         })))
     }
@@ -140,8 +153,8 @@ impl Function {
             if self.0.is_of_own_module { Owner::Module(owner) } else { Owner::Other(owner) };
         // SAFETY: the new function holds this one's owner.
         let twin = unsafe { Self::new(self.context(), self.as_raw(), Some(&name), text, owner)? };
-        let has_cache_preference = self.facts().has_cache_preference.load(Relaxed);
-        twin.facts().has_cache_preference.store(has_cache_preference, Relaxed);
+        let cache_preference = self.facts().cache_preference.load(Relaxed);
+        twin.facts().cache_preference.store(cache_preference, Relaxed);
         Ok(twin)
     }
 
@@ -201,6 +214,16 @@ impl Function {
     #[inline]
     pub(crate) fn text(&self) -> &KernelText {
         &self.0.text
+    }
+
+    pub(super) fn copies(&self) -> &Lock<Copies> {
+        &self.0.copies
+    }
+
+    /// Whether it is the same kernel, of which the same is known.
+    pub(crate) fn is_same_kernel(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+            || (self.as_raw() == other.as_raw() && self.text().says_the_same(other.text()))
     }
 
     /// Whether the driver still has the cached value of `setting`.

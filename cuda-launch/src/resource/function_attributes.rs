@@ -70,13 +70,15 @@ impl Function {
             CachePreference::L1 => CUfunc_cache::CU_FUNC_CACHE_PREFER_L1,
             CachePreference::Equal => CUfunc_cache::CU_FUNC_CACHE_PREFER_EQUAL,
         };
+        self.set_cache_config(raw)
+    }
+
+    pub(super) fn set_cache_config(&self, raw: CUfunc_cache) -> Result<()> {
         self.with_name(|| {
             let driver = self.context().enter()?;
             let _locked = self.lock(&driver);
             driver.set_cache_config(self.live(), raw)?;
-            self.facts()
-                .has_cache_preference
-                .store(preference != CachePreference::Default, Relaxed);
+            self.facts().cache_preference.store(raw.0, Relaxed);
             self.facts().residency.clear();
             Ok(())
         })

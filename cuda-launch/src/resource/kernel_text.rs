@@ -2,8 +2,9 @@
 
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::{Error, Result};
+use crate::value::hindrance::Hindrance;
 use crate::value::refusal::Refusal;
-use cuda_launch_ptx::{self as ptx, Analysis, Finding, ParameterKind};
+use cuda_launch_ptx::{self as ptx, Analysis, Finding, Footprint, ParameterKind};
 use std::sync::{Arc, OnceLock};
 
 /// PTX that has been read, to be given to functions that were loaded without it. Clones share it.
@@ -41,10 +42,11 @@ pub(crate) struct KernelText {
     /// Its module, and its name there.
     source: Option<Result<(PtxModule, Arc<str>), ptx::Error>>,
     /// The positions of the parameters whose memory no running kernel writes.
-    constant: Vec<usize>,
+    pub(crate) constant: Vec<usize>,
     /// Whether its user has lifted strict mode's refusals.
     pub(crate) is_vouched_for: bool,
     analysis: OnceLock<Option<Analysis>>,
+    footprint: OnceLock<Option<Footprint>>,
     summary: OnceLock<Summary>,
 }
 
@@ -79,6 +81,25 @@ impl KernelText {
     pub(crate) fn kernel(&self) -> Option<ptx::Kernel<'_>> {
         let (PtxModule(module), name) = self.source.as_ref()?.as_ref().ok()?;
         module.kernel(name)
+    }
+
+    /// The kernel and its module, or why they are not known.
+    pub(crate) fn require_kernel(&self) -> Result<(&ptx::Module, ptx::Kernel<'_>), Hindrance> {
+        match (&self.source, self.kernel()) {
+            (Some(Ok((PtxModule(module), _))), Some(kernel)) => Ok((module, kernel)),
+            (Some(Err(error)), _) => Err(Hindrance::UnreadablePtx(error.clone().into())),
+            _ => Err(Hindrance::NoPtx),
+        }
+    }
+
+    /// `other` is of the same loaded kernel.
+    pub(super) fn says_the_same(&self, other: &Self) -> bool {
+        self.source.is_some() == other.source.is_some() && self.constant == other.constant
+    }
+
+    pub(crate) fn footprint(&self) -> Result<&Footprint, Hindrance> {
+        let footprint = self.footprint.get_or_init(|| Some(self.kernel()?.footprint()));
+        footprint.as_ref().ok_or_else(|| self.require_kernel().err().unwrap_or(Hindrance::NoPtx))
     }
 
     pub(crate) fn analysis(&self) -> Option<&Analysis> {

@@ -13,6 +13,7 @@ pub(crate) mod event;
 pub(crate) mod facts;
 pub(crate) mod function;
 pub(crate) mod function_attributes;
+mod function_copies;
 mod function_knowledge;
 pub(crate) mod host_function;
 pub(crate) mod kernel_text;

@@ -59,7 +59,7 @@ const KINDS: [(EdgeKind, Type, u32); 4] = [
 impl EdgeKind {
     pub(crate) fn from_raw(raw: CUgraphEdgeData) -> Self {
         let known = KINDS.iter().find(|(_, ty, port)| {
-            ty.0 == raw.type_.into() && *port == raw.from_port.into() && raw.to_port == 0
+            (ty.0 as u8, *port as u8, 0) == (raw.type_, raw.from_port, raw.to_port)
         });
         known.map_or(Self::Other, |(kind, ..)| *kind)
     }

@@ -1,6 +1,7 @@
 //! What can go wrong.
 
 use super::decline::DeclinedUpdate;
+use super::plan_problem::PlanProblem;
 use super::refusal::Refusal;
 use cuda_launch_sys::{CUresult, CallError, LoadError};
 use std::fmt;
@@ -63,6 +64,18 @@ pub enum Error {
     SymbolNotFound(String),
     /// The driver would not update an instance from a graph.
     UpdateDeclined(Arc<DeclinedUpdate>),
+    /// A tuning plan cannot be read, or is not for this graph.
+    UnusablePlan(PlanProblem),
+    /// A graph that the tuner ran left other bits than the original's first run.
+    #[non_exhaustive]
+    OutputsDiffer {
+        /// The output's position among those that were named, from 0.
+        output: usize,
+        /// Its first byte that differs.
+        byte: usize,
+        /// Whether that graph was the original itself.
+        in_original: bool,
+    },
 }
 
 impl Error {
@@ -189,6 +202,14 @@ impl fmt::Display for Error {
                 "the driver has no symbol {name:?}; give the exact one, such as `cuMemGetInfo_v2`, or update the driver"
             ),
             Self::UpdateDeclined(declined) => write!(f, "{declined}"),
+            Self::UnusablePlan(problem) => write!(f, "{problem}"),
+            Self::OutputsDiffer { output, byte, in_original } => {
+                write!(f, "output {output} (from 0) differs at byte {byte} ")?;
+                f.write_str(match in_original {
+                    true => "between two runs of the original; restore every input, and name no output that varies",
+                    false => "in a faster graph; a kernel may leave its buffers, write a constant one, or depend on timing",
+                })
+            }
             Self::UnknownValue { of, number } => {
                 write!(f, "{number} is no known {of}; a newer cuda-launch may know it")
             }

@@ -18,7 +18,7 @@ pub enum CopyAddress {
     Host(usize),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct RawCopy {
     pub(crate) to: CopyAddress,
     pub(crate) from: CopyAddress,
@@ -43,7 +43,7 @@ impl RawCopy {
 }
 
 /// One word of 1, 2 or 4 bytes, written `count` times.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct RawFill {
     pub(crate) to: DevicePointer,
     pub(crate) word: u32,

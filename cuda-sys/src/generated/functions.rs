@@ -36,6 +36,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuEventRecordWithFlags", Version::new(11, 8)),
     ("cuEventSynchronize", Version::new(11, 8)),
     ("cuFuncGetAttribute", Version::new(11, 8)),
+    ("cuFuncGetModule", Version::new(11, 8)),
     ("cuFuncGetName", Version::new(12, 3)),
     ("cuFuncGetParamInfo", Version::new(12, 4)),
     ("cuFuncSetAttribute", Version::new(11, 8)),
@@ -130,6 +131,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuOccupancyMaxActiveClusters", Version::new(11, 8)),
     ("cuOccupancyMaxPotentialBlockSize", Version::new(11, 8)),
     ("cuOccupancyMaxPotentialClusterSize", Version::new(11, 8)),
+    ("cuPointerGetAttributes", Version::new(11, 8)),
     ("cuStreamAddCallback", Version::new(11, 8)),
     ("cuStreamBeginCapture_v2", Version::new(11, 8)),
     ("cuStreamCreateWithPriority", Version::new(11, 8)),
@@ -227,6 +229,8 @@ pub struct Functions {
     pub cuFuncGetAttribute: Option<
         unsafe extern "C" fn(*mut ::core::ffi::c_int, CUfunction_attribute, CUfunction) -> CUresult,
     >,
+    /// Since CUDA 11.8.
+    pub cuFuncGetModule: Option<unsafe extern "C" fn(*mut CUmodule, CUfunction) -> CUresult>,
     /// Since CUDA 12.3.
     pub cuFuncGetName:
         Option<unsafe extern "C" fn(*mut *const ::core::ffi::c_char, CUfunction) -> CUresult>,
@@ -703,6 +707,15 @@ pub struct Functions {
         ) -> CUresult,
     >,
     /// Since CUDA 11.8.
+    pub cuPointerGetAttributes: Option<
+        unsafe extern "C" fn(
+            ::core::ffi::c_uint,
+            *mut CUpointer_attribute,
+            *mut *mut ::core::ffi::c_void,
+            CUdeviceptr,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 11.8.
     pub cuStreamAddCallback: Option<
         unsafe extern "C" fn(
             CUstream,
@@ -855,6 +868,7 @@ impl Functions {
                 cuEventRecordWithFlags: transmute(find(c"cuEventRecordWithFlags")),
                 cuEventSynchronize: transmute(find(c"cuEventSynchronize")),
                 cuFuncGetAttribute: transmute(find(c"cuFuncGetAttribute")),
+                cuFuncGetModule: transmute(find(c"cuFuncGetModule")),
                 cuFuncGetName: transmute(find(c"cuFuncGetName")),
                 cuFuncGetParamInfo: transmute(find(c"cuFuncGetParamInfo")),
                 cuFuncSetAttribute: transmute(find(c"cuFuncSetAttribute")),
@@ -963,6 +977,7 @@ impl Functions {
                 cuOccupancyMaxPotentialClusterSize: transmute(find(
                     c"cuOccupancyMaxPotentialClusterSize",
                 )),
+                cuPointerGetAttributes: transmute(find(c"cuPointerGetAttributes")),
                 cuStreamAddCallback: transmute(find(c"cuStreamAddCallback")),
                 cuStreamBeginCapture_v2: transmute(find(c"cuStreamBeginCapture_v2")),
                 cuStreamCreateWithPriority: transmute(find(c"cuStreamCreateWithPriority")),
@@ -1480,6 +1495,24 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuFuncGetAttribute", unsafe { entry_point(pi, attrib, hfunc) })
+    }
+
+    /// Calls `cuFuncGetModule`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuFuncGetModule(
+        &self,
+        hmod: *mut CUmodule,
+        hfunc: CUfunction,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuFuncGetModule else {
+            return Err(self.missing("cuFuncGetModule"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuFuncGetModule", unsafe { entry_point(hmod, hfunc) })
     }
 
     /// Calls `cuFuncGetName`, which came in CUDA 12.3.
@@ -3367,6 +3400,28 @@ impl Driver {
         // SAFETY: the caller's contract.
         CallError::check("cuOccupancyMaxPotentialClusterSize", unsafe {
             entry_point(clusterSize, func, config)
+        })
+    }
+
+    /// Calls `cuPointerGetAttributes`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuPointerGetAttributes(
+        &self,
+        numAttributes: ::core::ffi::c_uint,
+        attributes: *mut CUpointer_attribute,
+        data: *mut *mut ::core::ffi::c_void,
+        ptr: CUdeviceptr,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuPointerGetAttributes else {
+            return Err(self.missing("cuPointerGetAttributes"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuPointerGetAttributes", unsafe {
+            entry_point(numAttributes, attributes, data, ptr)
         })
     }
 

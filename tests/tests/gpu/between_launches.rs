@@ -115,6 +115,7 @@ fn a_loop_runs_until_a_kernel_stops_it(context: &Context) -> Result<()> {
             stream.fill(&mut rounds, 0)?;
             // SAFETY: these are the kernel's parameters, and it ends the loop at its goal.
             let round = side.capture(|_| {
+                // SAFETY: these are the kernel's parameters.
                 unsafe { kernel.launch(&side, &one_thread(), (&rounds, goal, goes_on)) }.map(drop)
             })?;
             capture
@@ -132,6 +133,7 @@ fn a_loop_runs_until_a_kernel_stops_it(context: &Context) -> Result<()> {
     let (goes_on, typed) = (graph.condition(1)?, kernel.typed::<(*mut u32, u32, Condition)>()?);
     // SAFETY: as above.
     graph.add_while(goes_on, &[], |body| {
+        // SAFETY: the kernel counts in one `u32`.
         unsafe { typed.add_to(body, &one_thread(), (&mut rounds, 1007, goes_on), &[]) }.map(drop)
     })?;
     drop((kernel, typed, instance, longer));

@@ -224,7 +224,10 @@ fn an_updated_chain_keeps_its_arguments_and_not_its_graph(context: &Context) -> 
         let (first, second) = (step(1)?, step(2)?);
         let (mut instance, nodes) = (first.instantiate()?, [first.nodes()?[0], second.nodes()?[1]]);
         instance.update(&second)?;
-        let calls = calls_of(|| Ok(second).map(drop))?;
+        let calls = calls_of(|| {
+            drop(second);
+            Ok(())
+        })?;
         assert_eq!(calls.contains(&"cuGraphDestroy"), !is_forked);
         // A later graph may have the nodes' addresses.
         assert!(step(3)?.nodes()?.into_iter().all(|node| instance.set_grid(node, 9).is_err()));

@@ -14,6 +14,7 @@ const LIBRARY: Rules = Rules {
         "graph",
         "launch",
         "scheduler",
+        "optimize",
         "generated",
         "cudarc",
     ],

@@ -50,7 +50,7 @@ pub enum Reason {
     RemovedInstruction(Place),
     /// The position of a constant parameter is past the kernel's last.
     NoSuchParameter(usize),
-    /// The parameter to prefetch at this position is not a constant pointer.
+    /// The parameter to prefetch at this position is not a pointer.
     CannotPrefetch(usize),
     /// The module has no kernel with the variant's kernel's name.
     NoSuchKernel,
@@ -122,7 +122,7 @@ impl fmt::Display for Reason {
             ),
             Self::RemovedInstruction(place) => write!(f, "cannot be raised to sm_90, which does not have {place}"),
             Self::NoSuchParameter(position) => write!(f, "has no parameter {position}"),
-            Self::CannotPrefetch(position) => write!(f, "cannot prefetch parameter {position}, which is not a constant pointer"),
+            Self::CannotPrefetch(position) => write!(f, "cannot prefetch parameter {position}, which is not a pointer"),
             Self::NoSuchKernel => f.write_str("is not a kernel of the PTX"),
             Self::UnusableName => f.write_str("cannot take a name that is in use or is no identifier"),
             Self::UnsharedVariable(Variable { name, kind }) => {

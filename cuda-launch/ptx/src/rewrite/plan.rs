@@ -62,16 +62,11 @@ fn check_parameters(kernel: Kernel, rewrite: &Rewrite) -> Result<(), Reason> {
     if let Some(position) = rewrite.constant.iter().find(|it| **it >= parameters.len()) {
         return Err(Reason::NoSuchParameter(*position));
     }
-    let constant = HashSet::<_>::from_iter(&rewrite.constant);
-    let is_constant_pointer = |at: &usize| {
-        constant.contains(at)
-            && parameters[*at].size == 8
-            && parameters[*at].kind != ParameterKind::Float
+    let may_be_pointer = |at: &usize| {
+        parameters.get(*at).is_some_and(|it| it.size == 8 && it.kind != ParameterKind::Float)
     };
     let mut prefetched = rewrite.prefetches.iter().map(|it| it.parameter);
-    prefetched
-        .find(|at| !is_constant_pointer(at))
-        .map_or(Ok(()), |at| Err(Reason::CannotPrefetch(at)))
+    prefetched.find(|at| !may_be_pointer(at)).map_or(Ok(()), |at| Err(Reason::CannotPrefetch(at)))
 }
 
 /// Refuses code that uses PDL, or that may hold a non-coherent load out of sight.

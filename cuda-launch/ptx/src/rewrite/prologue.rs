@@ -47,9 +47,7 @@ add.u64 #line, #line, #stride;
 /// Puts the wait, the trigger and the prefetches before the kernel's first label or instruction.
 /// No name in the kernel starts with `stem`.
 pub(super) fn insert(kernel: Kernel, rewrite: &Rewrite, stem: &str, edits: &mut Edits) {
-    let (module, body) = (kernel.module, &kernel.function.body);
-    let is_declaration = |statement: &usize| module.spans[*statement].role == Role::Directive;
-    let first = (body.start + 1..body.end).find(|it| !is_declaration(it)).unwrap_or(body.end - 1);
+    let (module, first) = (kernel.module, entry_of(kernel));
 
     let prefetches = prefetches(kernel, &rewrite.prefetches).replace('#', stem);
     let before = (rewrite.trigger == Trigger::BeforeWait).then_some(TRIGGER);
@@ -66,6 +64,13 @@ pub(super) fn insert(kernel: Kernel, rewrite: &Rewrite, stem: &str, edits: &mut 
     };
     let text = String::from_iter(lines.flat_map(|line| [line, &separator]));
     edits.prepend(module.range_of(first).start, &text);
+}
+
+/// The first statement of the kernel's body that is no declaration.
+pub(super) fn entry_of(Kernel { module, function }: Kernel) -> usize {
+    let is_declaration = |statement: &usize| module.spans[*statement].role == Role::Directive;
+    let body = &function.body;
+    (body.start + 1..body.end).find(|it| !is_declaration(it)).unwrap_or(body.end - 1)
 }
 
 fn prefetches(kernel: Kernel, all: &[Prefetch]) -> String {

@@ -54,7 +54,8 @@ impl Rewrite {
         self
     }
 
-    /// Before the wait, prefetches the first `total_bytes` behind a constant pointer into L2.
+    /// Before the wait, prefetches the first `total_bytes` behind a pointer into L2. That changes no
+    /// result, since every write goes through L2, and it pays for memory that the producer leaves alone.
     ///
     /// The block with the linear index `b` takes the bytes from `b * block_bytes` up to
     /// `(b + 1) * block_bytes`. Its threads take their lines in turn, up to

@@ -86,10 +86,10 @@ fn the_prefetch_comes_before_the_wait_and_after_an_early_trigger() {
 }
 
 #[test]
-fn only_a_constant_pointer_can_be_prefetched() {
-    for position in 0..4 {
-        let rewrite = Rewrite::new(Trigger::Omitted).with_constant_parameters(&[0, 2]);
-        let refusal = rewritten(&rewrite.with_prefetch(position, 1, 1)).unwrap_err();
-        assert_eq!(refusal, Reason::CannotPrefetch(position));
+fn only_what_may_be_a_pointer_can_be_prefetched() {
+    assert!(rewritten(&Rewrite::new(Trigger::Omitted).with_prefetch(1, 1, 1)).is_ok());
+    for position in [0, 2, 3] {
+        let refusal = rewritten(&Rewrite::new(Trigger::Omitted).with_prefetch(position, 1, 1));
+        assert_eq!(refusal.unwrap_err(), Reason::CannotPrefetch(position));
     }
 }

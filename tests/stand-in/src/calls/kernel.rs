@@ -155,6 +155,9 @@ entry_points! {
         let found = state.functions.iter().find(|(_, function)| function.module == module.addr() && *function.kernel.name == *CStr::from_ptr(name));
         *function = handle(*found.ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?.0);
     }
+    fn cuFuncGetModule(module: *mut CUmodule, function: CUfunction) {
+        *module = handle(find(&mut state.functions, function)?.module);
+    }
     fn cuFuncGetName(name: *mut *const c_char, function: CUfunction) {
         *name = find(&mut state.functions, function)?.kernel.name.as_ptr();
     }

@@ -65,6 +65,18 @@ entry_points! {
         *total = 1 << 36;
         *free = *total - state.memory.values().map(|allocation| allocation.bytes.len()).sum::<usize>();
     }
+    fn cuPointerGetAttributes(count: u32, ids: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr) {
+        let all = state.memory.iter().map(|(start, it)| (*start, it.bytes.len() as u64));
+        let pinned = state.pinned.iter().map(|(start, it)| (*start as u64, size_of_val(&it.words[..]) as u64));
+        let (start, len) = all.chain(pinned).find(|(start, len)| (*start..start + len).contains(&address)).unwrap_or_default();
+        for index in 0..count as usize {
+            *(*answers.add(index)).cast() = match *ids.add(index) {
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => start,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => len,
+                _ => return Err(CUresult::CUDA_ERROR_INVALID_VALUE),
+            };
+        }
+    }
     fn cuMemAlloc_v2(address: *mut CUdeviceptr, len: usize) {
         *address = allocate(state, len, false)?;
     }

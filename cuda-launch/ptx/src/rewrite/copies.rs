@@ -1,0 +1,111 @@
+//! Copies kernels, with only what they use, to a module of their own.
+
+use super::edits::Edits;
+use super::outcome::{Reason, VariableKind};
+use super::plan::unused_stem;
+use super::variables;
+use crate::judge::program::Program;
+use crate::read::module::{Function, Kernel, Module, Role};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// ptxas does not optimize a debug build, so it does not fuse a product and a sum there. A copy stays
+/// such a build to give the same bits, and for that it needs these sections.
+const EMPTY_DEBUG_SECTIONS: &str = ".section .debug_abbrev { }\n.section .debug_info { }\n";
+
+/// What a copy of a kernel needs.
+pub(super) struct KernelCopy<'a> {
+    /// The kernel, and then all that it calls.
+    functions: Vec<&'a Function>,
+    /// The statements that declare what it uses.
+    declarations: Vec<usize>,
+    /// For each instruction that names shared variables, their addresses.
+    addresses: BTreeMap<usize, HashMap<&'a str, u64>>,
+}
+
+impl<'a> KernelCopy<'a> {
+    /// `program` is the kernel's.
+    pub(super) fn new(
+        Kernel { module, .. }: Kernel<'a>,
+        program: &Program<'a>,
+        address_of: &mut dyn FnMut(&str) -> Option<u64>,
+    ) -> Result<Self, Reason> {
+        let mut used = variables::used(module, program).into_iter();
+        if let Some(variable) =
+            used.find(|it| it.kind != VariableKind::Global || address_of(&it.name).is_none())
+        {
+            return Err(Reason::UnsharedVariable(variable));
+        }
+
+        let defined = program.functions[1..].iter().map(|function| &*function.name);
+        let called = defined.chain(program.external_calls.iter().map(|(name, _)| *name));
+        let mut declarations =
+            Vec::from_iter(called.filter_map(|name| module.prototypes.get(name).copied()));
+        let mut addresses = BTreeMap::<_, HashMap<_, _>>::new();
+        for &(name, statement) in &program.outer_names {
+            let declaration = module.variables.get(name);
+            let declaration =
+                declaration.ok_or_else(|| Reason::UnsharedName(module.place(statement)))?;
+            match variables::kind_of(declaration).and_then(|_| address_of(name)) {
+                Some(address) => _ = addresses.entry(statement).or_default().insert(name, address),
+                None => declarations.push(declaration.statement),
+            }
+        }
+        Ok(Self { functions: program.functions.clone(), declarations, addresses })
+    }
+}
+
+impl Module {
+    /// `edit` is given a copy's index and the start of names that are free. It adds the edits of that
+    /// kernel to its third argument, and those of anything else to its fourth.
+    pub(super) fn write_copies(
+        &self,
+        copies: &[&KernelCopy],
+        mut edit: impl FnMut(usize, &str, &mut Edits, &mut Edits),
+    ) -> String {
+        let functions = || copies.iter().flat_map(|copy| copy.functions.iter().copied());
+        let stem = unused_stem(self, functions());
+        let (mut shared, mut kernels) = (Edits::default(), String::new());
+        for (index, copy) in copies.iter().enumerate() {
+            let (mut own, kernel) = (Edits::default(), copy.functions[0]);
+            for (statement, addresses) in &copy.addresses {
+                let edits = if kernel.body.contains(statement) { &mut own } else { &mut shared };
+                variables::substitute(self, *statement, addresses, &stem, edits);
+            }
+            edit(index, &stem, &mut own, &mut shared);
+            self.write_statements(statements_of(kernel), &own, &mut kernels);
+        }
+
+        // In their old order, each is declared before it is used.
+        let mut statements = BTreeSet::from_iter(self.header.iter().copied());
+        statements.extend(copies.iter().flat_map(|copy| &copy.declarations));
+        statements.extend(functions().filter(|it| !it.is_kernel).flat_map(statements_of));
+        let mut text = String::new();
+        self.write_statements(statements.into_iter(), &shared, &mut text);
+        text + &kernels + if self.is_debug_build() { EMPTY_DEBUG_SECTIONS } else { "" }
+    }
+
+    /// Writes each statement on a line, without those of the line table.
+    fn write_statements(
+        &self,
+        statements: impl Iterator<Item = usize>,
+        edits: &Edits,
+        out: &mut String,
+    ) {
+        for statement in statements {
+            let range = self.range_of(statement);
+            if self.spans[statement].role == Role::SourceLine
+                || self.text[range.clone()].starts_with(".file")
+            {
+                edits.write_insertion(range.start, out);
+            } else {
+                edits.write(&self.text, range, out);
+                out.push('\n');
+            }
+        }
+    }
+}
+
+/// Its head and its body.
+fn statements_of(function: &Function) -> std::ops::Range<usize> {
+    function.body.start - 1..function.body.end
+}

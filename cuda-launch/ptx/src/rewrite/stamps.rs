@@ -1,0 +1,137 @@
+//! A copy of a kernel that writes down when it runs.
+
+use super::copies::KernelCopy;
+use super::edits::Edits;
+use super::outcome::Reason;
+use super::prologue::entry_of;
+use crate::judge::instruction::Instruction;
+use crate::judge::lowering::lower;
+use crate::read::module::{Kernel, Role};
+
+/// The ends are spread by SM over this many sectors of 32 bytes, so that they do not queue for one.
+const END_SECTORS: usize = 32;
+const SECTOR_WORDS: usize = 4;
+const START: usize = 0;
+const READY: usize = 1;
+
+/// In these texts `#` stands for the start of the new names.
+const PROLOGUE: &str = "{
+.reg .pred #writes;
+.reg .b32 #index, #part;
+.reg .b64 #at, #time;
+ld.param.u64 #at, [#stamps];
+cvta.to.global.u64 #at, #at;
+mov.u64 #time, %globaltimer;
+";
+
+/// When a kernel ran, in nanoseconds of the GPU's global timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stamps {
+    /// When its first block started.
+    pub start: u64,
+    /// When that block was past its wait. Without a wait, it is the start.
+    pub ready: u64,
+    /// When the first thread of its last warp returned.
+    pub end: u64,
+}
+
+impl Stamps {
+    /// How many `u64`s a [stamped](Kernel::stamped) kernel is given.
+    pub const WORDS: usize = (1 + END_SECTORS) * SECTOR_WORDS;
+
+    /// Reads what a kernel left in words that were zero. It is `None` if the kernel did not run.
+    pub fn read(words: &[u64; Self::WORDS]) -> Option<Self> {
+        let (start, ready) = (words[START], words[READY].max(words[START]));
+        (start != 0).then(|| Self {
+            start,
+            ready,
+            end: words.iter().copied().fold(ready, u64::max),
+        })
+    }
+}
+
+impl Kernel<'_> {
+    /// A module with a copy of the kernel that has one more parameter: the address of [`Stamps::WORDS`]
+    /// words, in which it writes its times. `address_of` is as for [`Module::variants`](crate::Module::variants).
+    pub fn stamped(
+        self,
+        mut address_of: impl FnMut(&str) -> Option<u64>,
+    ) -> Result<String, Reason> {
+        let copy = KernelCopy::new(self, &lower(self), &mut address_of)?;
+        Ok(self.module.write_copies(&[&copy], |_, stem, edits, _| {
+            add_parameter(self, stem, edits);
+            add_stamps(self, stem, edits);
+        }))
+    }
+}
+
+fn add_parameter(kernel: Kernel, stem: &str, edits: &mut Edits) {
+    let (function, new) = (kernel.function, format!(".param .u64 {stem}stamps"));
+    if let Some(last) = function.parameters.last() {
+        return edits.prepend(last.declaration.0.end, &format!(", {new}"));
+    }
+    match kernel.module.tokens_of(function.body.start - 1).find(|token| token.is(b'(')) {
+        Some(bracket) => edits.replace(bracket.range(), format!("({new}")),
+        None => {
+            let name = function.name_start..function.name_start + function.name.len();
+            edits.replace(name, format!("{}({new})", function.name));
+        }
+    }
+}
+
+fn add_stamps(kernel: Kernel, stem: &str, edits: &mut Edits) {
+    let (module, body) = (kernel.module, &kernel.function.body);
+    let mut put_before = |statement, code: String| {
+        let code = format!("{PROLOGUE}{code}}}\n").replace('#', stem);
+        edits.prepend(module.range_of(statement).start, &code);
+    };
+    // Backwards, since each goes before what is there.
+    put_before(body.end - 1, end_stamp(None));
+    for statement in body.clone().rev().filter(|it| module.spans[*it].role == Role::Instruction) {
+        let instruction = Instruction::new(module.statement(statement).text);
+        match instruction.opcode {
+            "ret" | "exit" => put_before(statement, end_stamp(instruction.guard)),
+            "griddepcontrol" if instruction.has("wait") => {
+                put_before(statement + 1, first_thread_stamp(READY))
+            }
+            _ => {}
+        }
+    }
+    put_before(entry_of(kernel), first_thread_stamp(START));
+}
+
+fn first_thread_stamp(word: usize) -> String {
+    let axes = ["tid.y", "tid.z", "ctaid.x", "ctaid.y", "ctaid.z"];
+    let others =
+        axes.map(|axis| format!("mov.u32 #part, %{axis};\nor.b32 #index, #index, #part;\n"));
+    format!(
+        "\
+mov.u32 #index, %tid.x;
+{}setp.eq.u32 #writes, #index, 0;
+@#writes st.global.u64 [#at+{}], #time;
+",
+        others.concat(),
+        word * size_of::<u64>()
+    )
+}
+
+/// `guard` is that of the return.
+fn end_stamp(guard: Option<(&str, bool)>) -> String {
+    let test = match guard {
+        Some((name, true)) => format!("setp.eq.and.u32 #writes, #index, 0, {name}"),
+        Some((name, false)) => format!("setp.eq.and.u32 #writes, #index, 0, !{name}"),
+        None => "setp.eq.u32 #writes, #index, 0".to_owned(),
+    };
+    let (mask, bytes) = (END_SECTORS - 1, SECTOR_WORDS * size_of::<u64>());
+    format!(
+        "\
+mov.u32 #index, %laneid;
+{test};
+mov.u32 #part, %smid;
+and.b32 #part, #part, {mask};
+mad.wide.u32 #at, #part, {bytes}, #at;
+@#writes red.global.max.u64 [#at+{bytes}], #time;
+"
+    )
+}

@@ -1,0 +1,104 @@
+//! The memory that a launch touches, from its kernel's footprint and its arguments.
+
+use super::options::{Overlap, range_at};
+use crate::driver::entry::Entered;
+use crate::graph::outline::Launch;
+use crate::resource::function::Function;
+use crate::value::error::Result;
+use crate::value::hindrance::Hindrance;
+use crate::value::touch::Touch;
+use cuda_launch_ptx::{Argument, ArgumentUse};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Smaller numbers are no addresses, so the driver need not be asked about sizes and counts.
+const LEAST_ADDRESS: u64 = 1 << 16;
+
+/// Stands for all the variables whose addresses the driver does not tell.
+const UNNAMED_VARIABLES: Range<u64> = 1..2;
+
+/// It remembers the driver's answers, so it serves for one look at a graph.
+pub(super) struct Extents<'a> {
+    driver: &'a Entered,
+    options: &'a Overlap,
+    /// The end of each, by its start.
+    allocations: BTreeMap<u64, u64>,
+}
+
+impl<'a> Extents<'a> {
+    pub(super) fn new(driver: &'a Entered, options: &'a Overlap) -> Self {
+        Self { driver, options, allocations: BTreeMap::new() }
+    }
+
+    /// `function` is what is known of the launch's kernel.
+    pub(super) fn touches(
+        &mut self,
+        function: &Function,
+        launch: &Launch,
+    ) -> Result<Result<Vec<Touch>, Hindrance>> {
+        let (footprint, arguments) = match (function.text().footprint(), &launch.arguments) {
+            (Ok(footprint), Some(arguments)) => (footprint, arguments),
+            (footprint, _) => return Ok(footprint.and(Err(Hindrance::UnknownArguments))),
+        };
+        if let Some(place) = &footprint.communicates {
+            return Ok(Err(Hindrance::Communicates(place.clone().into())));
+        }
+        let mut failure = Ok(());
+        let uses = footprint.buffers(|parameter, offset| match arguments.word(parameter, offset) {
+            Some(0) => Argument::Null,
+            Some(word) => match self.allocation_at(word) {
+                Ok(Some(_)) => Argument::Buffer,
+                other => {
+                    other.err().into_iter().for_each(|error| failure = Err(error));
+                    Argument::Other
+                }
+            },
+            None => Argument::Other,
+        });
+        let uses = match failure.map(|()| uses)? {
+            Ok(uses) => uses,
+            Err(cause) => return Ok(Err(Hindrance::Untraced(cause.into()))),
+        };
+
+        let mut touches = Vec::with_capacity(uses.len() + footprint.variables.len());
+        for ArgumentUse { parameter, offset, usage, .. } in uses {
+            let address = arguments.word(parameter, offset).unwrap_or_default();
+            let argument = arguments.is_one_word(parameter).then_some((parameter, address));
+            let part = self.options.declared_buffer_at(address);
+            touches.push(Touch { argument, ..self.touch(Some(address), part, usage.writes)? });
+        }
+        for variable in &footprint.variables {
+            let address = function.variable_address(&variable.name)?;
+            touches.push(self.touch(address, None, variable.usage.writes)?);
+        }
+        Ok(Ok(touches))
+    }
+
+    fn touch(
+        &mut self,
+        address: Option<u64>,
+        part: Option<Range<u64>>,
+        writes: bool,
+    ) -> Result<Touch> {
+        let allocation = address.map(|address| self.allocation_at(address)).transpose()?;
+        let whole = allocation.flatten().unwrap_or(UNNAMED_VARIABLES);
+        let part = part.map(|part| part.start.max(whole.start)..part.end.min(whole.end));
+        Ok(Touch {
+            allocation: whole.start,
+            is_part: part.is_some(),
+            extent: part.unwrap_or(whole),
+            writes,
+            argument: None,
+        })
+    }
+
+    fn allocation_at(&mut self, address: u64) -> Result<Option<Range<u64>>> {
+        let known = range_at(&self.allocations, address);
+        if known.is_some() || address < LEAST_ADDRESS {
+            return Ok(known);
+        }
+        let found = self.driver.allocation_at(address)?;
+        self.allocations.extend(found.iter().map(|range| (range.start, range.end)));
+        Ok(found)
+    }
+}

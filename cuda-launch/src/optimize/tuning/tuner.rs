@@ -1,0 +1,301 @@
+//! Choosing by measurement.
+
+use super::bench::{Bench, Duel, Output};
+use super::moves;
+use super::plan::TuningPlan;
+use super::subject::Subject;
+use crate::graph::handle::Graph;
+use crate::graph::instance::GraphExec;
+use crate::graph::outline::Arrangement;
+use crate::graph::template::{Snapshot, Template};
+use crate::optimize::choice::{Choice, Choices, Class};
+use crate::optimize::layout::{Layout, Recipe};
+use crate::optimize::options::Overlap;
+use crate::optimize::report::OverlapReport;
+use crate::resource::memory::{DeviceMemory, private::Token};
+use crate::resource::stream::{AsStream, BorrowedStream};
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+type Listener<'a> = Box<dyn FnMut(&TuningProgress) + 'a>;
+
+/// Measures on the GPU what [`Graph::overlap`] guesses: where each kernel triggers, whether it prefetches, its
+/// hints, and how many branches there are.
+///
+/// ```no_run
+/// # use cuda_launch::*;
+/// # fn tune(stream: &Stream, graph: &Graph, state: &mut DeviceBuffer<f32>, input: &DeviceBuffer<f32>) -> Result<()> {
+/// let tuner = Tuner::new(stream).output(state).progress(|progress| eprintln!("{progress}"));
+/// // SAFETY: the graph is sound to launch whenever `state` holds `input`.
+/// let tuned = unsafe { tuner.tune(graph, || stream.copy(state, input).map(drop))? };
+/// tuned.plan.save("step.json")?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct Tuner<'a> {
+    stream: BorrowedStream<'a>,
+    options: Overlap,
+    outputs: Vec<Output>,
+    budget: Duration,
+    listener: Option<Listener<'a>>,
+}
+
+/// How far a [`Tuner`] has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TuningProgress {
+    /// The time since it began.
+    pub elapsed: Duration,
+    /// How many graphs it has timed.
+    pub trials: usize,
+    /// The time of one replay of the original.
+    pub original: Duration,
+    /// That of the best graph so far.
+    pub best: Duration,
+    /// Whether it has run out of things to try, and not out of time.
+    pub is_exhausted: bool,
+}
+
+/// What a [`Tuner`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Tuned {
+    /// The fastest graph, which is as one from [`Graph::overlap`]. If none beat the original, it does just what that does.
+    pub graph: Graph,
+    /// What was done to it.
+    pub report: OverlapReport,
+    /// Its choices, to make it again without measuring.
+    pub plan: TuningPlan,
+    /// The last of the progress, with the two times measured side by side.
+    pub progress: TuningProgress,
+}
+
+impl<'a> Tuner<'a> {
+    /// A tuner that runs its graphs on `stream`, for up to 30 seconds.
+    pub fn new(stream: &'a (impl AsStream + ?Sized)) -> Self {
+        Self {
+            stream: stream.as_stream(),
+            options: Overlap::new(),
+            outputs: Vec::new(),
+            budget: Duration::from_secs(30),
+            listener: None,
+        }
+    }
+
+    /// Adds memory that every graph must leave with the original's bits. It needs at least one.
+    pub fn output(mut self, memory: &(impl DeviceMemory + ?Sized)) -> Self {
+        self.outputs.push(Output {
+            address: memory.address_for_tracked_use(Token(())),
+            bytes: memory.byte_len(),
+            _owner: memory.backing_of_this_crate(Token(())).cloned(),
+        });
+        self
+    }
+
+    /// The options of every graph that it tries.
+    pub fn options(self, options: Overlap) -> Self {
+        Self { options, ..self }
+    }
+
+    /// How long it may take. It begins no trial that would not fit, except the first.
+    pub fn budget(self, budget: Duration) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Has `listener` called after each trial.
+    pub fn progress(self, listener: impl FnMut(&TuningProgress) + 'a) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Runs `graph` and many faster forms of it, and keeps each choice that wins beyond the noise.
+    ///
+    /// `restore` is called before each run, to put back what a run changes of its inputs. Queue that on the
+    /// tuner's stream. If an output differs from the original's, the error is [`Error::OutputsDiffer`](crate::Error).
+    ///
+    /// # Safety
+    ///
+    /// After each `restore`, `graph` and one from [`overlap`](Graph::overlap) are sound to
+    /// [launch](GraphExec::launch). Outputs that are borrowed memory are still alive.
+    pub unsafe fn tune(
+        mut self,
+        graph: &Graph,
+        mut restore: impl FnMut() -> Result<()>,
+    ) -> Result<Tuned> {
+        let start = Instant::now();
+        rules::require(!self.outputs.is_empty(), || Refusal::Invalid {
+            setting: "tuner",
+            problem: "has no output to compare; name one with `output`",
+        })?;
+        let mut snapshot = graph.snapshot(|_| true)?;
+        let subject = Subject::new(graph.context(), &snapshot.outline, &self.options)?;
+        let (original, template) = (graph.instantiate()?, snapshot.copy.take());
+        // SAFETY: the caller's contract.
+        let bench = unsafe { Bench::new(&original, &self.stream, &self.outputs, &mut restore)? };
+        let mut search = Search {
+            graph,
+            options: &self.options,
+            snapshot,
+            bench,
+            listener: &mut self.listener,
+            start,
+            budget: self.budget,
+            progress: TuningProgress {
+                elapsed: start.elapsed(),
+                trials: 0,
+                original: Duration::ZERO,
+                best: Duration::ZERO,
+                is_exhausted: template.is_none(),
+            },
+        };
+        let choices = match template {
+            Some(template) => search.run(&original, &template)?,
+            None => search.note(|it| it.test([&original; 2])).map(|_| Choices::default())?,
+        };
+        let plan = TuningPlan { subject, choices };
+        let (graph, report) = plan.apply(graph, &self.options)?;
+        let progress = TuningProgress { elapsed: start.elapsed(), ..search.progress };
+        Ok(Tuned { graph, report, plan, progress })
+    }
+}
+
+struct Search<'a, 'b> {
+    graph: &'a Graph,
+    options: &'a Overlap,
+    snapshot: Snapshot,
+    bench: Bench<'a>,
+    listener: &'a mut Option<Listener<'b>>,
+    start: Instant,
+    budget: Duration,
+    progress: TuningProgress,
+}
+
+/// A graph that has run, and given the right outputs.
+struct Candidate {
+    choices: Choices,
+    layout: Arc<Layout>,
+    instance: GraphExec,
+}
+
+impl Search<'_, '_> {
+    fn run(&mut self, original: &GraphExec, template: &Template) -> Result<Choices> {
+        let usual = self.layout(Choices::default())?;
+        let (classes, choices) = self.classes(&usual);
+        let began = Instant::now();
+        let mut best = self.candidate(choices, usual, template)?;
+        self.note(|bench| bench.test([original, &best.instance]))?;
+        let mut longest_trial = began.elapsed();
+
+        // It ends once every move has been tried on the best so far.
+        let (moves, mut since_a_gain) = (moves::all(&classes), 0);
+        for next in moves.iter().cycle() {
+            // One more trial, the last test, and making the result.
+            let is_late = self.start.elapsed().saturating_add(3 * longest_trial) > self.budget;
+            if since_a_gain == moves.len() || is_late {
+                self.progress.is_exhausted = !is_late;
+                break;
+            }
+            since_a_gain += 1;
+            let (began, choices) = (Instant::now(), next.applied_to(&best.choices));
+            if choices == best.choices {
+                continue;
+            }
+            let layout = self.layout(choices.clone())?;
+            if !is_same(&layout.arrangement(), &best.layout.arrangement()) {
+                let challenger = self.candidate(choices, layout, template)?;
+                let Duel { times, is_won } =
+                    self.bench.duel([&best.instance, &challenger.instance])?;
+                if is_won {
+                    (best, since_a_gain, self.progress.best) = (challenger, 0, times[1]);
+                }
+                self.report_trial();
+            }
+            longest_trial = longest_trial.max(began.elapsed());
+        }
+
+        if self.note(|bench| bench.test([original, &best.instance]))? {
+            return Ok(best.choices);
+        }
+        self.progress.best = self.progress.original;
+        let unchanged = || Choice { trigger: None, prefetch: None, hints: Vec::new() };
+        Ok(Choices {
+            lanes: 1,
+            by_class: classes.into_iter().map(|it| (it, unchanged())).collect(),
+        })
+    }
+
+    /// Notes the times of a duel with the original, and says whether that lost.
+    fn note(&mut self, duel: impl FnOnce(&mut Bench) -> Result<Duel>) -> Result<bool> {
+        let Duel { times: [original, best], is_won } = duel(&mut self.bench)?;
+        (self.progress.original, self.progress.best) = (original, best);
+        self.report_trial();
+        Ok(is_won)
+    }
+
+    fn report_trial(&mut self) {
+        (self.progress.trials, self.progress.elapsed) =
+            (self.progress.trials + 1, self.start.elapsed());
+        self.listener.iter_mut().for_each(|listener| listener(&self.progress));
+    }
+
+    fn layout(&mut self, choices: Choices) -> Result<Arc<Layout>> {
+        let (context, options) = (self.graph.context().clone(), self.options.clone());
+        Layout::new(
+            &Arc::new(Recipe { context, options, choices }),
+            &mut self.snapshot.outline,
+            None,
+        )
+    }
+
+    /// The classes, from that with the most blocks in all, and the choices of `layout` for them.
+    fn classes(&self, layout: &Layout) -> (Vec<Class>, Choices) {
+        let (mut choices, mut blocks) = (Choices::default(), BTreeMap::<Class, u64>::new());
+        for (at, launch) in self.snapshot.outline.launches() {
+            let Some(placed) = &layout.kernels[at] else { continue };
+            let class = Class::new(&placed.function, launch);
+            choices.by_class.entry(class.clone()).or_insert_with(|| placed.choice.clone());
+            let own = blocks.entry(class).or_default();
+            *own = own.saturating_add(launch.config.grid.count());
+        }
+        let mut classes = Vec::from_iter(blocks);
+        classes.sort_by_key(|(_, blocks)| std::cmp::Reverse(*blocks));
+        (classes.into_iter().map(|(class, _)| class).collect(), choices)
+    }
+
+    fn candidate(
+        &mut self,
+        choices: Choices,
+        layout: Arc<Layout>,
+        template: &Template,
+    ) -> Result<Candidate> {
+        let graph =
+            template.try_clone()?.arranged(&self.snapshot.outline, &layout.arrangement())?;
+        let instance = graph.instantiate()?;
+        self.bench.check(&instance)?;
+        Ok(Candidate { choices, layout, instance })
+    }
+}
+
+fn is_same(one: &Arrangement, other: &Arrangement) -> bool {
+    let [own, others] = [one, other]
+        .map(|all| all.substitutes.iter().map(|it| it.as_ref().map(|it| it.identity())));
+    one.links == other.links && one.hints == other.hints && own.eq(others)
+}
+
+impl std::fmt::Display for TuningProgress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { elapsed, trials, original, best, .. } = self;
+        write!(f, "{trials} trials in {elapsed:.1?}: {best:.1?} against {original:.1?}")
+    }
+}
+
+impl std::fmt::Debug for Tuner<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Tuner");
+        fields.field("options", &self.options).field("budget", &self.budget).finish_non_exhaustive()
+    }
+}
