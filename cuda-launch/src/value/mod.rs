@@ -20,6 +20,7 @@ pub(crate) mod node;
 pub(crate) mod plan_problem;
 pub(crate) mod pointer;
 pub(crate) mod refusal;
+mod refusal_message;
 pub(crate) mod rules;
 pub(crate) mod scope;
 pub(crate) mod serial;
