@@ -1,5 +1,6 @@
 //! `cargo xtask gpu-bundle`: everything that needs a GPU, for a machine that has no Rust.
 
+use crate::foreign_kernels::{candle, triton};
 use crate::shell::{self, cargo};
 use cuda_launch_codegen::{Error, Project, Result};
 use std::fs;
@@ -7,11 +8,24 @@ use std::path::Path;
 
 const SIZE_LIMIT: u64 = 40_000_000;
 
+/// The modules of candle's that the benchmark loads, with the kernels that it launches.
+const CANDLE_KERNELS: [(&str, &str); 4] = [
+    ("reduce", "rmsnorm_f32,rope_f32,softmax_f32"),
+    ("unary", "usilu_f32"),
+    ("binary", "bmul_f32,badd_f32"),
+    ("quantized", "quantize_q8_1,mul_mat_vec_q8_0_q8_1_cuda1,mul_mat_vec_q4_0_q8_1_cuda1"),
+];
+
 pub fn run(project: &Project, folder: &Path) -> Result<()> {
+    let kernels = folder.join("kernels");
+    for (module, entries) in CANDLE_KERNELS {
+        candle(project, module, &format!("-O3 --entry {entries}"), &kernels)?;
+    }
+    triton(project, "triton_step.py", &kernels)?;
+
     let line = "build --profile bundle --all-features -p cuda-launch -p cuda-launch-tests --examples --test gpu --bin bench";
     let mut examples = Vec::new();
     let mut bytes = 0;
-    fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
     for executable in shell::build(&mut cargo(&project.root, line))? {
         let name = match (executable.kind.as_str(), executable.name.as_str()) {
             ("test", _) => "gpu-tests",
@@ -32,7 +46,7 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
         &include_str!("bundle.sh").replace("@EXAMPLES@", &examples.join(" ")),
     )?;
     eprintln!(
-        "wrote {:.1} MB; on a machine with a GPU, run {}",
+        "wrote {:.1} MB of programs; on a machine with a GPU, run {}",
         bytes as f64 / 1e6,
         folder.join("run").display()
     );

@@ -3,7 +3,7 @@
 #   run            every GPU test and example; fails if one does
 #   run races      only the races between threads, which `run` includes
 #   run sanitize   every example under compute-sanitizer's memcheck
-#   run bench      the benchmark; its last line is JSON
+#   run bench      the benchmark, or the groups that follow; its last line is JSON
 here=$(dirname "$0")
 failed=
 try() {
@@ -25,7 +25,7 @@ sanitize)
         try "$example" compute-sanitizer --tool memcheck --leak-check full --report-api-errors no --error-exitcode 1 "$here/$example"
     done
     ;;
-bench) exec "$here/bench" ;;
+bench) shift && exec "$here/bench" "$@" ;;
 *)
     echo "usage: $0 [races | sanitize | bench]" >&2
     exit 2

@@ -5,6 +5,7 @@ mod build_time;
 mod bundle;
 mod consumers;
 mod corpus;
+mod foreign_kernels;
 mod generate;
 mod kernels;
 mod portability;

@@ -4,6 +4,7 @@
 //! The arguments name the groups to run. With none, all of them run.
 
 mod batch;
+mod candle;
 mod capture;
 mod chain;
 mod decode;
@@ -11,6 +12,7 @@ mod foreign_graph;
 mod large_graph;
 mod launches;
 mod long_turns;
+mod overlap;
 mod peer;
 mod pool;
 mod raw;
@@ -18,8 +20,10 @@ mod recapture;
 mod report;
 mod shapes;
 mod stalls;
+mod step;
 mod synchronize;
 mod token;
+mod triton;
 mod update;
 mod waits;
 mod work;
@@ -31,7 +35,13 @@ use std::time::Instant;
 
 type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-const GROUPS: [Group; 15] = [
+const GROUPS: [Group; 21] = [
+    ("overlap-small", overlap::small),
+    ("overlap-medium", overlap::medium),
+    ("overlap-large", overlap::large),
+    ("overlap-decode", overlap::decode),
+    ("overlap-triton", overlap::triton),
+    ("overlap-costs", overlap::costs),
     ("launches", launches::run),
     ("update", update::run),
     ("recapture", recapture::run),

@@ -1,0 +1,59 @@
+//! A captured step of other people's kernels, which `cargo xtask gpu-bundle` puts beside this program.
+
+use cuda_launch::*;
+
+pub struct Step {
+    /// It keeps alive the weights and the other buffers.
+    pub graph: Graph,
+    /// What the step reads first, and leaves its result in.
+    pub state: DeviceBuffer<f32>,
+    pub input: DeviceBuffer<f32>,
+}
+
+impl Step {
+    /// `queue` is given the state, of `width` random values.
+    pub fn capture(
+        context: &Context,
+        stream: &Stream,
+        width: usize,
+        queue: impl FnOnce(&DeviceBuffer<f32>) -> Result<()>,
+    ) -> Result<Self> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let values = Vec::from_iter((0..width).map(|_| 3.0 * (random.f32() - 0.5)));
+        let upload = || DeviceBuffer::from_slice(context, &values);
+        let (state, input) = (upload()?, upload()?);
+        Ok(Self { graph: stream.capture(|_| queue(&state))?, state, input })
+    }
+}
+
+/// The bytes of the bundle's `kernels/NAME`.
+pub fn kernel_file(name: &str) -> Result<Vec<u8>> {
+    let path = std::env::current_exe().map_err(Error::other)?.with_file_name("kernels").join(name);
+    std::fs::read(&path).map_err(|cause| {
+        Error::other(format!("{}: {cause}; `cargo xtask gpu-bundle` writes it", path.display()))
+    })
+}
+
+pub fn kernel_text(name: &str) -> Result<String> {
+    String::from_utf8(kernel_file(name)?).map_err(Error::other)
+}
+
+/// `count` buffers with `values`. Each has memory of its own, so that no cache holds it from an earlier layer.
+pub fn copies<T: Plain>(
+    context: &Context,
+    values: &[T],
+    count: usize,
+) -> Result<Vec<DeviceBuffer<T>>> {
+    let (stream, first) = (context.stream()?, DeviceBuffer::from_slice(context, values)?);
+    let copy = |_| {
+        let mut copy = DeviceBuffer::zeroed(context, values.len())?;
+        stream.copy(&mut copy, &first).map(|_| copy)
+    };
+    let all = (0..count).map(copy).collect();
+    stream.synchronize().and(all)
+}
+
+pub fn zeroed<const N: usize>(context: &Context, len: u32) -> Result<[DeviceBuffer<f32>; N]> {
+    let all = (0..N).map(|_| DeviceBuffer::zeroed(context, len as usize));
+    Ok(all.collect::<Result<Vec<_>>>()?.try_into().expect("there are N"))
+}
