@@ -31,6 +31,7 @@
 //! | call what this crate lacks | [`Context::with_current`], [`Context::driver_symbol`] |
 //! | run host code in a stream or graph | [`BorrowedStream::host_function`] |
 //! | move work between priorities | [`schedule`], [`StreamPool`] |
+//! | run branches side by side | [`Pipeline::fork`], [`when_all`] |
 //! | size a persistent kernel | [`Function::persistent_grid`] |
 //! | use handles that you already have | [`AsStream`], [`AsEvent`], [`AsFunction`], [`DeviceMemory`] |
 //!
@@ -110,7 +111,7 @@ pub use resource::plain::Plain;
 pub use resource::signature::{ArgumentsFor, Fits, Signature};
 pub use resource::stream::{AsStream, BorrowedStream, Stream};
 pub use resource::tensor_map::{TensorElement, TensorMap, TensorMapBuilder};
-pub use scheduler::pipeline::{Pipeline, schedule};
+pub use scheduler::pipeline::{Pipeline, schedule, when_all};
 pub use scheduler::pool::{Scheduler, StreamPool};
 pub use scheduler::submission::Submission;
 pub use value::attribute::AttributeInfo;

@@ -146,15 +146,15 @@ impl Api {
         node: Claimed<RawNode>,
     ) -> Result<()> {
         let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES.0;
+        let (driver, stream, mut node) = (self.raw(), stream.get(), node.get());
         // SAFETY: both are claimed, and the array has one element.
         Ok(unsafe {
-            self.raw().cuStreamUpdateCaptureDependencies_v2(
-                stream.get(),
-                &mut node.get(),
-                null(),
-                1,
-                flags,
-            )
+            match driver.cuStreamUpdateCaptureDependencies_v2(stream, &mut node, null(), 1, flags) {
+                Err(CallError::Missing { .. }) => {
+                    driver.cuStreamUpdateCaptureDependencies(stream, &mut node, 1, flags)
+                }
+                updated => updated,
+            }
         }?)
     }
 

@@ -80,8 +80,8 @@ impl<'a> Capture<'a> {
     fn begin(context: &'a Context, origin: BorrowedStream<'a>) -> Result<Self> {
         origin.borrowed_context().require_same("stream", context.as_borrowed(), "capture")?;
         let active = ActiveCapture::of_this_thread();
-        begin_on(&origin, &active)?;
         let standing = Standing::in_family(Family::new());
+        begin_on(&origin, &active, &standing.family)?;
         Ok(Self {
             context,
             origin,
@@ -222,13 +222,17 @@ impl<'a> Capture<'a> {
     }
 }
 
-fn begin_on(stream: &BorrowedStream, active: &Arc<ActiveCapture>) -> Result<()> {
+fn begin_on(
+    stream: &BorrowedStream,
+    active: &Arc<ActiveCapture>,
+    family: &Arc<Family>,
+) -> Result<()> {
     let (operation, remedy) =
         ("beginning a capture", "use another stream, or add to the one in progress");
     let entered = stream.enter()?;
     entered.claim_uncaptured(Use::Brief, operation, remedy)?;
     let mut locked = active.lock().ok_or(capture_lost())?;
-    locked.nodes = Some(Box::new(Gathered::new()));
+    locked.nodes = Some(Box::new(Gathered::new(family.clone())));
     let start = |stream: Claimed<RawStream>| {
         active.set_id(begin_in_driver(&entered.driver, stream)?);
         Ok(())

@@ -6,6 +6,7 @@
 use super::holdings::{Hold, Holdings, identity};
 use super::node_table::{FunctionIndex, NodeTable};
 use crate::context::captures::{CaptureContents, HeldFunction};
+use crate::context::graph_family::Family;
 use crate::driver::entry::Entered;
 use crate::driver::function::Values;
 use crate::resource::access::{EnteredStream, LockedCapture};
@@ -16,12 +17,15 @@ use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
 use cuda_launch_sys::CUlaunchConfig;
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What a capture of this crate's has gathered.
 pub(super) struct Gathered {
     pub(super) table: NodeTable,
     pub(super) holdings: Holdings,
+    /// That of its graph.
+    pub(super) family: Arc<Family>,
     /// A number that no other capture has.
     pub(super) stamp: u64,
     /// Whether it has work that safe code added, and that depends on the holdings.
@@ -40,13 +44,14 @@ thread_local! {
 const MOST_EXPECTED: usize = 4096;
 
 impl Gathered {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(family: Arc<Family>) -> Self {
         let nodes = LAST_NODE_COUNT.get();
         let (table, holdings) = (NodeTable::for_a_capture(nodes), Holdings::with_room_for(nodes));
         static STAMPS: AtomicU64 = AtomicU64::new(1);
         Self {
             table,
             holdings,
+            family,
             stamp: STAMPS.fetch_add(1, Relaxed),
             has_safe_work: false,
             keeps_values: false,

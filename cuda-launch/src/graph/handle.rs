@@ -96,12 +96,13 @@ impl Graph {
         Ok(&self.source)
     }
 
-    /// `_locked` is this graph.
+    /// For a node that has been given work. `locked` is this graph.
     pub(super) fn change_holdings<T>(
         &self,
-        _locked: &Locked,
+        locked: &Locked,
         change: impl FnOnce(&mut Holdings) -> T,
     ) -> T {
+        locked.note_edit();
         change(Arc::make_mut(&mut self.holdings.lock()))
     }
 

@@ -65,6 +65,8 @@ pub(super) struct KernelChanges {
     pub(super) kernels: Vec<ChangedKernel>,
     /// Each one's position there and the serial of its name, by the addresses of its nodes.
     pub(super) positions: AddressMap<(usize, Serial)>,
+    /// Whether another kind of node has been changed too, or any switched off. Only the driver knows how.
+    pub(super) has_others: bool,
 }
 
 /// A kernel node as one instance has it.
@@ -77,7 +79,7 @@ pub(super) struct ChangedKernel {
 }
 
 /// A copy of a kernel's arguments, for a new shape to keep them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct KeptArguments {
     /// Back to back.
     pub(super) bytes: Vec<MaybeUninit<u8>>,

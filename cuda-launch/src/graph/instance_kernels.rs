@@ -318,7 +318,7 @@ impl KeptArguments {
         self
     }
 
-    fn values(&mut self) -> Vec<*mut c_void> {
+    pub(super) fn values(&mut self) -> Vec<*mut c_void> {
         let mut next = self.bytes.as_mut_ptr();
         let value = |[size, _]: &[usize; 2]| {
             let start = next;

@@ -30,6 +30,7 @@ impl GraphExec {
             unsafe { locked.driver.set_instance_node(&mut self.raw, own, work) }
                 .map_err(explain_node_change)?;
             Arc::make_mut(&mut self.holdings).replace(names.latest, holds);
+            self.changes.has_others = true;
             Ok(())
         })
     }
@@ -47,6 +48,7 @@ impl GraphExec {
         with_switch(&self.versions.first.source, node, |driver, node| unsafe {
             driver.enable_node(&mut self.raw, node, is_enabled)
         })?;
+        self.changes.has_others |= !is_enabled;
         if let Some((following, at)) = self.following.as_mut().zip(position) {
             let all = &mut following.switched_off;
             _ = if is_enabled { all.remove(&at) } else { all.insert(at) };

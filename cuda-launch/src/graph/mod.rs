@@ -11,6 +11,7 @@ mod following;
 pub(crate) mod handle;
 pub(crate) mod holdings;
 pub(crate) mod instance;
+mod instance_as_child;
 mod instance_kernels;
 mod instance_nodes;
 mod kernel_changes;

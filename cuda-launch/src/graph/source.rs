@@ -37,6 +37,8 @@ pub(super) struct Source {
     pub(super) has_removed_nodes: AtomicBool,
     /// How many conditional nodes have bodies that are being built, or were left unfinished.
     pub(super) unfinished_conditionals: AtomicUsize,
+    /// How often a node was given other work or attributes. It changes under the locks.
+    pub(super) edits: AtomicU64,
     /// Whether its handle has been given out, so that user objects must keep its functions loaded for
     /// the clones and instances that others make.
     pub(super) is_exposed: AtomicBool,
@@ -82,6 +84,7 @@ impl Source {
             restructurings: 0.into(),
             has_removed_nodes: false.into(),
             unfinished_conditionals: 0.into(),
+            edits: 0.into(),
             is_exposed: false.into(),
             keeps_values: false.into(),
             context: context.clone(),
@@ -187,6 +190,10 @@ impl<'a> Locked<'a> {
         self.source.restructurings.fetch_add(1, Relaxed);
     }
 
+    pub(super) fn note_edit(&self) {
+        self.source.edits.fetch_add(1, Relaxed);
+    }
+
     /// The handles of `nodes`, which a new node is to depend on.
     pub(super) fn dependencies(&mut self, nodes: &[Node]) -> Result<Vec<Claimed<'a, RawNode>>> {
         let mut seen = AddressMap::default();
@@ -272,6 +279,7 @@ impl<'a> Locked<'a> {
         let position = self.position(node)?;
         let kernel = self.table.kernel(position).ok_or(Refusal::NotAKernelNode)?;
         self.table_mut().set_kernel(position, Kernel { config, ..kernel });
+        self.note_edit();
         Ok(())
     }
 

@@ -22,6 +22,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(super) struct Version {
     pub(super) nodes: Arc<NodeTable>,
     restructurings: u64,
+    edits: u64,
     pub(super) source: Arc<Source>,
 }
 
@@ -31,8 +32,15 @@ impl Version {
         Self {
             nodes: locked.table.clone(),
             restructurings: source.restructurings.load(Relaxed),
+            edits: source.edits.load(Relaxed),
             source: source.clone(),
         }
+    }
+
+    /// Whether the graph still does what it did.
+    pub(super) fn is_current(&self, locked: &Locked) -> bool {
+        let Source { restructurings, edits, .. } = locked.source;
+        (restructurings.load(Relaxed), edits.load(Relaxed)) == (self.restructurings, self.edits)
     }
 
     /// The driver's handle of `node`, which this version gave out.
@@ -121,6 +129,10 @@ pub(super) struct Versions {
 impl Versions {
     pub(super) fn new(first: Version) -> Self {
         Self { pairs: OnceCell::new(), update: None, first, chain: OnceCell::new() }
+    }
+
+    pub(super) fn is_updated(&self) -> bool {
+        self.update.is_some()
     }
 
     /// The latest graph's table, and that graph if it is kept.

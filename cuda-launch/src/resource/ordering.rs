@@ -43,15 +43,27 @@ impl BorrowedStream<'_> {
 
     /// Orders this stream's later work after `other`'s earlier work, on the device.
     pub(crate) fn follow(&self, other: &BorrowedStream) -> Result<()> {
-        let other = other.enter()?;
+        other.lead([self], &mut 0)
+    }
+
+    /// Has each of `followers` [follow](Self::follow) this stream, by one event. `ordered` counts those
+    /// that do, which after a failure are the first few.
+    pub(crate) fn lead<'s>(
+        &self,
+        followers: impl IntoIterator<Item = &'s BorrowedStream<'s>>,
+        ordered: &mut usize,
+    ) -> Result<()> {
+        let leader = self.enter()?;
         let event =
-            create_event(&other.state, &other.driver, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
-        let ordered = other
-            .record(event.live())
-            .and_then(|()| self.enter()?.wait(&other.state, event.live()));
+            create_event(&leader.state, &leader.driver, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        let follow = |follower: &BorrowedStream| {
+            follower.enter()?.wait(&leader.state, event.live()).map(|()| *ordered += 1)
+        };
+        let outcome =
+            leader.record(event.live()).and_then(|()| followers.into_iter().try_for_each(follow));
         // The driver allows this while a stream still waits for the event.
-        destroy_event(&other.state, &other.driver, event);
-        ordered
+        destroy_event(&leader.state, &leader.driver, event);
+        outcome
     }
 }
 

@@ -3,6 +3,7 @@
 //! The streams are polled. A host function could report in their place, but the driver runs those
 //! of all streams one at a time, and none after a fault.
 
+use super::progress::{Checkpoint, Upstream, pause_at, poll_work};
 use crate::context::handle::Context;
 use crate::driver::lock::Lock;
 use crate::resource::stream::Stream;
@@ -11,33 +12,20 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// A wait is polled without a pause until it is this old.
-const SPIN_LIMIT: Duration = Duration::from_micros(200);
-/// After that, each pause is this fraction of its age, up to a limit.
-const PAUSES_PER_AGE: u32 = 64;
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
-
-/// Whether all of `streams` have finished. They are asked in order, since one that waits for a
-/// device that has faulted may never finish. The thread is in the relaxed capture mode.
-pub(super) fn are_complete<'a>(streams: impl IntoIterator<Item = &'a Arc<Stream>>) -> Result<bool> {
-    for stream in streams {
-        if !stream.is_complete()? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
 /// Dropping it ends the polling.
 pub(super) struct Watch {
-    streams: Vec<Arc<Stream>>,
+    streams: Vec<(Arc<Stream>, Upstream)>,
+    checkpoints: Vec<Checkpoint>,
     /// The streams are being polled while this is set.
     waker: Lock<Option<Waker>>,
 }
 
 impl Watch {
-    pub(super) fn new(streams: Vec<Arc<Stream>>) -> Arc<Self> {
-        Arc::new(Self { streams, waker: Lock::default() })
+    pub(super) fn new(
+        streams: Vec<(Arc<Stream>, Upstream)>,
+        checkpoints: Vec<Checkpoint>,
+    ) -> Arc<Self> {
+        Arc::new(Self { streams, checkpoints, waker: Lock::default() })
     }
 
     /// Has `context`'s watcher wake `waker`, in place of an earlier one, once the streams have
@@ -50,7 +38,8 @@ impl Watch {
         let (watch, start) = (Arc::downgrade(self), Instant::now());
         let poll = move || {
             let watch = watch.upgrade()?;
-            if matches!(are_complete(&watch.streams), Ok(false)) {
+            let streams = watch.streams.iter().map(|(stream, upstream)| (&**stream, upstream));
+            if poll_work(streams, &watch.checkpoints).is_pending() {
                 return Some(pause_at(start.elapsed()));
             }
             let waker = watch.waker.lock().take();
@@ -60,8 +49,4 @@ impl Watch {
         };
         context.state().watcher.run_after(Duration::ZERO, Box::new(poll))
     }
-}
-
-fn pause_at(age: Duration) -> Duration {
-    if age < SPIN_LIMIT { Duration::ZERO } else { (age / PAUSES_PER_AGE).min(LONGEST_PAUSE) }
 }
