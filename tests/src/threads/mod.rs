@@ -1,5 +1,5 @@
 //! Races between the library's operations, against a GPU or the stand-in. To race a new operation,
-//! add it to the table in `operations.rs` or `between_launches.rs`.
+//! add it to the table in `operations.rs`, `between_launches.rs` or `branches.rs`.
 //!
 //! | variable | sets |
 //! |---|---|
@@ -8,6 +8,7 @@
 //! | `CUDA_LAUNCH_RACE_JOBS` | how many pairs run at once |
 
 mod between_launches;
+mod branches;
 mod mix;
 mod objects;
 mod operation;

@@ -1,6 +1,7 @@
 //! The table of operations on launches, streams, events and graphs of kernels.
 
 use super::between_launches::BETWEEN_LAUNCHES;
+use super::branches::BRANCHES;
 use super::objects::Player;
 use super::operation::{Operation, PLAIN, STALE_EVENT};
 use crate::{block_on, kernels};
@@ -11,7 +12,7 @@ const NO_FILE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
 /// Every operation.
 pub fn all() -> Vec<&'static Operation> {
-    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).collect()
+    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).chain(BRANCHES).collect()
 }
 
 const AROUND_LAUNCHES: &[Operation] = &[

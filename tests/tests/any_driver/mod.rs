@@ -1,6 +1,7 @@
 //! Tests that need no kernel to run, and so run twice: against the stand-in, and on a GPU.
 
 pub mod allocation_nodes;
+pub mod branches;
 mod checks;
 mod conditionals;
 mod copies;
@@ -8,6 +9,7 @@ pub mod faults;
 mod fixed_shapes;
 mod freeing;
 mod functions;
+pub mod graph_steps;
 mod graphs;
 mod handles;
 pub mod host_functions;

@@ -28,6 +28,7 @@ mod any_driver;
 mod samples;
 
 mod attributes;
+mod branches;
 mod costs;
 mod failures;
 mod kernel_text;
