@@ -17,6 +17,7 @@ pages! {
     memory: "docs/memory.md",
     overlap_and_graphs: "docs/overlap-and-graphs.md",
     persistent_kernels: "docs/persistent-kernels.md",
+    pipelines: "docs/pipelines.md",
     settings: "docs/settings.md",
     threads: "docs/threads.md",
 }
