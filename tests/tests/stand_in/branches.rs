@@ -18,6 +18,8 @@ driver_tests!(
     a_driver_failure_leaves_a_capture_whole,
 );
 
+type End<'a> = &'a dyn Fn(Pipeline) -> Result<()>;
+
 const RECORD: &str = "cuEventRecord";
 const WAIT: &str = "cuStreamWaitEvent";
 
@@ -122,11 +124,10 @@ fn changed_instance(context: &Context) -> Result<GraphExec> {
 fn a_driver_failure_ends_a_wait_after_all_that_was_queued(context: &Context) -> Result<()> {
     let (instance, kernel) = (changed_instance(context)?, kernels::load(context, "plain"));
     let stream = context.stream()?;
-    let ends: [&dyn Fn(Pipeline) -> Result<()>; 3] =
-        [&|it| WAITS[0](it.submit()), &|it| WAITS[1](it.submit()), &|it| {
-            let queued = it.enqueue_on(&stream);
-            stream.synchronize().or_else(|_| stream.synchronize()).and(queued)
-        }];
+    let ends: [End; 3] = [&|it| WAITS[0](it.submit()), &|it| WAITS[1](it.submit()), &|it| {
+        let queued = it.enqueue_on(&stream);
+        stream.synchronize().or_else(|_| stream.synchronize()).and(queued)
+    }];
     for end in ends {
         at_each_step(context, |saboteur, _| {
             let (schedulers, queued) = (low_and_high(context)?, std::cell::Cell::new(0));
