@@ -16,6 +16,7 @@ driver_tests!(
     a_captured_graph_step_has_the_changes_to_its_kernels,
     a_driver_failure_ends_a_wait_after_all_that_was_queued,
     a_driver_failure_leaves_a_capture_whole,
+    a_query_that_fails_once_does_not_end_an_await,
 );
 
 type End<'a> = &'a dyn Fn(Pipeline) -> Result<()>;
@@ -169,6 +170,16 @@ fn a_driver_failure_leaves_a_capture_whole(context: &Context) -> Result<()> {
     })?;
     assert_eq!(stand_in::take_lost_captures(), [""; 0]);
     Ok(())
+}
+
+fn a_query_that_fails_once_does_not_end_an_await(context: &Context) -> Result<()> {
+    let ([low, _], long) = (low_and_high(context)?, LongKernel::new(context)?);
+    let mut submission = schedule(&low).then(|stream| long.start(stream)).submit();
+    stand_in::fail_next("cuStreamQuery", CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+    let mut task = std::task::Context::from_waker(std::task::Waker::noop());
+    assert!(std::pin::Pin::new(&mut submission).poll(&mut task).is_pending());
+    assert!(!stand_in::cancel_failure());
+    long.stop().and(WAITS[1](submission))
 }
 
 fn on_two_gpus(test: impl FnOnce([&Context; 2], [Scheduler; 2]) -> Result<()>) {
