@@ -12,6 +12,8 @@ pub const BENCH: &str = include_str!("../kernels/bench.ptx");
 pub const MISTAKES: &str = include_str!("../kernels/mistakes.ptx");
 /// tests/kernels/between.cu
 pub const BETWEEN: &str = include_str!("../kernels/between.ptx");
+/// tests/kernels/programs.cu
+pub const PROGRAMS: &str = include_str!("../kernels/programs.ptx");
 /// The kernels of the examples that move between streams.
 pub const STEPS: &str = include_str!("../../cuda-launch/examples/kernels/steps.ptx");
 
@@ -23,7 +25,7 @@ const OTHERS: [&str; 3] = [
 
 /// The kernel `name`, from a module of its own, so that nothing else has changed its attributes.
 pub fn load(context: &Context, name: &str) -> Function {
-    let ptx = [CHECKS, OLD, BENCH, STEPS, MISTAKES, BETWEEN]
+    let ptx = [CHECKS, OLD, BENCH, STEPS, MISTAKES, BETWEEN, PROGRAMS]
         .into_iter()
         .chain(OTHERS)
         .find(|ptx| ptx.contains(&format!(".entry {name}(")));

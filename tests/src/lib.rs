@@ -8,6 +8,7 @@ mod long_work;
 #[cfg(doctest)]
 mod manual;
 mod process;
+pub mod programs;
 pub mod race;
 pub mod raw;
 pub mod threads;

@@ -39,6 +39,7 @@ mod samples;
 mod trial;
 
 mod between_launches;
+mod faster_graphs;
 mod graphs;
 mod growth;
 mod kernels;

@@ -18,7 +18,7 @@ pub fn capture(context: &Context, stream: &Stream) -> Result<Step> {
         copies(context, &Vec::from_iter((0..WIDTH * MLP_WIDTH).map(weight)), 3 * LAYERS)?;
     let ([normed, change], [gate, up]) = (zeroed(context, WIDTH)?, zeroed(context, MLP_WIDTH)?);
 
-    let blocks = |count: u32| LaunchConfig::new(count, 128).dynamic_shared_memory(1024);
+    let blocks = |count: u32| LaunchConfig::new(count, 128).dynamic_shared_memory(4096);
     // Triton adds two parameters for scratch memory, which these kernels do not use.
     let null = DevicePointer(0);
     Step::capture(context, stream, WIDTH as usize, |state| {

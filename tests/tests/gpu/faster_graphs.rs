@@ -1,0 +1,254 @@
+//! A graph from `overlap` gives the original's bits, even where a producer is slow.
+
+use crate::any_driver::faster_graphs::{diamond, links};
+use cuda_launch::*;
+use cuda_launch_tests::kernels;
+use cuda_launch_tests::programs::{Kind, Rig, STEPS, Step, random};
+use cudarc::driver::{CudaContext, PushKernelArg};
+use cudarc::nvrtc::Ptx;
+use pretty_assertions::assert_eq;
+use std::time::Duration;
+
+driver_tests!(
+    random_programs_give_the_originals_bits,
+    without_a_wait_or_an_edge_the_bits_differ,
+    an_update_to_other_buffers_is_never_a_race,
+    changes_to_single_nodes_are_never_a_race,
+    cudarcs_launches_take_part,
+    a_timeline_shows_which_kernels_overlapped,
+    a_tuned_graph_and_its_plan_give_the_originals_bits,
+    the_tuner_stops_if_an_output_differs,
+);
+
+mod on_threads {
+    use super::eight_threads_overlap_and_update_at_once;
+
+    driver_tests!(with_a_watchdog: eight_threads_overlap_and_update_at_once);
+}
+
+fn agrees(rig: &Rig, instance: &GraphExec, original: &GraphExec, replays: usize) -> Result<bool> {
+    let expected = rig.results(original)?;
+    (0..replays).try_fold(true, |so_far, _| Ok(so_far && rig.results(instance)? == expected))
+}
+
+fn random_programs_give_the_originals_bits(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let all =
+        [rig.options()?, rig.options()?.pdl(false), rig.options()?.branches(false), Overlap::new()];
+    for seed in 0..50 {
+        let graph = rig.capture(&random(seed, seed))?;
+        for options in &all {
+            let (fast, report) = graph.overlap_with(options)?;
+            assert!(
+                agrees(&rig, &fast.instantiate()?, &graph.instantiate()?, 5)?,
+                "seed {seed}: {report}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The controls. A clone of the faster graph is an ordinary one, which can be damaged.
+fn without_a_wait_or_an_edge_the_bits_differ(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let failures = |steps: &[Step]| {
+        let graph = rig.capture(steps)?;
+        let (original, (fast, _)) = (graph.instantiate()?, graph.overlap_with(&rig.options()?)?);
+        assert!(agrees(&rig, &fast.try_clone()?.instantiate()?, &original, 3)?);
+        let (mut of_edges, mut of_waits) = (0, 0);
+        for (from, to, _) in links(&fast)?.into_iter().filter(|link| link.2) {
+            let (no_edge, no_wait) = (fast.try_clone()?, fast.try_clone()?);
+            no_edge.remove_edge(no_edge.nodes()?[from], no_edge.nodes()?[to])?;
+            let (kernel, config, arguments) = rig.launch(to, &steps[to]).unwrap();
+            // SAFETY: it is the step's own launch, and the race touches only the rig's values.
+            unsafe { no_wait.set_kernel(no_wait.nodes()?[to], kernel, &config, arguments)? };
+            of_edges += usize::from(!agrees(&rig, &no_edge.instantiate()?, &original, 2)?);
+            of_waits += usize::from(!agrees(&rig, &no_wait.instantiate()?, &original, 2)?);
+        }
+        Ok::<_, Error>([of_edges, of_waits])
+    };
+    // A read after a write, a write after a read, two writes, and a variable.
+    for [(first, these), (second, those)] in [
+        [(Kind::Overwrite, [1; 3]), (Kind::BlendReadOnly, [2, 1, 1])],
+        [(Kind::Blend, [2, 1, 1]), (Kind::Overwrite, [1; 3])],
+        [(Kind::Overwrite, [1; 3]), (Kind::Overwrite, [1; 3])],
+        [(Kind::SwapWithVariable, [1; 3]), (Kind::SwapWithVariable, [2; 3])],
+    ] {
+        let steps = [Step::new(first, these).slow(), Step::new(second, those)];
+        assert_eq!(failures(&steps)?, [1, 1], "{steps:?}");
+    }
+    for seed in 0..3 {
+        let found = failures(&random(seed, seed))?;
+        assert!(found.iter().all(|count| *count >= 3), "seed {seed}: {found:?}");
+    }
+    Ok(())
+}
+
+fn follows_other_programs(rig: &Rig, structure: u64) -> Result<()> {
+    let (fast, _) = rig.capture(&random(structure, 0))?.overlap_with(&rig.options()?)?;
+    let mut instance = fast.instantiate()?;
+    for details in [1, 1, 0, 2] {
+        let graph = rig.capture(&random(structure, details))?;
+        instance.update(&graph)?;
+        assert!(agrees(rig, &instance, &graph.instantiate()?, 3)?, "seeds {structure}, {details}");
+    }
+    let other = rig.capture(&random(!structure, 0)[1..])?;
+    assert_ne!(instance.update_or_instantiate(&other)?, UpdateOutcome::Updated);
+    assert!(agrees(rig, &instance, &other.instantiate()?, 3)?, "seed {structure}");
+    Ok(())
+}
+
+fn an_update_to_other_buffers_is_never_a_race(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    (0..20).try_for_each(|seed| follows_other_programs(&rig, seed))
+}
+
+fn changes_to_single_nodes_are_never_a_race(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    for seed in 0..8 {
+        let (mut steps, mut dice) = (random(seed, 0), fastrand::Rng::with_seed(seed));
+        let graph = rig.capture(&steps)?;
+        let (nodes, (fast, _)) = (graph.nodes()?, graph.overlap_with(&rig.options()?)?);
+        let mut instances = [fast.instantiate()?, graph.instantiate()?];
+        for change in 1..30 {
+            let (at, how) = (dice.usize(..STEPS), dice.u8(..5));
+            let new = random(if how == 0 { change } else { seed }, change)[at];
+            let has_same_kernel = new.kind == steps[at].kind;
+            let (Some(_), Some((kernel, config, arguments))) =
+                (rig.launch(at, &steps[at]), rig.launch(at, &new))
+            else {
+                continue;
+            };
+            for instance in &mut instances {
+                match how {
+                    1 => instance.set_enabled(nodes[at], !instance.is_enabled(nodes[at])?)?,
+                    2 => instance.set_grid(nodes[at], new.blocks)?,
+                    // SAFETY: these are the kernel's parameters.
+                    _ if has_same_kernel => unsafe {
+                        instance.set_arguments(nodes[at], arguments)?
+                    },
+                    // SAFETY: as above.
+                    _ => unsafe { instance.set_kernel(nodes[at], kernel, &config, arguments)? },
+                }
+            }
+            steps[at] = if matches!(how, 1 | 2) { steps[at] } else { new };
+            assert!(agrees(&rig, &instances[0], &instances[1], 2)?, "seed {seed}, change {change}");
+        }
+    }
+    Ok(())
+}
+
+fn cudarcs_launches_take_part(_: &Context) -> Result<()> {
+    let theirs = CudaContext::new(0)?;
+    // SAFETY: there is one stream.
+    unsafe { theirs.disable_event_tracking() };
+    let (stream, context) = (theirs.new_stream()?, Context::from_cudarc(&theirs)?);
+    let step = theirs.load_module(Ptx::from_src(kernels::STEPS))?.load_function("slow_step")?;
+    let mut values = [stream.alloc_zeros::<u32>(32)?, stream.alloc_zeros(32)?];
+    let graph = context.capture(&stream, |_| {
+        for term in 1..=6u32 {
+            let mut launch = stream.launch_builder(&step);
+            launch
+                .arg(&mut values[term as usize % 2])
+                .arg(&32u32)
+                .arg(&10u32)
+                .arg(&term)
+                .arg(&50_000u64);
+            // SAFETY: these are the kernel's parameters.
+            unsafe { launch.launch(cudarc::driver::LaunchConfig::for_num_elems(32))? };
+        }
+        Ok(())
+    })?;
+    let known = Function::from_cudarc(&theirs, &step)?
+        .with_ptx(&PtxModule::read(kernels::STEPS)?, "slow_step")?;
+    let (fast, report) = graph.overlap_with(&Overlap::new().function(&known))?;
+    assert_eq!(links(&fast)?, (0..4).map(|from| (from, from + 2, true)).collect(), "{report}");
+    // SAFETY: the slices outlive the launch.
+    unsafe { fast.instantiate()?.launch(&stream)? };
+    assert_eq!(
+        [stream.clone_dtoh(&values[0])?, stream.clone_dtoh(&values[1])?],
+        [[246; 32], [135; 32]]
+    );
+    context.synchronize()
+}
+
+fn a_timeline_shows_which_kernels_overlapped(context: &Context) -> Result<()> {
+    let (rig, mut steps) =
+        (Rig::new(context)?, Vec::from_iter(diamond().into_iter().map(Step::slow)));
+    steps.push(Step::new(Kind::Opaque, [5; 3]));
+    let (graph, options) = (rig.capture(&steps)?, rig.options()?);
+    // SAFETY: the graphs are the rig's.
+    let timeline = |graph: &Graph| unsafe { graph.timeline(&rig.stream, &options, || rig.reset()) };
+    let (plain, fast) = (timeline(&graph)?, timeline(&graph.overlap_with(&options)?.0)?);
+    assert_eq!(plain.untimed, [(graph.nodes()?[5], Hindrance::NoPtx)]);
+    assert!(plain.kernels.is_sorted_by(|one, next| one.end <= next.start), "{plain:?}");
+    let [first, one, _, other, last] = &fast.kernels[..] else { panic!("{fast:?}") };
+    assert!(one.start < first.end && first.end <= one.ready, "{fast:?}");
+    assert!(one.ready < other.end && other.ready < one.end, "{fast:?}");
+    assert!(one.end.max(other.end) <= last.ready, "{fast:?}");
+    // Each spins for 30 microseconds, by the same timer.
+    let mut all = plain.kernels.iter().chain(&fast.kernels);
+    assert!(all.all(|it| it.end - it.ready >= Duration::from_micros(30)), "{plain:?} {fast:?}");
+    Ok(())
+}
+
+fn a_tuned_graph_and_its_plan_give_the_originals_bits(context: &Context) -> Result<()> {
+    let (rig, mut reports) = (Rig::new(context)?, 0);
+    let (graph, options) = (rig.capture(&random(1, 1))?, rig.options()?);
+    let tuner = Tuner::new(&rig.stream).output(rig.logs()).options(options.clone());
+    let tuner = tuner.budget(Duration::from_secs(1)).progress(|_| reports += 1);
+    // SAFETY: the graph is the rig's.
+    let tuned = unsafe { tuner.tune(&graph, || rig.reset())? };
+    assert_eq!(reports, tuned.progress.trials);
+    let (planned, report) =
+        TuningPlan::from_json(&tuned.plan.to_json()?)?.apply(&graph, &options)?;
+    assert_eq!(report, tuned.report);
+    for fast in [planned, tuned.graph] {
+        assert!(agrees(&rig, &fast.instantiate()?, &graph.instantiate()?, 5)?);
+    }
+    Ok(())
+}
+
+fn the_tuner_stops_if_an_output_differs(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let mut steps = [Step::new(Kind::Overwrite, [1; 3]).slow(), Step::new(Kind::Blend, [1; 3])];
+    steps[1].offsets = [1; 3];
+    let graph = rig.capture(&steps)?;
+    let is_in_original = |options: Overlap, restore: &dyn Fn() -> Result<()>| {
+        let tuner = Tuner::new(&rig.stream).output(rig.logs()).options(options);
+        // SAFETY: the graph is the rig's, and the race touches only its values.
+        match unsafe { tuner.tune(&graph, restore) } {
+            Err(Error::OutputsDiffer { output: 0, in_original, .. }) => in_original,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert!(is_in_original(rig.options()?, &|| Ok(())));
+    // These declarations are false, so the two kernels race.
+    let (first, second) = (rig.buffer(1).slice(..1)?, rig.buffer(1).slice(1..)?);
+    assert!(!is_in_original(rig.options()?.buffer(&first).buffer(&second), &|| rig.reset()));
+    Ok(())
+}
+
+fn eight_threads_overlap_and_update_at_once(context: &Context) -> Result<()> {
+    let (shared, counter) =
+        (kernels::load(context, "count"), DeviceBuffer::<u64>::zeroed(context, 1)?);
+    let stream = context.stream()?;
+    // SAFETY: the kernel takes one pointer.
+    let count =
+        |_| unsafe { shared.launch(&stream, &LaunchConfig::new(1, 1), (&counter,)) }.map(drop);
+    let counting = stream.capture(|_| (0..10).try_for_each(count))?;
+    let work = |thread: u64| {
+        let rig = Rig::new(context)?;
+        for seed in 10 * thread..10 * thread + 4 {
+            follows_other_programs(&rig, seed)?;
+            cuda_launch_tests::replay(&counting.overlap()?.0.instantiate()?, &rig.stream)?;
+        }
+        Ok::<_, Error>(())
+    };
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..8).map(|thread| scope.spawn(move || work(thread))));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })?;
+    assert_eq!(counter.to_vec(&stream)?, [8 * 4 * 10]);
+    Ok(())
+}
