@@ -5,6 +5,7 @@ pub mod branches;
 mod checks;
 mod conditionals;
 mod copies;
+pub mod faster_graphs;
 pub mod faults;
 mod fixed_shapes;
 mod freeing;

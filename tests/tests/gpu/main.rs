@@ -40,6 +40,7 @@ mod trial;
 
 mod between_launches;
 mod branches;
+mod faster_graphs;
 mod graphs;
 mod growth;
 mod kernels;
