@@ -11,6 +11,7 @@
 //! To become a member, an object is first marked, which stops new claims, and then its claims are
 //! waited for. That wait has a limit, since a claim's holder may be waiting for this thread.
 
+use super::allocation_uses::AllocationUses;
 use super::panics::Replays;
 use crate::driver::handle::{Claimed, Live, RawContext, RawEvent, RawStream};
 use crate::driver::lock::{Guard, Lock, Rank};
@@ -261,6 +262,9 @@ pub(crate) struct ActiveCapture {
     id: AtomicU64,
     /// The thread that began it and will end it, if this crate did.
     thread: Option<usize>,
+    /// How many conditional nodes' bodies that thread was building then. Another library may have
+    /// begun its capture within any number.
+    pub(super) bodies_around: usize,
     is_over: AtomicBool,
     members: Lock<Vec<(Arc<CaptureTable>, usize)>>,
     contents: Lock<CaptureContents>,
@@ -280,6 +284,7 @@ pub(crate) struct CaptureContents {
     pub(crate) closures: Vec<(Option<Node>, Arc<Replays>)>,
     /// The keys of the events that its nodes record or wait for.
     pub(crate) external_events: AddressMap<()>,
+    pub(crate) allocation_uses: AllocationUses,
     /// The keys of the streams and events whose next waiter gets a programmatic edge.
     programmatic: AddressMap<usize>,
 }
@@ -309,20 +314,21 @@ impl CaptureContents {
 
 impl ActiveCapture {
     /// A capture that this thread is about to begin.
-    pub(crate) fn of_this_thread() -> Arc<Self> {
-        Self::new(Some(this_thread()))
+    pub(crate) fn of_this_thread(bodies_around: usize) -> Arc<Self> {
+        Self::new(Some(this_thread()), bodies_around)
     }
 
     pub(super) fn of_another_library(id: u64) -> Arc<Self> {
-        let capture = Self::new(None);
+        let capture = Self::new(None, usize::MAX);
         capture.set_id(id);
         capture
     }
 
-    fn new(thread: Option<usize>) -> Arc<Self> {
+    fn new(thread: Option<usize>, bodies_around: usize) -> Arc<Self> {
         Arc::new(Self {
             id: AtomicU64::new(0),
             thread,
+            bodies_around,
             is_over: AtomicBool::new(false),
             members: Lock::default(),
             contents: Lock::new(Rank::Capture, CaptureContents::default()),

@@ -1,8 +1,10 @@
 //! One state for each live context, shared by every `Context` for it. Work in one context never
 //! waits for another's locks or threads.
 
+pub(crate) mod allocation_uses;
 pub(crate) mod captures;
 pub(crate) mod closures;
+mod fill_kernel;
 pub(crate) mod foreign_captures;
 pub(crate) mod function_changes;
 pub(crate) mod graph_family;

@@ -1,6 +1,7 @@
 //! Everything that this crate knows of one context, and finding it from a handle.
 
 use super::captures::{ActiveCapture, CaptureTable, Claim, Member, Use};
+use super::fill_kernel::FillKernel;
 use super::foreign_captures::ForeignCaptures;
 use super::function_changes::FunctionChanges;
 use super::graph_family::Family;
@@ -47,6 +48,7 @@ pub(crate) struct ContextState {
     pub(crate) foreign_graphs: Arc<Family>,
     pub(crate) function_changes: FunctionChanges,
     pub(crate) helper_modules: HelperModules,
+    pub(crate) fill_kernel: FillKernel,
     pub(crate) own_streams: OwnStreams,
     pub(crate) stream_turns: StreamTurns,
     has_untracked_work: AtomicBool,
@@ -133,6 +135,7 @@ impl ContextState {
             foreign_graphs: Family::new(),
             function_changes: FunctionChanges::new(),
             helper_modules: HelperModules::new(),
+            fill_kernel: FillKernel::new(),
             own_streams: OwnStreams::default(),
             stream_turns: StreamTurns::default(),
             has_untracked_work: AtomicBool::new(false),

@@ -1,4 +1,4 @@
-//! The captures that this thread is making, and what a strict context refuses beside them.
+//! The captures and conditional bodies that this thread is making, and what is refused beside them.
 
 use super::captures::ActiveCapture;
 use super::state::ContextState;
@@ -12,7 +12,17 @@ use std::sync::Arc;
 thread_local! {
     /// The capture that this thread last launched into, which saves a look in its context's table.
     pub(crate) static LAST_CAPTURE: RefCell<Option<Arc<ActiveCapture>>> = const { RefCell::new(None) };
-    static OPEN_CAPTURES: Cell<usize> = const { Cell::new(0) };
+    static OPEN: Cell<Open> = const { Cell::new(Open { captures: 0, bodies: 0, captures_outside_body: 0 }) };
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    /// The captures that this thread began.
+    captures: usize,
+    /// The conditional nodes whose bodies it is building.
+    bodies: usize,
+    /// How many of the captures are older than the innermost of those.
+    captures_outside_body: usize,
 }
 
 #[inline]
@@ -25,15 +35,51 @@ pub(crate) struct OpenCapture(());
 
 impl OpenCapture {
     pub(crate) fn new() -> Self {
-        OPEN_CAPTURES.set(OPEN_CAPTURES.get() + 1);
+        OPEN.set(Open { captures: OPEN.get().captures + 1, ..OPEN.get() });
         Self(())
     }
 }
 
 impl Drop for OpenCapture {
     fn drop(&mut self) {
-        OPEN_CAPTURES.set(OPEN_CAPTURES.get() - 1);
+        OPEN.set(Open { captures: OPEN.get().captures - 1, ..OPEN.get() });
     }
+}
+
+/// Counts a conditional node whose bodies this thread is building, for as long as it lives.
+pub(crate) struct OpenBody {
+    before: Open,
+    /// It is put aside, so that a launch into it takes the path that checks.
+    last_capture: Option<Arc<ActiveCapture>>,
+}
+
+impl OpenBody {
+    pub(crate) fn new() -> Self {
+        let before = OPEN.get();
+        OPEN.set(Open {
+            bodies: before.bodies + 1,
+            captures_outside_body: before.captures,
+            ..before
+        });
+        Self { before, last_capture: LAST_CAPTURE.try_with(RefCell::take).ok().flatten() }
+    }
+}
+
+impl Drop for OpenBody {
+    fn drop(&mut self) {
+        OPEN.set(self.before);
+        let _ = LAST_CAPTURE.try_with(|last| last.replace(self.last_capture.take()));
+    }
+}
+
+/// Refuses to add an `operation` to `capture` from the closure of a body that the capture is not part of.
+pub(crate) fn require_no_body_here(capture: &ActiveCapture, operation: &'static str) -> Result<()> {
+    let is_outside = capture.bodies_around < open_bodies() && !capture.is_of_another_thread();
+    rules::require(!is_outside, || Refusal::OutsideBody { operation })
+}
+
+pub(crate) fn open_bodies() -> usize {
+    OPEN.get().bodies
 }
 
 /// The tag of another library's capture that this thread launched into, unless it is known to be over.
@@ -45,11 +91,13 @@ fn foreign_capture() -> Option<u64> {
 /// If not, [`ContextState::require_no_capture_here`] refuses nothing.
 #[inline]
 pub(crate) fn may_be_capturing_here() -> bool {
-    OPEN_CAPTURES.get() > 0 || foreign_capture().is_some()
+    let open = OPEN.get();
+    open.captures + open.bodies > 0 || foreign_capture().is_some()
 }
 
 impl ContextState {
-    /// In a strict context, refuses an `operation` that runs at once if this thread is capturing.
+    /// In a strict context, refuses an `operation` that runs at once if this thread is capturing or
+    /// building a body.
     pub(crate) fn require_no_capture_here(
         &self,
         driver: &Entered,
@@ -60,9 +108,13 @@ impl ContextState {
             self.foreign_captures.forget_ended(driver);
             foreign_capture().is_some_and(|tag| self.captures.capture_with_id(tag - 1).is_some())
         };
-        let is_mistake = self.strictness.is_on()
-            && may_be_capturing_here()
-            && (OPEN_CAPTURES.get() > 0 || is_in_foreign_capture());
-        rules::require(!is_mistake, || Refusal::OutsideCapture { operation, remedy })
+        if !self.strictness.is_on() || !may_be_capturing_here() {
+            return Ok(());
+        }
+        let Open { captures, bodies, captures_outside_body } = OPEN.get();
+        let is_in_body = bodies > 0 && captures == captures_outside_body;
+        rules::require(!is_in_body, || Refusal::OutsideBody { operation })?;
+        let is_capturing = captures > 0 || is_in_foreign_capture();
+        rules::require(!is_capturing, || Refusal::OutsideCapture { operation, remedy })
     }
 }

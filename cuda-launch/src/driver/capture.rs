@@ -158,6 +158,38 @@ impl Api {
         }?)
     }
 
+    /// Makes `stream`'s next work depend on `nodes` too.
+    ///
+    /// # Safety
+    ///
+    /// They are of its capture's graph.
+    pub(crate) unsafe fn continue_also_after(
+        self,
+        stream: Claimed<RawStream>,
+        nodes: Vec<Node>,
+    ) -> Result<()> {
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let (driver, frontier) = (self.raw(), self.frontier(stream)?);
+        let mut new = Vec::from_iter(nodes.into_iter().map(Node::as_raw));
+        new.retain(|node| !frontier.contains(node));
+        let (stream, first, count) = (stream.get(), new.as_mut_ptr(), new.len());
+        let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_ADD_CAPTURE_DEPENDENCIES.0;
+        if count == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller's contract, the stream is claimed, and the array has `count` elements.
+        Ok(unsafe {
+            match driver.cuStreamUpdateCaptureDependencies_v2(stream, first, null(), count, flags) {
+                Err(CallError::Missing { .. }) => {
+                    driver.cuStreamUpdateCaptureDependencies(stream, first, count, flags)
+                }
+                updated => updated,
+            }
+        }?)
+    }
+
     #[inline]
     fn dependencies(self, stream: Claimed<RawStream>) -> Result<Dependencies, CallError> {
         let (driver, raw, mut status) =

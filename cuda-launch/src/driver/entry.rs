@@ -28,7 +28,9 @@ impl Api {
     }
 
     pub(crate) fn symbol(self, name: &str) -> Option<NonNull<c_void>> {
-        self.0.symbol(&CString::new(name).ok()?)
+        // The system's lookup also finds what the driver links to, such as `malloc` and `cuserid`.
+        let is_the_drivers = name.starts_with("cu") && name.contains(char::is_uppercase);
+        self.0.symbol(&CString::new(name).ok().filter(|_| is_the_drivers)?)
     }
 
     /// Makes `context` current on this thread until the result is dropped.

@@ -11,7 +11,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 /// Instances by a key of the caller's, such as the batch size. When it is full, a new one takes the
-/// place of the one that was used longest ago. A failure leaves it as it was.
+/// place of the one that was used longest ago. A failure leaves it as it was, with the one exception
+/// of [`GraphExec::update_or_instantiate`].
 ///
 /// ```no_run
 /// # use cuda_launch::*;

@@ -8,7 +8,7 @@ use super::source::Standing;
 use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Use};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
-use crate::context::thread_captures::OpenCapture;
+use crate::context::thread_captures::{OpenCapture, open_bodies};
 use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, RawStream};
@@ -79,7 +79,7 @@ impl Context {
 impl<'a> Capture<'a> {
     fn begin(context: &'a Context, origin: BorrowedStream<'a>) -> Result<Self> {
         origin.borrowed_context().require_same("stream", context.as_borrowed(), "capture")?;
-        let active = ActiveCapture::of_this_thread();
+        let active = ActiveCapture::of_this_thread(open_bodies());
         begin_on(&origin, &active)?;
         let standing = Standing::in_family(Family::new());
         Ok(Self {

@@ -5,6 +5,7 @@
 
 use super::holdings::{Hold, Holdings, identity};
 use super::node_table::{FunctionIndex, NodeTable};
+use crate::context::allocation_uses::Follow;
 use crate::context::captures::{CaptureContents, HeldFunction};
 use crate::driver::entry::Entered;
 use crate::driver::function::Values;
@@ -14,6 +15,7 @@ use crate::resource::function::Function;
 use crate::value::error::Result;
 use crate::value::native::NativeAttributes;
 use crate::value::node::Node;
+use crate::value::pointer::DevicePointer;
 use cuda_launch_sys::CUlaunchConfig;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -99,6 +101,7 @@ impl LockedCapture<'_> {
                     attach(Box::new(backing.clone()))?;
                     self.contents.attached_buffers.insert(identity(Some(backing)), ());
                 }
+                Hold::AfterAllocation(_) => {}
                 Hold::Pinned(memory, mode) => attach(Box::new(memory.lend(*mode)?))?,
                 other => attach(Box::new(other.clone()))?,
             }
@@ -106,8 +109,21 @@ impl LockedCapture<'_> {
         Ok(())
     }
 
-    /// Notes the node that the stream has just been given, which is no kernel and has `holds`. It is
-    /// `None` if the driver will not name it.
+    /// Orders the stream's next node after other streams' uses of one of the capture's allocations.
+    pub(crate) fn follow_uses(
+        &self,
+        entered: &EnteredStream,
+        allocation: DevicePointer,
+        follow: Follow,
+    ) -> Result<()> {
+        let uses = &self.contents.allocation_uses;
+        let nodes = uses.to_follow(allocation, entered.stream.key(), follow)?;
+        // SAFETY: the nodes are of the capture's graph, from which none is removed.
+        unsafe { entered.driver.continue_also_after(self.stream(), nodes) }
+    }
+
+    /// Notes the node that the stream has just been given, which is no user's kernel and has `holds`.
+    /// It is `None` if the driver will not name it.
     pub(crate) fn note_node(&mut self, entered: &EnteredStream, holds: Vec<Hold>) -> Option<Node> {
         self.contents.set_programmatic(entered.stream.key(), false);
         let node = entered.driver.last_captured_node(self.stream());
@@ -119,6 +135,11 @@ impl LockedCapture<'_> {
 }
 
 impl CaptureContents {
+    /// Notes that the latest node is a kernel, which the table has no launch of.
+    pub(crate) fn note_unlisted_kernel(&mut self) {
+        self.gathered().into_iter().for_each(|all| all.table.forget_capture());
+    }
+
     /// Whether a launch with `buffers` needs no [`LockedCapture::attach_if_foreign`].
     #[inline(always)]
     pub(crate) fn can_keep(&self, buffers: &Buffers) -> bool {

@@ -9,6 +9,7 @@ use super::holdings::Hold;
 use super::node_table::NodeTable;
 use super::source::Standing;
 use crate::context::handle::Context;
+use crate::context::thread_captures::{OpenBody, require_no_body_here};
 use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Claimed, Owned, RawGraph};
@@ -111,20 +112,26 @@ impl<'a> Conditional<'a> {
 
     /// Builds `bodies`, and returns what they hold.
     fn build(self, bodies: Vec<Graph>) -> Result<Vec<Hold>> {
+        let open = OpenBody::new();
         (self.build)(&bodies)?;
+        drop(open);
         let mut holds = Vec::new();
         for body in &bodies {
-            body.source.lock(|locked| {
-                let invalid = |problem| Refusal::Invalid { setting: "body", problem };
-                let own = body.all_holds(locked);
- let can_run = |hold: &Hold| matches!(hold, Hold::Buffer(_) | Hold::Pinned(..) | Hold::Functions(_));
-                rules::require(own.iter().all(can_run), || {
-                    invalid("has a host function or an event, and the driver runs neither there; put it before or after the node")
-                })?;
-                holds.extend(own);
-                let is_finished = body.source.unfinished_conditionals.load(Relaxed) == 0;
-                rules::require(is_finished, || invalid("has a conditional node whose bodies failed; build it again"))
+            let own = body.source.lock(|locked| Ok(body.all_holds(locked)))?;
+            let invalid = |problem| Refusal::Invalid { setting: "body", problem };
+            let cannot_run = |hold: &Hold| {
+                matches!(hold, Hold::Event(_) | Hold::Closure(_) | Hold::CapturedClosure(_))
+            };
+            rules::require(!own.iter().any(cannot_run), || {
+                invalid(
+                    "has a host function or an event, and the driver runs neither there; put it before or after the node",
+                )
             })?;
+            let is_finished = body.source.unfinished_conditionals.load(Relaxed) == 0;
+            rules::require(is_finished, || {
+                invalid("has a conditional node whose bodies failed; build it again")
+            })?;
+            holds.extend(own);
         }
         Ok(holds)
     }
@@ -159,7 +166,9 @@ fn new_condition(
         setting: "graph",
         problem: "is a body; make the condition on the outermost graph or capture",
     })?;
-    Ok(Condition { handle: driver.create_condition(graph, initial)?, graph: standing.outermost })
+    let handle = driver.create_condition(graph, initial)?;
+    standing.conditions.fetch_add(1, Relaxed);
+    Ok(Condition { handle, graph: standing.outermost })
 }
 
 impl Graph {
@@ -176,7 +185,11 @@ impl Graph {
     /// Adds a node that runs a body if `condition` is not zero once `dependencies` have run.
     ///
     /// `build` fills the body with kernels, copies, fills, child graphs and conditional nodes. To capture
-    /// it, use [`add_captured`](Self::add_captured). If `build` fails, nothing is added.
+    /// it, use [`add_captured`](Self::add_captured). What `build` queues on a stream outside such a
+    /// capture is not in the body. That is refused for an outer capture, and in a strict context for any stream.
+    ///
+    /// If `build` fails, no node is added. The driver removes no condition, so give `condition` to another
+    /// node before the graph is instantiated.
     ///
     /// A graph with a conditional node has one instance at a time, and cannot be cloned or be a child.
     pub fn add_if(
@@ -310,6 +323,7 @@ impl Capture<'_> {
     }
 
     fn add_conditional(&self, conditional: Conditional) -> Result<Node> {
+        require_no_body_here(&self.active, "a conditional node of the outer capture")?;
         let mut added = None;
         self.with_locked(&mut |entered, mut capture| {
             let (driver, outer) = (

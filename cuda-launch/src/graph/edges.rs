@@ -87,7 +87,7 @@ impl Locked<'_> {
         if kind.is_programmatic() {
             consumer.require_can_wait()?;
         }
-        rules::require(from != to, || Refusal::Invalid {
+        rules::require(from.address != to.address, || Refusal::Invalid {
             setting: "to",
             problem: "is the same node as `from`",
         })

@@ -7,6 +7,7 @@
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
+use crate::resource::completion::Completion;
 use crate::resource::copy_ends::{End, EndOwner};
 use crate::resource::event::SharedEvent;
 use crate::resource::function::Function;
@@ -27,6 +28,8 @@ pub(crate) enum Hold {
     Buffer(Arc<Backing>),
     /// The node allocates it.
     Allocation(Arc<Backing>),
+    /// A launch waits for this, which follows the allocation of a buffer that the node copies or fills.
+    AfterAllocation(Arc<Completion>),
     Pinned(Arc<PinnedMemory>, Mode),
     Event(Arc<SharedEvent>),
     /// A user object owns the closure itself.
@@ -38,11 +41,14 @@ pub(crate) enum Hold {
 
 impl Hold {
     /// What a node holds that uses one end of a copy in this `mode`.
-    pub(crate) fn of_end(end: End, mode: Mode) -> Option<Self> {
+    pub(crate) fn of_end(end: End, mode: Mode) -> Vec<Self> {
         match end.owner {
-            EndOwner::Device(backing) => Some(Self::Buffer(backing.clone())),
-            EndOwner::Host(memory) => Some(Self::Pinned(memory.clone(), mode)),
-            EndOwner::Borrowed => None,
+            EndOwner::Device(backing) => {
+                let queued = backing.queued_allocation().cloned().map(Self::AfterAllocation);
+                queued.into_iter().chain([Self::Buffer(backing.clone())]).collect()
+            }
+            EndOwner::Host(memory) => vec![Self::Pinned(memory.clone(), mode)],
+            EndOwner::Borrowed => Vec::new(),
         }
     }
 

@@ -57,6 +57,8 @@ pub struct GraphExec {
     pub(super) versions: Versions,
     /// `None` unless its graph came from `overlap`.
     pub(super) following: Option<Box<Following>>,
+    /// Whether it is empty because it made way for another instance, which then failed.
+    pub(super) is_given_up: bool,
 }
 
 /// The kernels that have been changed one by one since the last whole update.
@@ -116,6 +118,7 @@ impl Graph {
                 completion: OnceCell::new(),
                 versions: Versions::new(Version::of(&self.source, locked)),
                 following: None,
+                is_given_up: false,
             })
         })
     }

@@ -230,7 +230,7 @@ impl NodeTable {
     /// The node that is now at this one's address, as a node of this graph.
     #[inline]
     pub(super) fn name(&self, node: Node) -> Node {
-        node.of_graph(self.later_serials.get(&node.address).copied().unwrap_or(self.serial))
+        node.of_graph(self.serial, self.later_serials.get(&node.address).copied())
     }
 
     pub(super) fn revision(&self, node: Node) -> u64 {
@@ -252,7 +252,7 @@ impl NodeTable {
     }
 
     pub(super) fn node(&self, position: usize) -> Node {
-        self.name(Node { address: self.entries[position].address, graph: self.serial })
+        self.name(Node::at(self.entries[position].address))
     }
 
     pub(super) fn kernel(&self, position: usize) -> Option<Kernel> {

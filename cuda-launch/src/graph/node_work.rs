@@ -22,7 +22,8 @@ use std::sync::Arc;
 
 /// What a node is to do, for [`Graph::add_node`], [`Graph::set_node`] and
 /// [`GraphExec::set_node`](crate::GraphExec::set_node). The node keeps alive what it is given of this
-/// crate's own. Borrowed memory is the caller's to keep.
+/// crate's own. Borrowed memory is the caller's to keep. A buffer that a capture
+/// [allocated](crate::Stream::allocate) is refused, since nothing orders the node within its life.
 #[must_use]
 pub struct NodeWork<'a>(Work<'a>);
 
@@ -65,7 +66,7 @@ impl<'a> NodeWork<'a> {
             [] => Err(empty_range().into()),
             _ => Err(Refusal::Invalid {
                 setting: "value",
-                problem: "has words that differ, and a node writes one word; capture a stream's `fill`, which adds a node for each",
+                problem: "has words that differ, and a node writes one word; capture a stream's `fill`, which makes a kernel node of it",
             }.into()),
         }
     }
@@ -110,22 +111,22 @@ impl<'a> NodeWork<'a> {
         };
         let (work, holds) = match self.0 {
             Work::Copy { copy, to, from } => {
-                (copy.into(), [hold(to, Mode::Write)?, hold(from, Mode::Read)?])
+                (copy.into(), [hold(to, Mode::Write)?, hold(from, Mode::Read)?].concat())
             }
-            Work::Fill { fill, to } => (fill.into(), [hold(to, Mode::Write)?, None]),
+            Work::Fill { fill, to } => (fill.into(), hold(to, Mode::Write)?),
             Work::HostFunction(function) => {
                 let closure = NodeClosure::new(&source.context, function);
-                (closure.work(), [Some(Hold::Closure(closure.into())), None])
+                (closure.work(), vec![Hold::Closure(closure.into())])
             }
             Work::Record(event) => {
                 event.context.as_borrowed().require_same("event", context, "graph")?;
-                (RawWork::Record(event.as_raw()), [Some(Hold::Event(event)), None])
+                (RawWork::Record(event.as_raw()), vec![Hold::Event(event)])
             }
-            Work::Wait(event) => (RawWork::Wait(event.as_raw()), [Some(Hold::Event(event)), None]),
-            Work::Empty => (RawWork::Empty, [None, None]),
+            Work::Wait(event) => (RawWork::Wait(event.as_raw()), vec![Hold::Event(event)]),
+            Work::Empty => (RawWork::Empty, Vec::new()),
             Work::Child(child) => return apply_child(child, source, apply),
         };
-        source.lock(|locked| apply(locked, work, holds.into_iter().flatten().collect()))
+        source.lock(|locked| apply(locked, work, holds))
     }
 }
 
@@ -139,16 +140,18 @@ fn apply_child<T>(
         source.context.as_borrowed(),
         "graph",
     )?;
+    let invalid = |problem| Refusal::Invalid { setting: "child", problem };
+    let allocates = "has an allocation, and a child graph or a body may have no allocation; allocate outside it";
+    let hint = "a child graph, and so a captured part of a body, may have no conditional node and no allocation; add a conditional node to the outer graph or body itself, and allocate outside";
     source.lock_with(&child.source, |locked, other| {
-        let itself = Refusal::Invalid { setting: "child", problem: "is the graph itself; give a clone" };
-        let other = other.ok_or(itself)?;
+        let other = other.ok_or(invalid("is the graph itself; give a clone"))?;
         child.source.require_whole()?;
         let holds = child.all_holds(other);
- locked.attach_if_exposed(&holds)?;
- apply(locked, RawWork::Child(other.graph.get()), holds).map_err(|error| {
-            let hint = "a child graph may have no allocation and no conditional node; build those in place";
-            error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
-        })
+        let is_allocation = |hold: &Hold| matches!(hold, Hold::Allocation(_));
+        rules::require(!holds.iter().any(is_allocation), || invalid(allocates))?;
+        locked.attach_if_exposed(&holds)?;
+        apply(locked, RawWork::Child(other.graph.get()), holds)
+            .map_err(|error| error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint))
     })
 }
 

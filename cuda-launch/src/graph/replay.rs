@@ -9,6 +9,8 @@ use crate::resource::access::EnteredStream;
 use crate::resource::completion::Completion;
 use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -41,6 +43,10 @@ impl GraphExec {
         let EnteredStream { state, driver, .. } = entered;
         let remedy = "add its graph to another as a child, or launch its kernels into the capture";
         state.require_no_capture_here(driver, "a graph's launch", remedy)?;
+        rules::require(!self.is_given_up, || Refusal::Invalid {
+            setting: "instance",
+            problem: "made way for a new one of its graph, which then failed; mend the graph and call `update_or_instantiate` again",
+        })?;
         self.following.iter().try_for_each(|it| it.require_undamaged())?;
         let (mut pinned, mut event_claims, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
         let mut closures = Vec::<&Replays>::new();
@@ -49,6 +55,7 @@ impl GraphExec {
                 Hold::Pinned(memory, mode) => pinned.push(memory.begin_queuing(*mode)?),
                 Hold::Event(event) => event_claims.push(event.claim(driver)?),
                 Hold::Allocation(backing) => allocations.push((backing, entered.id(stream)?)),
+                Hold::AfterAllocation(allocated) => allocated.order_before(driver, stream)?,
                 Hold::CapturedClosure(replays) => closures.push(replays),
                 Hold::Closure(closure) => closures.push(closure.replays()),
                 Hold::Buffer(_) | Hold::Functions(_) => {}

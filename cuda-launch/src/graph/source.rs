@@ -51,6 +51,8 @@ pub(super) struct Standing {
     pub(super) family: Arc<Family>,
     /// The outermost graph's number, which its conditions carry.
     pub(super) outermost: Serial,
+    /// How many conditions were made on the outermost graph.
+    pub(super) conditions: Arc<AtomicUsize>,
     /// Whether it is the body of a conditional node.
     pub(super) is_body: bool,
     /// The capture in progress that such a node is in, however deeply.
@@ -60,7 +62,8 @@ pub(super) struct Standing {
 impl Standing {
     /// That of a graph which is in no other.
     pub(super) fn in_family(family: Arc<Family>) -> Self {
-        Self { family, outermost: Serial::next(), is_body: false, capture: None }
+        let conditions = Arc::default();
+        Self { family, outermost: Serial::next(), conditions, is_body: false, capture: None }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::value::error::Result;
 use crate::value::node::Node;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
+use crate::value::serial::Serial;
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -112,6 +113,8 @@ pub(super) struct Versions {
     /// By the addresses in both graphs. It is made on first use, since most whole updates are only launched.
     pairs: OnceCell<AddressMap<Names>>,
     update: Option<Update>,
+    /// The number of the latest graph, which may be gone.
+    latest_graph: Serial,
     /// Its table has every node.
     pub(super) first: Version,
     /// Its nodes in their order, if they form one chain.
@@ -120,7 +123,12 @@ pub(super) struct Versions {
 
 impl Versions {
     pub(super) fn new(first: Version) -> Self {
-        Self { pairs: OnceCell::new(), update: None, first, chain: OnceCell::new() }
+        let latest_graph = first.source.standing.outermost;
+        Self { pairs: OnceCell::new(), update: None, latest_graph, first, chain: OnceCell::new() }
+    }
+
+    pub(super) fn is_latest(&self, graph: &Source) -> bool {
+        self.latest_graph == graph.standing.outermost
     }
 
     /// The latest graph's table, and that graph if it is kept.
@@ -138,7 +146,7 @@ impl Versions {
             && version.restructurings == 0
             && version.nodes.len() == self.first.nodes.len()
             && self.chain().is_some();
-        self.pairs = OnceCell::new();
+        (self.pairs, self.latest_graph) = (OnceCell::new(), version.source.standing.outermost);
         self.update =
             Some(if is_chain { Update::Chain(version.nodes) } else { Update::Kept(version) });
     }
@@ -170,7 +178,7 @@ impl Versions {
             Some(pairs) => pairs,
             None => self.pair(update).map(|pairs| self.pairs.get_or_init(|| pairs))?,
         };
-        let is_it = |own: Node| own == node && own.graph.may_be(node.graph);
+        let is_it = |own: Node| own.address == node.address && own.graph.may_be(node.graph);
         let names =
             pairs.get(&node.address).filter(|names| is_it(names.first) || is_it(names.latest));
         Ok(*names.ok_or(Refusal::NotInGraph)?)

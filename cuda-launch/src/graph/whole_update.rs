@@ -7,6 +7,7 @@ use super::versions::{Version, Versions};
 use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
 use crate::value::error::{Error, Result};
 use crate::value::node::{Node, NodeKind};
+use cuda_launch_sys::CUresult;
 use std::sync::Arc;
 
 /// What [`GraphExec::update_or_instantiate`] did.
@@ -50,22 +51,41 @@ impl GraphExec {
                 }
             })?;
         self.changes = KernelChanges::default();
-        self.holdings = holdings;
+        (self.holdings, self.is_given_up) = (holdings, false);
         self.versions.note_update(version);
         Ok(())
     }
 
     /// [Updates](Self::update) the instance, or else becomes a new instance of `graph` with the same
     /// options, which knows only that graph's nodes and has them all enabled. A failure changes nothing.
+    ///
+    /// There is one exception. A graph with an allocation or a conditional node has one instance at a time.
+    /// If this is that instance, it has to go before the new one is made. Should that fail, launches are
+    /// refused until a later call of this succeeds.
     pub fn update_or_instantiate(&mut self, graph: &Graph) -> Result<UpdateOutcome> {
         match self.update(graph) {
             Err(Error::UpdateDeclined(declined)) => {
                 let arranged = self.follower().map(|it| it.arrange_another(graph)).transpose()?;
-                *self = arranged.as_ref().unwrap_or(graph).instantiate_with(self.options)?;
+                self.replace_with(arranged.as_ref().unwrap_or(graph))?;
                 Ok(UpdateOutcome::Instantiated(declined))
             }
             updated => updated.map(|()| UpdateOutcome::Updated),
         }
+    }
+
+    fn replace_with(&mut self, graph: &Graph) -> Result<()> {
+        *self = match graph.instantiate_with(self.options) {
+            Err(error)
+                if error.code() == Some(CUresult::CUDA_ERROR_NOT_SUPPORTED)
+                    && self.versions.is_latest(&graph.source) =>
+            {
+                *self = self.context().graph()?.instantiate_with(self.options)?;
+                self.is_given_up = true;
+                graph.instantiate_with(self.options)?
+            }
+            new => new?,
+        };
+        Ok(())
     }
 }
 
@@ -77,7 +97,8 @@ fn describe(
     named: Option<Node>,
 ) -> Result<DeclinedUpdate> {
     let (nodes, own_count) = (graph.list_nodes()?, versions.first.nodes.len());
-    let mut position = nodes.iter().position(|node| Some(*node) == named);
+    let mut position =
+        nodes.iter().position(|node| named.is_some_and(|it| it.address == node.address));
     if nodes.len() != own_count {
         reason = DeclineReason::NodeCount { instance: own_count, graph: nodes.len() };
         let surplus = Some(own_count).filter(|_| nodes.len() > own_count);

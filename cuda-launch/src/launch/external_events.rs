@@ -21,23 +21,27 @@ impl BorrowedStream<'_> {
     pub fn record_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
         let shared = event.shared_event();
         shared.context.as_borrowed().require_same("event", self.borrowed_context(), "stream")?;
-        self.capture_or(shared, Entered::record_external, &|| self.record(event))
+        self.capture_or(shared, ("`record_external`", Entered::record_external), &|| {
+            self.record(event)
+        })
     }
 
     /// Like [`wait`](Self::wait), but under capture it becomes a node that keeps `event` alive, and waits
     /// on every replay for whatever that was last recorded after.
     pub fn wait_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
-        self.capture_or(event.shared_event(), Entered::wait_external, &|| self.wait(event))
+        self.capture_or(event.shared_event(), ("`wait_external`", Entered::wait_external), &|| {
+            self.wait(event)
+        })
     }
 
     fn capture_or(
         &self,
         event: &Arc<SharedEvent>,
-        add_node: AddNode,
+        (operation, add_node): (&'static str, AddNode),
         uncaptured: &dyn Fn() -> Result<()>,
     ) -> Result<Launched> {
         let (entered, mut captured) = (self.enter()?, None);
-        entered.access(&mut |access| {
+        entered.access_to_add(operation, &mut |access| {
             let Access::Captured(mut capture) = access else { return Ok(()) };
             let claim = event.claim(&entered.driver).map_err(|_| {
                 not_capturable(

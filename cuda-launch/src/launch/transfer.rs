@@ -1,5 +1,6 @@
 //! Copies and fills, on a stream or into its capture.
 
+use crate::context::allocation_uses::Follow;
 use crate::driver::handle::{Claimed, RawStream};
 use crate::graph::holdings::Hold;
 use crate::resource::access::{Access, EnteredStream};
@@ -55,8 +56,10 @@ impl BorrowedStream<'_> {
     /// Queues the writing of `value` to all of `to`, and returns at once.
     ///
     /// Under capture it becomes a node, which fills on every replay and keeps this crate's buffer alive.
-    /// The driver writes words of up to 4 bytes. A larger value whose words differ takes a slower fill,
-    /// and a node, for each of up to 16 words.
+    ///
+    /// The driver writes words of up to 4 bytes. A larger value whose words differ takes a slower fill
+    /// for each of up to 16 words. Under capture its node is a kernel of this crate's, and the first such
+    /// in a context loads that, which waits for the work queued there.
     #[doc(alias = "cuMemsetD32Async")]
     pub fn fill<T: Plain>(
         &self,
@@ -65,9 +68,7 @@ impl BorrowedStream<'_> {
     ) -> Result<Launched> {
         let (bytes, mut node) = (to.byte_len(), None);
         to.lend_to_write(self, |to| {
-            to.fills(bytes, &value)?
-                .into_iter()
-                .try_for_each(|fill| self.queue_fill(to, fill).map(|new| node = new))
+            self.queue_fills(to, &to.fills(bytes, &value)?).map(|new| node = new)
         })?;
         Ok(Launched { node, ..Launched::default() })
     }
@@ -76,25 +77,40 @@ impl BorrowedStream<'_> {
         let (copy, entered) = (RawCopy::new(to.address, from.address, bytes)?, self.enter()?);
         // SAFETY: each end outlives the work queued on it, and `transfer` keeps the host off its own.
         let enqueue: Enqueue = &|stream| unsafe { entered.driver.copy(stream, copy) };
-        entered.transfer("a copy", &[(to, Mode::Write), (from, Mode::Read)], enqueue)
+        entered.transfer("a copy", &[(to, Mode::Write), (from, Mode::Read)], enqueue, None)
     }
 
-    fn queue_fill(&self, to: End, fill: RawFill) -> Result<Option<Node>> {
+    /// `fills` are those of one value.
+    fn queue_fills(&self, to: End, fills: &[RawFill]) -> Result<Option<Node>> {
+        if fills.is_empty() {
+            return Ok(None);
+        }
         let entered = self.enter()?;
+        let EnteredStream { state, driver, .. } = &entered;
         // SAFETY: the memory outlives the work queued on it.
-        entered.transfer("a fill", &[(to, Mode::Write)], &|stream| unsafe {
-            entered.driver.fill(stream, fill)
-        })
+        let enqueue: Enqueue =
+            &|stream| fills.iter().try_for_each(|fill| unsafe { driver.fill(stream, *fill) });
+        // SAFETY: as above.
+        let kernel: Enqueue =
+            &|stream| unsafe { state.fill_kernel.launch((driver, &state.limits), stream, fills) };
+        entered.transfer(
+            "a fill",
+            &[(to, Mode::Write)],
+            enqueue,
+            (fills.len() > 1).then_some(kernel),
+        )
     }
 }
 
 impl EnteredStream<'_> {
-    /// Has `enqueue` queue or capture an `operation` on `ends`, and returns its node.
+    /// Has `enqueue` queue or capture an `operation` on `ends`, and returns its node. A capture gets
+    /// `kernel` instead, if there is one.
     fn transfer(
         &self,
         operation: &'static str,
         ends: &[(End, Mode)],
         enqueue: Enqueue,
+        kernel: Option<Enqueue>,
     ) -> Result<Option<Node>> {
         let admit = |destination: Destination| {
             ends.iter().try_for_each(|(end, _)| {
@@ -103,20 +119,28 @@ impl EnteredStream<'_> {
         };
         let mut node = None;
         self.stream.note_launch(&self.state);
-        self.access(&mut |access| match access {
+        self.access_to_add(operation, &mut |access| match access {
             Access::Free(claim) => {
-                let remedy = "queue it on the capturing stream, or on one that is forked from it";
-                self.state.require_no_capture_here(&self.driver, operation, remedy)?;
                 admit(Destination::Stream(&self.driver, claim.handle()))?;
                 self.run_transfer(claim.handle(), ends, enqueue)
             }
             Access::Captured(mut capture) => {
                 admit(Destination::Capture(capture.capture.tag()))?;
                 let holds =
-                    Vec::from_iter(ends.iter().filter_map(|(end, mode)| Hold::of_end(*end, *mode)));
+                    Vec::from_iter(ends.iter().flat_map(|(end, mode)| Hold::of_end(*end, *mode)));
+                let allocations = || ends.iter().filter_map(|(end, _)| end.captured_allocation());
                 capture.attach_if_foreign(self, &holds)?;
-                enqueue(capture.stream())?;
+                for allocation in allocations() {
+                    capture.follow_uses(self, allocation, Follow::Allocation)?;
+                }
+                kernel.unwrap_or(enqueue)(capture.stream())?;
                 node = capture.note_node(self, holds);
+                if kernel.is_some() {
+                    capture.contents.note_unlisted_kernel();
+                }
+                for allocation in allocations() {
+                    capture.contents.allocation_uses.note_use(allocation, self.stream.key(), node);
+                }
                 Ok(())
             }
         })?;

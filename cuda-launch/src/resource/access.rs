@@ -6,7 +6,7 @@ use crate::context::captures::{
     ActiveCapture, CaptureContents, Claim, JoinError, LEGACY_STREAM, Member, Use, WHOLE_CONTEXT,
 };
 use crate::context::state::ContextState;
-use crate::context::thread_captures::{LAST_CAPTURE, with_last_capture};
+use crate::context::thread_captures::{LAST_CAPTURE, require_no_body_here, with_last_capture};
 use crate::driver::capture::{CaptureInfo, capture_lost};
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
@@ -212,7 +212,27 @@ impl EnteredStream<'_> {
         }
     }
 
-    /// Runs `work` with the stream's capture locked. It touches nothing that other captures share.
+    /// Like [`access`](Self::access), to add an `operation` that belongs in what this thread is
+    /// capturing or building, if anything.
+    #[inline]
+    pub(crate) fn access_to_add(
+        &self,
+        operation: &'static str,
+        work: &mut dyn FnMut(Access) -> Result<()>,
+    ) -> Result<()> {
+        let remedy = "queue it on the capturing stream, or on one that is forked from it";
+        self.access(&mut |access| {
+            match &access {
+                Access::Free(_) => {
+                    self.state.require_no_capture_here(&self.driver, operation, remedy)
+                }
+                Access::Captured(locked) => require_no_body_here(locked.capture, operation),
+            }?;
+            work(access)
+        })
+    }
+
+    /// Runs a launch's `work` with the stream's capture locked. It touches nothing that other captures share.
     ///
     /// # Safety
     ///
@@ -230,6 +250,7 @@ impl EnteredStream<'_> {
             Some(capture) => capture,
             None => self.capture_with_id(stream, info.id)?,
         };
+        require_no_body_here(&capture, "a launch")?;
         let contents = capture.lock().ok_or(capture_lost())?;
         let result =
             work(LockedCapture { capture: &capture, contents, stream: stream.live(), info });

@@ -1,5 +1,6 @@
 //! The device memory behind a buffer, which graphs and tensor maps share with it.
 
+use super::completion::Completion;
 use crate::context::handle::Context;
 use crate::context::state::Unfreed;
 use crate::driver::entry::Entered;
@@ -8,8 +9,8 @@ use crate::driver::lock::Lock;
 use crate::driver::memory::Allocation;
 use crate::driver::stream::StreamId;
 use crate::value::error::Result;
+use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
-use crate::value::rules;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -23,6 +24,8 @@ pub struct Backing {
     is_exposed: AtomicBool,
     /// `None` unless it was allocated in a stream's order.
     order: Option<Lock<Order>>,
+    /// Recorded after its allocation from the pool.
+    allocated: Option<Arc<Completion>>,
     /// The stamp of the holdings that took it last, which saves them a look in their table.
     pub(crate) last_holder: AtomicU64,
     pub(crate) context: Context,
@@ -58,9 +61,22 @@ impl Backing {
             owner: None,
             is_exposed: false.into(),
             order,
+            allocated: None,
             last_holder: 0.into(),
             context: context.clone(),
         }
+    }
+
+    /// `allocated` has been recorded after the allocation, on `stream`.
+    pub(crate) fn of_pool(
+        context: &Context,
+        memory: Allocation,
+        stream: StreamId,
+        allocated: Arc<Completion>,
+    ) -> Self {
+        let mut backing = Self::new(context, memory, Some(Order::Pool(Some(stream))));
+        backing.allocated = Some(allocated);
+        backing
     }
 
     pub(super) fn of_module(context: &Context, module: Arc<dyn Send + Sync>) -> Self {
@@ -86,6 +102,25 @@ impl Backing {
         }
     }
 
+    pub(crate) fn address(&self) -> DevicePointer {
+        self.memory.address()
+    }
+
+    /// Whether the capture with this `tag` allocated it, and has not freed it.
+    pub(crate) fn is_of_capture(&self, tag: u64) -> bool {
+        self.order() == Some(Order::InCapture(tag))
+    }
+
+    /// Its address, if a capture allocated it and has not freed it.
+    pub(crate) fn captured_allocation(&self) -> Option<DevicePointer> {
+        matches!(self.order(), Some(Order::InCapture(_))).then(|| self.address())
+    }
+
+    /// What follows its allocation from the pool, unless that is known to have run.
+    pub(crate) fn queued_allocation(&self) -> Option<&Arc<Completion>> {
+        self.allocated.as_ref().filter(|allocated| !allocated.is_known_to_be_over())
+    }
+
     /// Notes a use that its own stream's order may not cover.
     pub(crate) fn note_use_elsewhere(&self) {
         self.change_order(
@@ -100,31 +135,37 @@ impl Backing {
         );
     }
 
-    /// Refuses a copy or a fill that could run while the memory does not exist.
+    /// Refuses a copy or a fill that could run while the memory does not exist, or has its stream
+    /// wait until it does.
     #[inline]
     pub(crate) fn admit(&self, destination: Destination) -> Result<()> {
         self.order().map_or(Ok(()), |order| self.admit_ordered(order, destination))
     }
 
     fn admit_ordered(&self, order: Order, destination: Destination) -> Result<()> {
-        let exists = match (order, destination) {
+        let problem = match (order, destination) {
             (Order::Pool(own), Destination::Stream(driver, stream)) => {
-                if own != Some(driver.stream_id(stream)?) {
-                    self.note_use_elsewhere();
+                if own == Some(driver.stream_id(stream)?) {
+                    return Ok(());
                 }
-                true
+                self.note_use_elsewhere();
+                return self.allocated.iter().try_for_each(|it| it.order_before(driver, stream));
             }
-            (Order::Launched(own), Destination::Stream(driver, stream)) => {
-                own == driver.stream_id(stream)?
+            (Order::Pool(_), _) => return Ok(()),
+            (Order::InCapture(own), Destination::Capture(tag)) if own == tag => return Ok(()),
+            (Order::Launched(own), Destination::Stream(driver, stream))
+                if own == driver.stream_id(stream)? =>
+            {
+                return Ok(());
             }
-            (Order::InCapture(own), Destination::Capture(tag)) => own == tag,
-            (Order::InCapture(_) | Order::Freed, _) => false,
-            (Order::Pool(_) | Order::Launched(_), _) => true,
+            (_, Destination::Stream(..)) => {
+                "is a graph's allocation; use it in its capture, or on the stream that the graph was last launched on"
+            }
+            (_, Destination::Capture(_) | Destination::Node) => {
+                "is a graph's allocation, which only the streams of its own capture can copy or fill, and no body, child, other capture or `NodeWork`; use a buffer that was made outside a capture"
+            }
         };
-        rules::require(exists, || Refusal::Invalid {
-            setting: "buffer",
-            problem: "is a graph's allocation; use it in its capture, or on the stream that the graph was last launched on",
-        })
+        Err(Refusal::Invalid { setting: "buffer", problem }.into())
     }
 
     /// Frees it in the order of `stream` if that covers all its copies and fills, and says whether it did.

@@ -1,6 +1,7 @@
 //! Knowing when the latest of some work, which never overtakes itself, has finished.
 
 use super::stream::BorrowedStream;
+use crate::context::captures::Member;
 use crate::context::handle::Context;
 use crate::context::timeline::{Tick, Timeline};
 use crate::driver::entry::Entered;
@@ -12,7 +13,7 @@ use std::sync::atomic::{
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// An event that is recorded after each copy on one stream, or each launch of one instance.
+/// An event that is recorded after an allocation, each copy on one stream, or each launch of one instance.
 pub(crate) struct Completion {
     event: Owned<RawEvent>,
     /// Nothing else is locked or called under it.
@@ -106,6 +107,22 @@ impl Completion {
         {
             latest.timeline.note_finished(latest.tick.covers);
         }
+    }
+
+    /// Has the later work of `stream`, which is not capturing, wait for this.
+    pub(crate) fn order_before(&self, driver: &Entered, stream: Claimed<RawStream>) -> Result<()> {
+        if !self.is_known_to_be_over() {
+            let _relaxed = driver.relax_capture_mode()?;
+            self.poll(driver);
+        }
+        if self.is_known_to_be_over() {
+            return Ok(());
+        }
+        if self.latest().is_missed {
+            return self.wait();
+        }
+        let _turn = self.context.state().stream_turns.take(RawStream::key(stream.get()));
+        driver.wait(stream, self.event())
     }
 
     pub(super) fn wait(&self) -> Result<()> {

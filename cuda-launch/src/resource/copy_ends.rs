@@ -50,6 +50,12 @@ impl End<'_> {
         }
     }
 
+    /// The start of the allocation that it is in, if a capture made that.
+    pub(crate) fn captured_allocation(self) -> Option<DevicePointer> {
+        let EndOwner::Device(backing) = self.owner else { return None };
+        backing.captured_allocation()
+    }
+
     /// The fills that give its first `bytes` this `value`.
     pub(crate) fn fills<T: Plain>(self, bytes: usize, value: &T) -> Result<Vec<RawFill>> {
         let CopyAddress::Device(to) = self.address else {

@@ -17,6 +17,8 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, PoisonError};
 
+const OPERATION: &str = "a host function";
+
 pub(crate) type Repeatable = Box<dyn FnMut() + Send>;
 /// It returns what is left to drop, if anything.
 type OneShot = Box<dyn FnOnce() -> Option<Box<dyn Send>> + Send>;
@@ -65,7 +67,7 @@ impl BorrowedStream<'_> {
         data: *mut c_void,
     ) -> Result<()> {
         let entered = self.enter()?;
-        entered.access(&mut |access| {
+        entered.access_to_add(OPERATION, &mut |access| {
             // SAFETY: the caller's contract.
             unsafe { entered.driver.launch_host_function(access.stream(), function, data)? };
             if let Access::Captured(mut capture) = access {
@@ -78,7 +80,7 @@ impl BorrowedStream<'_> {
     // Here and below, a closure that is refused stays in its slot, to be dropped outside every lock.
     fn add_repeatable(&self, function: Repeatable) -> Result<()> {
         let (entered, mut slot) = (self.enter()?, Some(function));
-        entered.access(&mut |access| match (slot.take(), access) {
+        entered.access_to_add(OPERATION, &mut |access| match (slot.take(), access) {
             (Some(mut function), Access::Free(stream)) => entered.queue(&stream, move |caller| {
                 caller.call(&mut function);
                 Some(Box::new(function))
@@ -90,7 +92,7 @@ impl BorrowedStream<'_> {
 
     fn add_one_shot(&self, function: OneShot) -> Result<()> {
         let (entered, mut slot) = (self.enter()?, Some(function));
-        entered.access(&mut |access| {
+        entered.access_to_add(OPERATION, &mut |access| {
             let Access::Free(stream) = access else {
                 return Err(Refusal::OneShotUnderCapture.into());
             };

@@ -183,6 +183,7 @@ impl EnteredStream<'_> {
         if joined.is_some() {
             let is_programmatic = contents.is_programmatic(key);
             contents.set_programmatic(self.stream.key(), is_programmatic);
+            contents.allocation_uses.note_new_stream(self.stream.key());
         }
         Ok(joined)
     }

@@ -113,6 +113,7 @@ impl<T: Plain> PinnedBuffer<T> {
 
 impl<T: Plain> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
+        self.memory.clear_guards();
         Arc::get_mut(&mut self.memory).into_iter().for_each(PinnedMemory::free);
     }
 }

@@ -42,6 +42,13 @@ impl Counts {
         &mut self.0[mode as usize]
     }
 
+    /// For guards, once a borrow in this `mode` shows that any in its way were leaked.
+    fn clear_conflicts_with(&mut self, mode: Mode) {
+        let conflicting =
+            [Mode::Read, Mode::Write].into_iter().filter(|own| own.conflicts_with(mode));
+        conflicting.for_each(|own| *self.of(own) = 0);
+    }
+
     fn conflict_with(&self, mode: Mode) -> bool {
         [Mode::Read, Mode::Write]
             .iter()
@@ -86,10 +93,11 @@ impl PinnedMemory {
         }
     }
 
-    /// Waits until the host may use the memory in this `mode`.
+    /// Waits until the host may use the memory in this `mode`. The caller has borrowed the buffer for it.
     pub(super) fn guard(&self, mode: Mode) -> Result<HostGuard<'_>> {
         require_outside_callback()?;
         let mut uses = self.uses.lock();
+        uses.guards.clear_conflicts_with(mode);
         rules::require(!uses.lent.conflict_with(mode), || Refusal::PinnedInUse {
             problem: "is copied by a graph that another library captured, whose launches cannot be seen; drop that graph, or use `as_ptr`",
         })?;
@@ -107,10 +115,15 @@ impl PinnedMemory {
         in_the_way.iter().try_for_each(|completion| completion.wait()).map(|()| guard)
     }
 
+    /// The buffer is dropped, and so has no guard that was not leaked.
+    pub(super) fn clear_guards(&self) {
+        self.uses.lock().guards.clear_conflicts_with(Mode::Write);
+    }
+
     fn count_device_use(&self, mode: Mode, counts: fn(&mut Uses) -> &mut Counts) -> Result<()> {
         let mut uses = self.uses.lock();
         rules::require(!uses.guards.conflict_with(mode), || Refusal::PinnedInUse {
-            problem: "is being read or written by the host; drop what `read` or `write` gave first",
+            problem: "is being read or written by the host; drop what `read` or `write` gave first, or call `write` again if that was leaked",
         })?;
         *counts(&mut uses).of(mode) += 1;
         Ok(())

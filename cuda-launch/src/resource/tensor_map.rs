@@ -103,6 +103,7 @@ impl TensorMap {
             is_float: T::IS_FLOAT,
             shape: shape.to_vec(),
             strides: dense.take(shape.len().saturating_sub(1)).collect(),
+            is_dense: true,
             box_shape: box_shape.to_vec(),
             element_strides: vec![1; shape.len()],
             ..TensorLayout::default()
@@ -121,7 +122,7 @@ impl TensorMap {
 impl TensorMapBuilder {
     /// The bytes from one index to the next, for each axis but the innermost. Without it the tensor is dense.
     pub fn strides(mut self, bytes: &[u64]) -> Self {
-        self.layout.strides = bytes.to_vec();
+        (self.layout.strides, self.layout.is_dense) = (bytes.to_vec(), false);
         self
     }
 

@@ -6,19 +6,22 @@ use std::cmp::Ordering;
 
 /// The name of a node within its graph and that graph's instances. Any other graph refuses it.
 ///
-/// Nodes compare by their handles.
+/// Nodes compare by their handles, except that one which got the handle of a [removed](crate::Graph::remove_node)
+/// node differs from that, and from what `from_raw` gives.
 #[doc(alias = "CUgraphNode")]
 #[derive(Clone, Copy)]
 pub struct Node {
     pub(crate) address: usize,
     /// The graph that gave it out.
     pub(crate) graph: Serial,
+    /// Whether a removed node of that graph had the address. `graph` is then a number of its own.
+    is_successor: bool,
 }
 
 impl Node {
     /// The node with this handle. A graph makes sure that it is its own before using it.
     pub fn from_raw(raw: sys::CUgraphNode) -> Self {
-        Self { address: raw.expose_provenance(), graph: Serial::UNKNOWN }
+        Self::at(raw.expose_provenance())
     }
 
     /// The driver's handle.
@@ -27,15 +30,27 @@ impl Node {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
 
-    pub(crate) fn of_graph(self, graph: Serial) -> Self {
-        Self { graph, ..self }
+    #[inline]
+    pub(crate) fn at(address: usize) -> Self {
+        Self { address, graph: Serial::UNKNOWN, is_successor: false }
+    }
+
+    /// `later` is the number of the node that is now at this address, if one was removed there.
+    #[inline]
+    pub(crate) fn of_graph(self, graph: Serial, later: Option<Serial>) -> Self {
+        Self { graph: later.unwrap_or(graph), is_successor: later.is_some(), ..self }
+    }
+
+    #[inline]
+    fn identity(self) -> (usize, Option<Serial>) {
+        (self.address, self.is_successor.then_some(self.graph))
     }
 }
 
 impl PartialEq for Node {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.address == other.address
+        self.identity() == other.identity()
     }
 }
 
@@ -49,13 +64,13 @@ impl PartialOrd for Node {
 
 impl Ord for Node {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.address.cmp(&other.address)
+        self.identity().cmp(&other.identity())
     }
 }
 
 impl std::hash::Hash for Node {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.address.hash(state);
+        self.identity().hash(state);
     }
 }
 
@@ -66,7 +81,7 @@ impl std::fmt::Debug for Node {
 }
 
 /// What a node does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NodeKind {
     /// It launches a kernel.
@@ -122,5 +137,24 @@ impl NodeKind {
             CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMSET => NodeKind::Fill,
             other => NodeKind::Other(other),
         }
+    }
+}
+
+impl std::fmt::Debug for NodeKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match *self {
+            Self::Kernel => "Kernel",
+            Self::HostFunction => "HostFunction",
+            Self::Copy => "Copy",
+            Self::Fill => "Fill",
+            Self::EMPTY => "EMPTY",
+            Self::RECORD => "RECORD",
+            Self::WAIT => "WAIT",
+            Self::CHILD => "CHILD",
+            Self::CONDITIONAL => "CONDITIONAL",
+            Self::ALLOCATION => "ALLOCATION",
+            Self::FREE => "FREE",
+            Self::Other(raw) => return f.debug_tuple("Other").field(&raw).finish(),
+        })
     }
 }

@@ -297,6 +297,12 @@ pub enum Refusal {
         /// What to do instead.
         remedy: &'static str,
     },
+    /// The closure of a conditional node's body does something that would not be part of the body.
+    #[non_exhaustive]
+    OutsideBody {
+        /// The operation.
+        operation: &'static str,
+    },
     /// The two ends of a copy differ in length.
     #[non_exhaustive]
     LengthMismatch {

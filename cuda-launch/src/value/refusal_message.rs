@@ -133,7 +133,7 @@ impl fmt::Display for Refusal {
             }
             Self::NotInGraph => write!(
                 f,
-                "the node is not in this graph; use one of the graph's own, added before it was instantiated"
+                "the node is not in this graph; use one of the graph's own, added before it was instantiated; a node inside a child or a body changes only by a whole update"
             ),
             Self::NotAKernelNode => write!(
                 f,
@@ -182,6 +182,10 @@ impl fmt::Display for Refusal {
             Self::OutsideCapture { operation, remedy } => write!(
                 f,
                 "this thread is capturing, and {operation} would happen once, now, and not in each replay; {remedy}"
+            ),
+            Self::OutsideBody { operation } => write!(
+                f,
+                "this thread is building the body of a conditional node, and {operation} would happen whatever the condition; add it to the body, as `add_captured` does with a stream that is not capturing, or move it out of the closure"
             ),
             Self::LengthMismatch { to, from } => {
                 write!(f, "`from` has {from} values, and `to` has {to}; take a slice of the longer")

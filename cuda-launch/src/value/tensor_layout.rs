@@ -63,6 +63,8 @@ pub(crate) struct TensorLayout {
     pub(crate) shape: Vec<u64>,
     /// In bytes, for each axis but the innermost.
     pub(crate) strides: Vec<u64>,
+    /// Whether `strides` follow from `shape`, and were not given.
+    pub(crate) is_dense: bool,
     pub(crate) box_shape: Vec<u32>,
     pub(crate) element_strides: Vec<u32>,
     pub(crate) interleave: TensorInterleave,
@@ -111,11 +113,17 @@ impl TensorLayout {
         self.check_axes()?;
         let alignment = if self.interleave == TensorInterleave::Bytes32 { 32 } else { 16 };
         whole("address", self.address).multiple_of(alignment)?;
+        let mut room = self.memory_bytes / self.element_bytes;
         for (axis, size) in self.shape.iter().enumerate() {
             on_axis("shape", axis, *size).one_to(1 << 31)?;
+            on_axis("shape", axis, *size).at_most("its memory has room for only", room)?;
+            room /= size;
         }
-        for (axis, stride) in (1..).zip(&self.strides) {
-            let stride = on_axis("strides", axis, *stride);
+        for (axis, stride) in self.strides.iter().enumerate() {
+            let stride = match self.is_dense {
+                true => on_axis("shape in bytes", axis, *stride),
+                false => on_axis("strides", axis + 1, *stride),
+            };
             stride.multiple_of(alignment)?;
             stride.at_most("it must be at most", (1 << 40) - alignment)?;
         }
@@ -178,6 +186,8 @@ impl TensorLayout {
             TensorSwizzle::Bytes64 => 64,
             TensorSwizzle::Bytes128 => 128,
         };
+        let row = on_axis("box in bytes", 0, u64::from(self.box_shape[0]) * self.element_bytes);
+        row.multiple_of(16)?;
         if is_interleaved {
             let is_matched = self.interleave != TensorInterleave::Bytes32 || span == 32;
             return whole("swizzle", span).require(
@@ -186,8 +196,6 @@ impl TensorLayout {
                 32,
             );
         }
-        let row = on_axis("box in bytes", 0, u64::from(self.box_shape[0]) * self.element_bytes);
-        row.multiple_of(16)?;
         row.require(span == 0 || row.value <= span, "with this `swizzle` it must be at most", span)
     }
 }

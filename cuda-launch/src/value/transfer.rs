@@ -6,7 +6,7 @@ use super::refusal::Refusal;
 use super::rules;
 
 /// The most words that a fill's value may have, unless they are all equal.
-const MOST_WORDS: usize = 16;
+pub(crate) const MOST_WORDS: usize = 16;
 
 /// Where one end of a copy starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

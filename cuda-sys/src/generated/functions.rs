@@ -147,6 +147,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuStreamQuery", Version::new(11, 8)),
     ("cuStreamSetAttribute", Version::new(11, 8)),
     ("cuStreamSynchronize", Version::new(11, 8)),
+    ("cuStreamUpdateCaptureDependencies", Version::new(11, 8)),
     ("cuStreamUpdateCaptureDependencies_v2", Version::new(12, 3)),
     ("cuStreamWaitEvent", Version::new(11, 8)),
     ("cuTensorMapEncodeTiled", Version::new(12, 0)),
@@ -781,6 +782,10 @@ pub struct Functions {
     >,
     /// Since CUDA 11.8.
     pub cuStreamSynchronize: Option<unsafe extern "C" fn(CUstream) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuStreamUpdateCaptureDependencies: Option<
+        unsafe extern "C" fn(CUstream, *mut CUgraphNode, usize, ::core::ffi::c_uint) -> CUresult,
+    >,
     /// Since CUDA 12.3.
     pub cuStreamUpdateCaptureDependencies_v2: Option<
         unsafe extern "C" fn(
@@ -993,6 +998,9 @@ impl Functions {
                 cuStreamQuery: transmute(find(c"cuStreamQuery")),
                 cuStreamSetAttribute: transmute(find(c"cuStreamSetAttribute")),
                 cuStreamSynchronize: transmute(find(c"cuStreamSynchronize")),
+                cuStreamUpdateCaptureDependencies: transmute(find(
+                    c"cuStreamUpdateCaptureDependencies",
+                )),
                 cuStreamUpdateCaptureDependencies_v2: transmute(find(
                     c"cuStreamUpdateCaptureDependencies_v2",
                 )),
@@ -3718,6 +3726,28 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuStreamSynchronize", unsafe { entry_point(hStream) })
+    }
+
+    /// Calls `cuStreamUpdateCaptureDependencies`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuStreamUpdateCaptureDependencies(
+        &self,
+        hStream: CUstream,
+        dependencies: *mut CUgraphNode,
+        numDependencies: usize,
+        flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuStreamUpdateCaptureDependencies else {
+            return Err(self.missing("cuStreamUpdateCaptureDependencies"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuStreamUpdateCaptureDependencies", unsafe {
+            entry_point(hStream, dependencies, numDependencies, flags)
+        })
     }
 
     /// Calls `cuStreamUpdateCaptureDependencies_v2`, which came in CUDA 12.3.

@@ -44,6 +44,7 @@ pub const BETWEEN_LAUNCHES: &[Operation] = &[
             |it| it.uncaptured.0.allocate::<u8>(256).map(drop),
             |it| it.stream.free(it.stream.allocate::<u8>(256)?),
             |it| it.stream.free(it.own.allocate::<u8>(256)?),
+            |it| it.stream.fill(&mut it.own.allocate(256)?, 1u8).map(drop),
             |it| {
                 TensorMap::tiled(&it.own.allocate::<f32>(64)?, &[64], &[4])
                     .build(&it.context)

@@ -120,6 +120,14 @@ impl State {
         Ok(())
     }
 
+    /// Whether the edges of `graph`, or of a graph inside it, form a cycle.
+    pub fn has_a_cycle(&self, graph: usize) -> bool {
+        let graph = &self.graphs[&graph];
+        let inner = graph.nodes.values().flat_map(|work| work.clone().inner_graphs().to_vec());
+        graph.in_order().len() != graph.nodes.len()
+            || inner.into_iter().any(|it| self.has_a_cycle(it))
+    }
+
     /// The conditions that the nodes of `graph` have, at any depth.
     pub fn conditions_in_use(&self, graph: usize) -> Vec<u64> {
         let of_node = |work: &Work| match work {

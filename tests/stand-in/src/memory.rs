@@ -1,6 +1,7 @@
 //! What copies, fills and a graph's allocations do when their turn comes.
 
 use crate::state::{Allocation, End, Outcome, STALE, State, Work};
+use cuda_launch_sys::CUDA_MEMSET_NODE_PARAMS;
 
 impl State {
     fn bytes_at(&mut self, address: u64, len: usize) -> Outcome<&mut [u8]> {
@@ -66,6 +67,24 @@ impl State {
         };
         if outcome.is_err() {
             self.report("a copy, a fill or a release ran on memory that does not exist".to_owned());
+        }
+    }
+
+    /// Does what the library's own kernel for fills does with these `arguments`.
+    pub fn run_fill_kernel(&mut self, context: usize, arguments: &[Vec<u8>]) {
+        let number =
+            |bytes: &[u8]| bytes.iter().rfold(0, |all, byte| all << 8 | usize::from(*byte));
+        let [to, count, word_bytes, period] = [0, 1, 2, 3].map(|at| number(&arguments[at]));
+        for (index, word) in arguments[4].chunks(4).take(period).enumerate() {
+            let fill = CUDA_MEMSET_NODE_PARAMS {
+                dst: (to + index * word_bytes) as u64,
+                pitch: period * word_bytes,
+                value: number(word) as u32,
+                elementSize: word_bytes as u32,
+                width: 1,
+                height: count / period,
+            };
+            self.run_on_memory(context, &Work::Fill(fill));
         }
     }
 

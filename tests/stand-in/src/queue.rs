@@ -186,6 +186,9 @@ impl State {
         let Some(function) = self.functions.get(&launch.function) else {
             return self.report("a kernel of an unloaded module ran".to_owned());
         };
+        if function.kernel.name.as_c_str() == c"cuda_launch_fill" {
+            return self.run_fill_kernel(context, &launch.arguments);
+        }
         if let Some(context) = self.contexts.get_mut(&context).filter(|_| function.kernel.faults) {
             context.fault = Some(CUresult::CUDA_ERROR_LAUNCH_FAILED);
         }

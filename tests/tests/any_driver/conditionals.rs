@@ -1,7 +1,7 @@
 //! Conditional nodes that go by their initial values. The GPU tests have those that a kernel steers.
 
 use cuda_launch::*;
-use cuda_launch_tests::{assert_says, replay};
+use cuda_launch_tests::{assert_says, kernels, replay};
 use pretty_assertions::assert_eq;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,6 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 driver_tests!(
     each_kind_runs_the_right_body_built_or_captured,
     bodies_nest,
+    a_cycle_is_refused_at_any_depth,
+    a_bodys_node_is_not_the_outer_graphs,
     a_failed_body_adds_nothing,
     a_failed_body_fails_a_capture,
     what_the_driver_would_get_wrong_is_refused,
@@ -51,6 +53,7 @@ fn each_kind_runs_the_right_body_built_or_captured(context: &Context) -> Result<
         graph.add_switch(graph.condition(value)?, 2, &[], |bodies| marks.add_each(bodies, 3))?;
         graph.add_while(graph.condition(0)?, &[], |body| marks.add(body, 5))?;
         assert_eq!((graph.node_kind(first)?, graph.edges()?.len()), (NodeKind::CONDITIONAL, 1));
+        assert_eq!(format!("{:?}", graph.node_contents(first)?), "Other(CONDITIONAL)");
         assert_eq!(marks.after(&graph, &stream)?, expected);
 
         let graph = stream.capture(|capture| {
@@ -88,6 +91,36 @@ fn bodies_nest(context: &Context) -> Result<()> {
     // SAFETY: the graph has no kernel.
     unsafe { graph.instantiate()?.launch(&stream)? };
     assert_eq!(*host.read()?, [0, 1]);
+    Ok(())
+}
+
+fn a_cycle_is_refused_at_any_depth(context: &Context) -> Result<()> {
+    let add_cycle = |graph: &Graph| {
+        let first = graph.add_node(NodeWork::empty(), &[])?;
+        graph.add_edge(graph.add_node(NodeWork::empty(), &[first])?, first, EdgeKind::Full)
+    };
+    let [child, parent, with_body] = [(); 3].map(|()| context.graph().unwrap());
+    add_cycle(&child)?;
+    parent.add_node(NodeWork::child(&child), &[])?;
+    with_body.add_if(with_body.condition(1)?, &[], add_cycle)?;
+    for graph in [child, parent, with_body] {
+        assert_says(graph.instantiate(), "may form a cycle");
+    }
+    Ok(())
+}
+
+fn a_bodys_node_is_not_the_outer_graphs(context: &Context) -> Result<()> {
+    let (graph, kernel, mut node) = (context.graph()?, kernels::load(context, "plain"), None);
+    graph.add_if(graph.condition(1)?, &[], |body| {
+        // SAFETY: the kernel takes no arguments.
+        let own = unsafe { body.add_kernel(&kernel, &LaunchConfig::new(1, 1), (), &[])? };
+        body.set_grid(*node.insert(own), 2)
+    })?;
+    for outcome in
+        [graph.set_grid(node.unwrap(), 3), graph.instantiate()?.set_grid(node.unwrap(), 3)]
+    {
+        assert_says(outcome, "a node inside a child or a body changes only by a whole update");
+    }
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use pretty_assertions::assert_eq;
 driver_tests!(
     copies_go_each_way_on_whole_buffers_and_slices,
     a_fill_takes_a_value_of_any_size,
+    a_captured_wide_fill_follows_updates_and_any_shape,
     captured_copies_and_fills_run_on_every_replay,
     borrowed_memory_and_streams_take_part,
     a_wrong_copy_is_refused_and_leaves_a_capture_intact,
@@ -31,41 +32,71 @@ fn copies_go_each_way_on_whole_buffers_and_slices(context: &Context) -> Result<(
 }
 
 fn a_fill_takes_a_value_of_any_size(context: &Context) -> Result<()> {
-    /// Fills the middle of a buffer, at once and by a graph with this many `nodes`.
+    /// Fills the middle of a buffer, at once and by a graph, whose one node can be switched off.
     fn check<T: Plain + PartialEq + std::fmt::Debug>(
         stream: &Stream,
         value: T,
-        nodes: usize,
+        kind: NodeKind,
     ) -> Result<()> {
         for is_captured in [false, true] {
             let mut buffer = DeviceBuffer::<T>::zeroed(stream.context(), 7)?;
             let mut expected = buffer.to_vec(stream)?;
-            expected[1..6].fill(value);
-            let mut fill = || stream.fill(&mut buffer.slice_mut(1..6)?, value).map(drop);
+            let mut node = None;
+            let mut fill =
+                || stream.fill(&mut buffer.slice_mut(1..6)?, value).map(|it| node = it.node());
             if is_captured {
-                let graph = stream.capture(|_| fill())?;
-                assert_eq!(graph.nodes()?.len(), nodes, "{value:?}");
-                replay(&graph.instantiate()?, stream)?;
+                let (graph, node) = (stream.capture(|_| fill())?, node.unwrap());
+                assert_eq!(
+                    (graph.nodes()?, graph.node_kind(node)?),
+                    (vec![node], kind),
+                    "{value:?}"
+                );
+                let mut instance = graph.instantiate()?;
+                instance.set_enabled(node, false).and_then(|()| replay(&instance, stream))?;
+                assert_eq!(buffer.to_vec(stream)?, expected);
+                instance.set_enabled(node, true).and_then(|()| replay(&instance, stream))?;
             } else {
                 fill()?;
             }
+            expected[1..6].fill(value);
             assert_eq!(buffer.to_vec(stream)?, expected);
         }
         Ok(())
     }
     let stream = &context.stream()?;
-    check(stream, 0xabu8, 1)?;
-    check(stream, f16::from_f32(1.5), 1)?;
-    check(stream, bf16::from_f32(-2.25), 1)?;
-    check(stream, 1.5f32, 1)?;
-    check(stream, -1i64, 1)?;
-    check(stream, 1.5f64, 2)?;
-    check(stream, [1u8, 2, 3], 3)?;
-    check(stream, [1u16, 2, 3], 3)?;
-    check(stream, [7u32; 40], 1)?;
+    check(stream, 0xabu8, NodeKind::Fill)?;
+    check(stream, f16::from_f32(1.5), NodeKind::Fill)?;
+    check(stream, bf16::from_f32(-2.25), NodeKind::Fill)?;
+    check(stream, 1.5f32, NodeKind::Fill)?;
+    check(stream, -1i64, NodeKind::Fill)?;
+    check(stream, 1.5f64, NodeKind::Kernel)?;
+    check(stream, [1u8, 2, 3], NodeKind::Kernel)?;
+    check(stream, [1u16, 2, 3], NodeKind::Kernel)?;
+    check(stream, [7u32; 40], NodeKind::Fill)?;
+    check::<[u32; 16]>(stream, std::array::from_fn(|index| index as u32), NodeKind::Kernel)?;
     let mut wide = DeviceBuffer::<[u32; 17]>::zeroed(context, 1)?;
     assert_says(stream.fill(&mut wide, std::array::from_fn(|index| index as u32)), "over 16 words");
     Ok(())
+}
+
+fn a_captured_wide_fill_follows_updates_and_any_shape(context: &Context) -> Result<()> {
+    // It has more words than the kernel's grid has threads.
+    let (stream, mut buffer) = (context.stream()?, DeviceBuffer::zeroed(context, 600_001)?);
+    let mut fill = |value: f64| stream.capture(|_| stream.fill(&mut buffer, value).map(drop));
+    let [first, second, third] = [fill(1.1)?, fill(2.2)?, fill(3.3)?];
+    let mut instance = first.instantiate()?;
+    let gives = |instance: &GraphExec, value| {
+        replay(instance, &stream)?;
+        buffer.to_vec(&stream).map(|all| assert!(all.iter().all(|own| *own == value), "{value}"))
+    };
+    gives(&instance, 1.1)?;
+    instance.update(&second).and_then(|()| gives(&instance, 2.2))?;
+    let node = third.nodes()?[0];
+    instance.update(&third)?;
+    instance.set_grid(node, [3, 2, 1]).and_then(|()| instance.set_block(node, 33))?;
+    gives(&instance, 3.3)?;
+    first.remove_node(first.nodes()?[0])?;
+    gives(&first.instantiate()?, 3.3)
 }
 
 fn captured_copies_and_fills_run_on_every_replay(context: &Context) -> Result<()> {

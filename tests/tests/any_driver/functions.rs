@@ -75,7 +75,7 @@ fn buffers_copy_and_refuse_bad_ranges(context: &Context) -> Result<()> {
         refusal(buffer.copy_from(&stream, &[1])),
         Refusal::OutOfRange { value: 1, min: 3, .. }
     ));
-    assert_eq!(DeviceBuffer::<f32>::from_slice(context, &[])?.to_vec(&stream)?, []);
+    assert_eq!(DeviceBuffer::<f32>::from_slice(context, &[])?.to_vec(&stream)?, [0.0; 0]);
     assert!(matches!(
         refusal(DeviceBuffer::<u64>::zeroed(context, usize::MAX / 4)),
         Refusal::OutOfRange { .. }

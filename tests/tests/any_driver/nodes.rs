@@ -163,6 +163,8 @@ pub fn edges_and_nodes_are_removed(context: &Context) -> Result<()> {
 
     // The driver may give the next node the address of the one that is gone.
     let waiter = graph.add_node(NodeWork::empty(), &[])?;
+    assert_eq!([waiter, third].map(|node| graph.nodes().unwrap().contains(&node)), [true, false]);
+    assert_eq!(graph.node_kind(Node::from_raw(waiter.as_raw()))?, NodeKind::EMPTY);
     assert_eq!(
         [graph.remove_node(third), graph.set_grid(third, 2)].map(refusal),
         [const { Refusal::NotInGraph }; 2]

@@ -1,15 +1,25 @@
-//! Strict mode refuses what a capturing thread would leave out of its graph.
+//! Refusing what a thread would leave out of the graph that it captures, or the body that it builds.
 
 use cuda_launch::*;
-use cuda_launch_tests::{assert_says, kernels, on_another_thread, raw, replay};
+use cuda_launch_tests::{assert_says, kernels, on_another_thread, raw, refusal, replay};
 use pretty_assertions::assert_eq;
 
-driver_tests!(with_a_watchdog: work_that_would_run_at_once_is_refused, so_it_is_in_another_librarys_capture);
+driver_tests!(
+    with_a_watchdog:
+    work_that_would_run_at_once_is_refused,
+    so_it_is_in_another_librarys_capture,
+    a_pinned_buffer_may_be_written_for_the_next_replay,
+    a_bodys_closure_adds_nothing_to_an_outer_capture,
+    nor_in_strict_mode_to_any_stream,
+);
+
+extern "C" fn nothing(_: *mut std::ffi::c_void) {}
 
 fn work_that_would_run_at_once_is_refused(context: &Context) -> Result<()> {
     let (kernel, stream, side) =
         (kernels::load(context, "plain"), context.stream()?, context.stream()?);
     let (fork, instance) = (context.stream()?, context.graph()?.instantiate()?);
+    let event = context.event()?;
     let (mut buffer, host) =
         (DeviceBuffer::<u32>::zeroed(context, 1)?, PinnedBuffer::zeroed(context, 1)?);
     // SAFETY: the kernel takes no arguments.
@@ -24,6 +34,12 @@ fn work_that_would_run_at_once_is_refused(context: &Context) -> Result<()> {
             side.fill(&mut buffer, 1).map(drop),
             side.copy(&mut buffer, &host).map(drop),
             buffer.copy_from(&side, &[1]),
+            side.host_function(|| ()),
+            side.host_function_once(|| ()),
+            // SAFETY: it does nothing.
+            unsafe { side.host_function_raw(nothing, std::ptr::null_mut()) },
+            side.record_external(&event).map(drop),
+            side.wait_external(&event).map(drop),
             replay(&instance, &side),
             DeviceBuffer::<u32>::zeroed(context, 1).map(drop),
             DeviceBuffer::from_slice(context, &[1]).map(drop),
@@ -59,4 +75,94 @@ fn so_it_is_in_another_librarys_capture(context: &Context) -> Result<()> {
         })?;
         launch(&side)
     }
+}
+
+fn a_pinned_buffer_may_be_written_for_the_next_replay(context: &Context) -> Result<()> {
+    let (stream, mut host) = (context.stream()?, PinnedBuffer::zeroed(context, 1)?);
+    let (mut device, mut cache) = (DeviceBuffer::zeroed(context, 1)?, GraphCache::new(1)?);
+    context.set_strict(true);
+    for token in 1..=3u32 {
+        let graph = stream.capture(|_| {
+            host.write()?[0] = token;
+            stream.copy(&mut device, &host).map(drop)
+        })?;
+        replay(cache.update_or_instantiate((), &graph)?, &stream)?;
+        assert_eq!(device.to_vec(&stream)?, [token]);
+    }
+    Ok(())
+}
+
+/// Queues a launch, a fill, a host function and an event's two nodes on `stream`.
+fn each_kind_of_work(
+    stream: &Stream,
+    (kernel, event): (&Function, &Event),
+    buffer: &mut DeviceBuffer<u32>,
+) -> [Result<()>; 5] {
+    [
+        // SAFETY: the kernel takes no arguments.
+        unsafe { kernel.launch(stream, &LaunchConfig::new(1, 1), ()) }.map(drop),
+        stream.fill(buffer, 1).map(drop),
+        stream.host_function(|| ()),
+        stream.record_external(event).map(drop),
+        stream.wait_external(event).map(drop),
+    ]
+}
+
+#[track_caller]
+fn assert_outside_body(outcomes: impl IntoIterator<Item = Result<()>>) {
+    for reason in outcomes.into_iter().map(refusal) {
+        assert!(matches!(reason, Refusal::OutsideBody { .. }), "{reason}");
+    }
+}
+
+fn a_bodys_closure_adds_nothing_to_an_outer_capture(context: &Context) -> Result<()> {
+    let (kernel, event) = (kernels::load(context, "plain"), context.event()?);
+    let [stream, fork, side] = [(); 3].map(|()| context.stream().unwrap());
+    let mut buffer = DeviceBuffer::zeroed(context, 1)?;
+    // SAFETY: the kernel takes no arguments.
+    let launch = |on: &Stream| unsafe { kernel.launch(on, &LaunchConfig::new(1, 1), ()).map(drop) };
+    let graph = stream.capture(|capture| {
+        // A capture's later launches of a function take a shorter path than its first.
+        capture.fork(&fork).and_then(|()| launch(&stream))?;
+        let (condition, scratch) = (capture.condition(0)?, stream.allocate::<u32>(1)?);
+        capture.add_if(condition, |body| {
+            for outer in [&stream, &fork] {
+                assert_outside_body(each_kind_of_work(outer, (&kernel, &event), &mut buffer));
+            }
+            assert_outside_body([
+                stream.allocate::<u32>(1).map(drop),
+                stream.free(scratch),
+                capture.add_if(condition, |_| Ok(())).map(drop),
+            ]);
+            let record = |_: &Capture| {
+                launch(&side).and_then(|()| launch(&side))?;
+                assert_says(launch(&stream), "a launch would happen whatever the condition");
+                launch(&side)
+            };
+            body.add_captured(&side, &[], record).map(drop)
+        })?;
+        launch(&stream)
+    })?;
+    assert_eq!(graph.nodes()?.len(), 4);
+    Ok(())
+}
+
+fn nor_in_strict_mode_to_any_stream(context: &Context) -> Result<()> {
+    let (kernel, event) = (kernels::load(context, "plain"), context.event()?);
+    let (stream, side, graph) = (context.stream()?, context.stream()?, context.graph()?);
+    let mut buffer = DeviceBuffer::zeroed(context, 1)?;
+    let mut work = || each_kind_of_work(&stream, (&kernel, &event), &mut buffer);
+    graph.add_if(graph.condition(0)?, &[], |_| work().into_iter().collect())?;
+    context.set_strict(true);
+    let failed = graph.add_if(graph.condition(0)?, &[], |body| {
+        assert_outside_body(work());
+        body.add_captured(&side, &[], |_| {
+            work().into_iter().for_each(|outcome| assert_says(outcome, "is capturing"));
+            Err(Error::other("stop"))
+        })
+        .map(drop)
+    });
+    assert_says(failed, "stop");
+    work().into_iter().collect::<Result<()>>()?;
+    stream.synchronize()
 }

@@ -18,6 +18,7 @@ driver_tests!(
     a_graph_keeps_the_buffer_alive,
     another_librarys_graph_keeps_the_host_out,
     a_host_function_is_refused_and_does_not_wait,
+    a_leaked_guard_ends_with_the_next_borrow,
 );
 
 struct Scene {
@@ -168,4 +169,21 @@ fn a_host_function_is_refused_and_does_not_wait(context: &Context) -> Result<()>
     })?;
     assert_eq!(receive.recv().unwrap(), Some(sys::CUresult::CUDA_ERROR_NOT_PERMITTED));
     stream.synchronize()
+}
+
+fn a_leaked_guard_ends_with_the_next_borrow(context: &Context) -> Result<()> {
+    let (stream, device) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 1)?);
+    let mut host = PinnedBuffer::zeroed(context, 1)?;
+    let instance = stream.capture(|_| stream.copy(&mut host, &device).map(drop))?.instantiate()?;
+    let launch = || cuda_launch_tests::replay(&instance, &stream);
+    std::mem::forget(host.write()?);
+    assert_says(launch(), "call `write` again if that was leaked");
+    host.read().map(drop).and_then(|()| launch())?;
+    std::mem::forget(host.read()?);
+    // This `read` shows nothing about the first.
+    assert_says(host.read().map(drop).and_then(|()| launch()), "is being read");
+    host.write().map(drop).and_then(|()| launch())?;
+    std::mem::forget(host.write()?);
+    drop(host);
+    launch()
 }

@@ -1,7 +1,7 @@
 //! Allocating and freeing in a stream's order.
 
 use cuda_launch::*;
-use cuda_launch_tests::{LongKernel, assert_says, eventually, raw, replay};
+use cuda_launch_tests::{LongKernel, assert_says, eventually, let_other_threads_run, raw, replay};
 use pretty_assertions::assert_eq;
 
 driver_tests!(
@@ -11,6 +11,9 @@ driver_tests!(
     a_graph_that_allocates_and_frees_can_be_launched_again,
     so_can_one_that_leaves_its_allocation,
     a_capture_frees_no_buffer_from_outside_it,
+    other_streams_and_graphs_wait_for_the_allocation,
+    a_captures_allocation_outlasts_its_uses_on_every_stream,
+    no_other_node_gets_a_graphs_allocation,
     too_much_is_an_error,
     a_graph_that_allocates_says_what_it_cannot_do,
 );
@@ -116,6 +119,87 @@ fn a_capture_frees_no_buffer_from_outside_it(context: &Context) -> Result<()> {
     stream.fill(&mut next, 4u32)?;
     replay(&graph.instantiate()?, &stream)?;
     assert_eq!((graph.nodes()?.len(), host.read()?[0]), (1, 3));
+    Ok(())
+}
+
+fn other_streams_and_graphs_wait_for_the_allocation(context: &Context) -> Result<()> {
+    let (long, own) = (LongKernel::new(context)?, context.stream()?);
+    let others = [context.stream()?, context.stream()?, context.stream()?];
+    // The driver may wait for the device as it sets up its pool.
+    let _first = own.allocate::<u32>(3)?;
+    long.start(&own)?;
+    let (mut buffer, built) = (own.allocate(3)?, context.graph()?);
+    others[0].fill(&mut buffer.slice_mut(..1)?, 1u32)?;
+    let captured =
+        others[1].capture(|_| others[1].fill(&mut buffer.slice_mut(1..2)?, 2).map(drop))?;
+    built.add_node(NodeWork::fill(&mut buffer.slice_mut(2..)?, 3)?, &[])?;
+    let instances = [captured.instantiate()?, built.instantiate()?];
+    for (instance, stream) in instances.iter().zip(&others[1..]) {
+        // SAFETY: the graph has no kernel.
+        unsafe { instance.launch(stream)? };
+    }
+    let_other_threads_run();
+    for stream in &others {
+        assert!(!stream.is_complete()?);
+    }
+    long.stop()?;
+    others.iter().try_for_each(|stream| stream.synchronize())?;
+    assert_eq!(buffer.to_vec(&own)?, [1, 2, 3]);
+    Ok(())
+}
+
+pub fn a_captures_allocation_outlasts_its_uses_on_every_stream(context: &Context) -> Result<()> {
+    let [origin, filler, copier, freer] = [(); 4].map(|()| context.stream().unwrap());
+    let (mut host, filled) = (PinnedBuffer::zeroed(context, 1)?, context.event()?);
+    let graph = origin.capture(|capture| {
+        [&filler, &copier, &freer].into_iter().try_for_each(|fork| capture.fork(fork))?;
+        let mut scratch = origin.allocate(1)?;
+        filler.fill(&mut scratch, 4u32)?;
+        filler.fill(&mut scratch, 5)?;
+        filler.record(&filled).and_then(|()| copier.wait(&filled))?;
+        copier.copy(&mut host, &scratch)?;
+        freer.free(scratch)
+    })?;
+    let nodes = graph.nodes()?;
+    let position = |node| nodes.iter().position(|other| *other == node).unwrap();
+    let edges = graph.edges()?.into_iter().map(|edge| (position(edge.from), position(edge.to)));
+    let edges = Vec::from_iter(edges);
+    for due in [(0, 1), (1, 2), (2, 3), (3, 4)] {
+        assert!(edges.contains(&due), "{edges:?}");
+    }
+    replay(&graph.instantiate()?, &origin)?;
+    assert_eq!(*host.read()?, [5]);
+    Ok(())
+}
+
+fn no_other_node_gets_a_graphs_allocation(context: &Context) -> Result<()> {
+    const WORDS: &str = "only the streams of its own capture can copy or fill";
+    let (stream, side, mut output) = (context.stream()?, context.stream()?, None);
+    let (mut plain, mut node) = (DeviceBuffer::<u32>::zeroed(context, 1)?, None);
+    let graph = stream.capture(|capture| {
+        let output = output.insert(stream.allocate(1)?);
+        node = stream.copy(&mut plain, output)?.node();
+        capture
+            .add_if(capture.condition(1)?, |body| {
+                assert_says(body.add_node(NodeWork::fill(output, 1)?, &[]), WORDS);
+                assert_says(
+                    body.add_captured(&side, &[], |_| side.fill(output, 1).map(drop)),
+                    WORDS,
+                );
+                let own = body.add_captured(&side, &[], |_| side.allocate::<u32>(1).map(drop));
+                assert_says(own, "a body may have no allocation; allocate outside it");
+                Ok(())
+            })
+            .map(drop)
+    })?;
+    let (output, node, mut instance) = (output.unwrap(), node.unwrap(), graph.instantiate()?);
+    for _before_and_after_a_launch in 0..2 {
+        assert_says(instance.set_node(node, NodeWork::copy(&mut plain, &output)?), WORDS);
+        assert_says(graph.set_node(node, NodeWork::copy(&mut plain, &output)?), WORDS);
+        assert_says(graph.add_node(NodeWork::copy(&mut plain, &output)?, &[]), WORDS);
+        assert_says(stream.capture(|_| stream.copy(&mut plain, &output).map(drop)), WORDS);
+        replay(&instance, &stream)?;
+    }
     Ok(())
 }
 

@@ -54,7 +54,31 @@ fn a_broken_rule_is_named(context: &Context) -> Result<()> {
             cube().strides(&[32, 128]),
             "`strides` is 128 on axis 2; to step over the axes inside it, it must be at least 256",
         ),
-        (map(&[512, 512], &[8, 8]), map(&[512, 513], &[8, 8]), "its memory has only 1048576"),
+        (
+            map(&[512, 512], &[8, 8]),
+            map(&[512, 513], &[8, 8]),
+            "`shape` is 513 on axis 1; its memory has room for only 512",
+        ),
+        (
+            map(&[4, 2], &[4, 2]).strides(&[(1 << 20) - 16]),
+            map(&[4, 2], &[4, 2]).strides(&[1 << 20]),
+            "its memory has only 1048576",
+        ),
+        (
+            map(&[8, 2], &[4, 2]),
+            map(&[6, 2], &[4, 2]),
+            "`shape in bytes` is 24 on axis 0; it must be a multiple of 16",
+        ),
+        (
+            map(&[8; 3], &[4; 3]).interleave(TensorInterleave::Bytes16),
+            map(&[8; 3], &[2; 3]).interleave(TensorInterleave::Bytes16),
+            "`box in bytes` is 8 on axis 0; it must be a multiple of 16",
+        ),
+        (
+            wide(map(&[8; 3], &[4; 3])),
+            wide(map(&[8; 3], &[6; 3])),
+            "`box in bytes` is 24 on axis 0",
+        ),
         (map(&[64, 64], &[8, 256]), map(&[64, 64], &[8, 257]), "`box_shape` is 257 on axis 1"),
         (
             map(&[64], &[4]),
@@ -94,7 +118,7 @@ fn a_broken_rule_is_named(context: &Context) -> Result<()> {
             TensorMap::tiled(&bytes, &[64], &[16]).fill_with_nan(true),
             "needs floating-point elements",
         ),
-        (square(), map(&[1 << 31; 5], &[4; 5]), "`strides`"),
+        (square(), map(&[1 << 31; 5], &[4; 5]), "`shape` is 2147483648 on axis 0"),
     ] {
         passes.build(context).unwrap_or_else(|error| panic!("{passes:?}: {error}"));
         assert_says(breaks.build(context), words);

@@ -25,7 +25,7 @@ fn a_symbol_is_called_with_the_context_current(context: &Context) -> Result<()> 
         );
         assert!(current_context().is_null());
     });
-    for name in ["cuAbsent", "", "cuInit\0"] {
+    for name in ["cuAbsent", "", "cuInit\0", "malloc", "cuserid"] {
         assert!(
             matches!(context.driver_symbol(name), Err(Error::SymbolNotFound(own)) if own == name)
         );

@@ -1,6 +1,6 @@
 //! Which driver calls copies and nodes take, on new drivers and on old ones.
 
-use crate::any_driver::{nodes, whole_updates};
+use crate::any_driver::{nodes, pool_memory, whole_updates};
 use crate::calls_of;
 use cuda_launch::*;
 use cuda_launch_stand_in::{self as stand_in, Machine};
@@ -31,6 +31,7 @@ fn assert_calls_by_kind(version: (u32, u32), check: fn(BTreeSet<&str>)) {
             nodes::edges_and_nodes_are_removed,
             nodes::a_new_kernel_is_checked_like_a_launch,
             nodes::an_event_is_recorded_on_every_replay,
+            pool_memory::a_captures_allocation_outlasts_its_uses_on_every_stream,
             whole_updates::an_update_follows_a_new_capture,
             whole_updates::either_graphs_nodes_name_the_updated_instances,
         ];
@@ -193,10 +194,14 @@ fn a_release_in_order_is_the_streams_own_call(context: &Context) -> Result<()> {
 fn nodes_at_reused_addresses_are_told_apart(context: &Context) -> Result<()> {
     stand_in::reuse_addresses();
     let graph = context.graph()?;
-    let (kept, mut removed) = (graph.add_node(NodeWork::empty(), &[])?, Vec::new());
+    let (kept, mut removed) = (graph.add_node(NodeWork::empty(), &[])?, Vec::<Node>::new());
     for _ in 0..3 {
         let node = graph.add_node(NodeWork::empty(), &[kept])?;
-        assert!(removed.iter().all(|old| *old == node && graph.node_kind(*old).is_err()));
+        for old in &removed {
+            assert!(
+                old.as_raw() == node.as_raw() && *old != node && graph.node_kind(*old).is_err()
+            );
+        }
         assert_eq!(graph.node_kind(graph.edges()?[0].to)?, NodeKind::EMPTY);
         graph.remove_node(node)?;
         removed.push(node);

@@ -5,7 +5,7 @@ use crate::any_driver::whole_updates::fills;
 use crate::failures::at_each_step;
 use cuda_launch::*;
 use cuda_launch_stand_in as stand_in;
-use cuda_launch_tests::{kernels, replay};
+use cuda_launch_tests::{kernels, replay, unless_refused};
 use pretty_assertions::assert_eq;
 
 driver_tests!(
@@ -13,6 +13,8 @@ driver_tests!(
     copying_into_pinned_memory,
     capturing_a_copy_a_fill_and_an_event,
     allocating_and_freeing,
+    using_an_allocation_on_another_stream,
+    capturing_a_wide_fill,
     launching_a_graph_that_copies,
     updating_an_instance,
     changing_one_node_of_an_updated_instance,
@@ -93,6 +95,47 @@ fn allocating_and_freeing(context: &Context) -> Result<()> {
         })?;
         let instance = graph.instantiate()?;
         replay(&instance, &stream).and_then(|()| replay(&instance, &stream)).map(|()| 0)
+    })
+}
+
+fn using_an_allocation_on_another_stream(context: &Context) -> Result<()> {
+    let (stream, other) = (context.stream()?, context.stream()?);
+    let use_scratch = || {
+        let mut scratch = stream.allocate(4)?;
+        let filled = other.fill(&mut scratch, 1u32);
+        stream.free(scratch).and(filled)
+    };
+    at_each_step(context, |saboteur, _| {
+        saboteur.run(use_scratch);
+        Ok(0)
+    })?;
+    at_each_step(context, |saboteur, _| {
+        let graph = stream.capture(|capture| {
+            capture.fork(&other)?;
+            // What would have to follow a node that the driver failed to name is refused.
+            saboteur.run(|| unless_refused(use_scratch()));
+            Ok(())
+        })?;
+        let (nodes, edges) = (graph.nodes()?, graph.edges()?);
+        assert!(nodes.windows(2).all(|pair| edges.iter().any(|it| [it.from, it.to] == pair)));
+        replay(&graph.instantiate()?, &stream).map(|()| 0)
+    })
+}
+
+fn capturing_a_wide_fill(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    at_each_step(context, |saboteur, _| {
+        let (mut buffer, mut filled) = (DeviceBuffer::zeroed(context, 2)?, None);
+        let graph = stream.capture(|_| {
+            filled = saboteur.run(|| stream.fill(&mut buffer, 1.1f64));
+            Ok(())
+        });
+        // The driver loses a capture in which it fails a launch.
+        if let Ok(graph) = graph {
+            replay(&graph.instantiate()?, &stream)?;
+        }
+        assert_eq!(buffer.to_vec(&stream)?, [filled.map_or(0.0, |_| 1.1); 2]);
+        Ok(0)
     })
 }
 

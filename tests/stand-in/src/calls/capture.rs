@@ -44,6 +44,19 @@ unsafe fn describe(
     Ok(())
 }
 
+fn continue_after(
+    state: &mut State,
+    stream: CUstream,
+    nodes: &[CUgraphNode],
+    flags: u32,
+) -> Outcome {
+    require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
+    let frontier = &mut state.stream(stream)?.frontier;
+    frontier.retain(|_| flags == 0);
+    frontier.extend(nodes.iter().map(|node| (node.addr(), CUgraphEdgeData::default())));
+    Ok(())
+}
+
 entry_points! {
     state;
     fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) {
@@ -56,10 +69,10 @@ entry_points! {
         *graph = handle(state.end_capture(stream)?);
     }
     fn cuStreamUpdateCaptureDependencies_v2(stream: CUstream, nodes: *mut CUgraphNode, edges: *const CUgraphEdgeData, count: usize, flags: u32) {
-        require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
-        let frontier = &mut state.stream(stream)?.frontier;
-        frontier.retain(|_| flags == 0);
-        frontier.extend((0..count).map(|index| ((*nodes.add(index)).addr(), CUgraphEdgeData::default())));
+        continue_after(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
+    }
+    fn cuStreamUpdateCaptureDependencies(stream: CUstream, nodes: *mut CUgraphNode, count: usize, flags: u32) {
+        continue_after(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
     }
     fn cuStreamIsCapturing(stream: CUstream, answer: *mut Status) {
         *answer = status(state, stream)?;

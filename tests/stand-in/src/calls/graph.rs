@@ -36,7 +36,7 @@ entry_points! {
     fn cuGraphInstantiateWithFlags(instance: *mut CUgraphExec, graph: CUgraph, flags: u64) {
         let copy = Graph { flags, made_from: Some(graph.addr()), ..find(&mut state.graphs, graph)?.clone() };
         require(!copy.is_unique() || state.graphs.values().all(|other| other.made_from != copy.made_from), NOT_SUPPORTED)?;
-        let is_whole = copy.in_order().len() == copy.nodes.len() && state.conditions_in_use(graph.addr()).len() == copy.conditions.len();
+        let is_whole = !state.has_a_cycle(graph.addr()) && state.conditions_in_use(graph.addr()).len() == copy.conditions.len();
         require(is_whole, CUresult::CUDA_ERROR_INVALID_VALUE)?;
         *instance = handle(state.add_graph(copy)?);
     }
@@ -54,6 +54,7 @@ entry_points! {
         let (mut other, own) = (state.graphs.remove(&spare).ok_or(STALE)?, find(&mut state.graphs, instance)?);
         own.nodes.values_mut().zip(other.nodes.values_mut()).for_each(|(own, other)| std::mem::swap(own, other));
         std::mem::swap(&mut own.objects, &mut other.objects);
+        own.made_from = Some(graph.addr());
         std::mem::swap(&mut own.conditions, &mut other.conditions);
         state.graphs.insert(spare, other);
         state.destroy_graph(spare)?;

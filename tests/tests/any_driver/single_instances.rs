@@ -1,0 +1,77 @@
+//! Graphs that have one instance at a time.
+
+use cuda_launch::*;
+use cuda_launch_tests::{assert_says, replay};
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    with_a_watchdog:
+    an_instance_follows_its_own_edited_graph,
+    one_that_made_way_in_vain_says_so_and_recovers,
+    one_that_is_not_in_the_way_is_kept,
+    an_update_makes_it_the_new_graphs_instance,
+);
+
+type Make = fn(&Stream) -> Result<Graph>;
+
+const KINDS: [Make; 3] = [
+    |stream| stream.capture(|_| stream.free(stream.allocate::<u32>(1)?)),
+    |stream| stream.capture(|_| stream.allocate::<u32>(1).map(drop)),
+    |stream| stream.capture(|capture| capture.add_if(capture.condition(1)?, |_| Ok(())).map(drop)),
+];
+
+fn an_instance_follows_its_own_edited_graph(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    for make in KINDS {
+        let (graph, mut buffer) = (make(&stream)?, DeviceBuffer::zeroed(context, 3)?);
+        let mut cache = GraphCache::new(1)?;
+        for at in 0..3 {
+            graph.add_node(NodeWork::fill(&mut buffer.slice_mut(at..=at)?, at as u32 + 1)?, &[])?;
+            // SAFETY: the graph has no kernel.
+            unsafe { cache.update_or_instantiate((), &graph)?.launch(&stream)? };
+        }
+        assert_eq!((buffer.to_vec(&stream)?, cache.instantiations()), (vec![1, 2, 3], 3));
+    }
+    Ok(())
+}
+
+fn one_that_made_way_in_vain_says_so_and_recovers(context: &Context) -> Result<()> {
+    let (stream, mut buffer) = (context.stream()?, DeviceBuffer::zeroed(context, 1)?);
+    let graph = KINDS[2](&stream)?;
+    let mut instance = graph.instantiate()?;
+    let first = graph.add_node(NodeWork::fill(&mut buffer, 1u32)?, &[])?;
+    let second = graph.add_node(NodeWork::empty(), &[first])?;
+    graph.add_edge(second, first, EdgeKind::Full)?;
+    assert_says(instance.update_or_instantiate(&graph), "may form a cycle");
+    assert_says(replay(&instance, &stream), "call `update_or_instantiate` again");
+    graph.remove_edge(second, first)?;
+    instance.update_or_instantiate(&graph).and_then(|_| replay(&instance, &stream))?;
+    assert_eq!(buffer.to_vec(&stream)?, [1]);
+    Ok(())
+}
+
+fn one_that_is_not_in_the_way_is_kept(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    for make in KINDS {
+        let (mut instance, other) = (make(&stream)?.instantiate()?, make(&stream)?);
+        other.add_node(NodeWork::empty(), &[])?;
+        let _in_the_way = other.instantiate()?;
+        assert_says(instance.update_or_instantiate(&other), "one instance at a time");
+        replay(&instance, &stream)?;
+    }
+    Ok(())
+}
+
+fn an_update_makes_it_the_new_graphs_instance(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    for make in KINDS {
+        let (first, latest) = (make(&stream)?, make(&stream)?);
+        let mut instance = first.instantiate()?;
+        instance.update(&latest)?;
+        assert_says(latest.instantiate(), "one instance at a time");
+        first.instantiate()?;
+        latest.add_node(NodeWork::empty(), &[])?;
+        instance.update_or_instantiate(&latest).and_then(|_| replay(&instance, &stream))?;
+    }
+    Ok(())
+}
