@@ -6,6 +6,7 @@
 use super::capture::Capture;
 use super::handle::Graph;
 use super::holdings::Hold;
+use super::inner_graphs::{InnerGraph, InnerGraphs};
 use super::node_table::NodeTable;
 use super::source::Standing;
 use crate::context::handle::Context;
@@ -115,9 +116,12 @@ impl<'a> Conditional<'a> {
         let open = OpenBody::new();
         (self.build)(&bodies)?;
         drop(open);
-        let mut holds = Vec::new();
+        let (mut holds, mut graphs) = (Vec::new(), Vec::new());
         for body in &bodies {
-            let own = body.source.lock(|locked| Ok(body.all_holds(locked)))?;
+            let own = body.source.lock(|locked| {
+                graphs.push(InnerGraph::of(body, locked)?);
+                Ok(body.all_holds(locked))
+            })?;
             let invalid = |problem| Refusal::Invalid { setting: "body", problem };
             let cannot_run = |hold: &Hold| {
                 matches!(hold, Hold::Event(_) | Hold::Closure(_) | Hold::CapturedClosure(_))
@@ -133,6 +137,7 @@ impl<'a> Conditional<'a> {
             })?;
             holds.extend(own);
         }
+        holds.push(Hold::Inner(InnerGraphs { conditional: Some(self.kind), graphs }.into()));
         Ok(holds)
     }
 }

@@ -290,6 +290,7 @@ fn require_same_structure(old: &Outline, new: &Outline) -> Result<()> {
         position,
         kind: new.work[position].kind(),
         kernel: name(&new.work[position]),
+        inner_kind: None,
     });
     Err(declined(reason, node))
 }

@@ -4,6 +4,7 @@
 //! no longer has. Nothing here waits when it is dropped, and all of it outlasts the work that is
 //! queued by then.
 
+use super::inner_graphs::InnerGraphs;
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
@@ -35,6 +36,8 @@ pub(crate) enum Hold {
     /// A user object owns the closure itself.
     CapturedClosure(Arc<Replays>),
     Closure(Arc<NodeClosure>),
+    /// It keeps nothing alive, and is here to come and go with its node's work.
+    Inner(Arc<InnerGraphs>),
     /// Those of a child graph or a body. A graph's own are in its table.
     Functions(#[expect(dead_code, reason = "they are only kept")] Arc<[Function]>),
 }
@@ -154,9 +157,20 @@ impl Holdings {
         buffers.chain(self.active.get(&node.address).into_iter().flatten().cloned()).collect()
     }
 
+    /// All that keeps something alive.
     pub(super) fn all(&self) -> Vec<Hold> {
         let buffers = self.buffers.values().map(|(backing, _)| Hold::Buffer(backing.clone()));
-        buffers.chain(self.active().cloned()).collect()
+        let others = self.active().filter(|hold| !matches!(hold, Hold::Inner(_)));
+        buffers.chain(others.cloned()).collect()
+    }
+
+    pub(super) fn inner_graphs(&self) -> impl Iterator<Item = (Node, &Arc<InnerGraphs>)> {
+        self.active.iter().filter_map(|(node, holds)| {
+            holds.iter().find_map(|hold| match hold {
+                Hold::Inner(inner) => Some((Node::at(*node), inner)),
+                _ => None,
+            })
+        })
     }
 
     /// All but the plain buffers.

@@ -3,6 +3,7 @@
 use super::following::Following;
 use super::handle::Graph;
 use super::holdings::Holdings;
+use super::source::Locked;
 use super::versions::{Names, Version, Versions};
 use crate::context::handle::Context;
 use crate::driver::handle::{Owned, RawInstance};
@@ -16,6 +17,7 @@ use cuda_launch_sys::{self as sys, CUresult};
 use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Options for [`Graph::instantiate_with`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +113,7 @@ impl Graph {
                 raw: locked
                     .driver
                     .instantiate(locked.graph, options.node_priorities)
-                    .map_err(explain)?,
+                    .map_err(|error| explain(error, self.has_an_unused_condition(locked)))?,
                 options,
                 changes: KernelChanges::default(),
                 holdings: self.holdings(locked),
@@ -122,10 +124,24 @@ impl Graph {
             })
         })
     }
+
+    /// `locked` is this graph.
+    fn has_an_unused_condition(&self, locked: &Locked) -> bool {
+        let holdings = self.holdings(locked);
+        let used = holdings.inner_graphs().map(|(_, inner)| inner.conditional_count()).sum();
+        self.source.standing.conditions.load(Relaxed) > used
+    }
 }
 
-fn explain(error: Error) -> Error {
-    let invalid = "the edges may form a cycle, a condition may have no node, or a body may have a node that none can";
+fn explain(error: Error, has_an_unused_condition: bool) -> Error {
+    let invalid = match has_an_unused_condition {
+        true => {
+            "a condition has no node, as after an `add_if` that failed or a `remove_node`, and the driver removes no condition; give it to a node, if need be with an empty body"
+        }
+        false => {
+            "the edges may form a cycle, a condition may have no node, or a body may have a node that none can"
+        }
+    };
     let single = "a graph with an allocation, a conditional node or a node that a kernel can update has one instance at a time";
     error
         .with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, invalid)

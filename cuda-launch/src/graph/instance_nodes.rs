@@ -15,8 +15,8 @@ use std::sync::Arc;
 impl GraphExec {
     /// Gives `node` other work of the same kind for later launches, and lets go of what it had.
     ///
-    /// A copy keeps its direction, and a child graph its nodes and edges. If the driver declines, the
-    /// node is unchanged.
+    /// A copy keeps its direction, and each end stays in the [pool](crate::Stream::allocate) or out of it.
+    /// A child graph keeps its nodes and edges. If the driver declines, the node is unchanged.
     #[doc(alias = "cuGraphExecNodeSetParams")]
     pub fn set_node(&mut self, node: Node, work: NodeWork<'_>) -> Result<()> {
         if let Some(mut follower) = self.follower() {

@@ -2,6 +2,7 @@
 
 use super::handle::Graph;
 use super::holdings::Hold;
+use super::inner_graphs::{InnerGraph, InnerGraphs};
 use super::source::{Locked, Source};
 use crate::driver::node_work::RawWork;
 use crate::resource::backing::Destination;
@@ -146,9 +147,11 @@ fn apply_child<T>(
     source.lock_with(&child.source, |locked, other| {
         let other = other.ok_or(invalid("is the graph itself; give a clone"))?;
         child.source.require_whole()?;
-        let holds = child.all_holds(other);
+        let mut holds = child.all_holds(other);
         let is_allocation = |hold: &Hold| matches!(hold, Hold::Allocation(_));
         rules::require(!holds.iter().any(is_allocation), || invalid(allocates))?;
+        let graphs = vec![InnerGraph::of(child, other)?];
+        holds.push(Hold::Inner(InnerGraphs { conditional: None, graphs }.into()));
         locked.attach_if_exposed(&holds)?;
         apply(locked, RawWork::Child(other.graph.get()), holds)
             .map_err(|error| error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint))

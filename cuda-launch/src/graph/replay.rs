@@ -58,7 +58,7 @@ impl GraphExec {
                 Hold::AfterAllocation(allocated) => allocated.order_before(driver, stream)?,
                 Hold::CapturedClosure(replays) => closures.push(replays),
                 Hold::Closure(closure) => closures.push(closure.replays()),
-                Hold::Buffer(_) | Hold::Functions(_) => {}
+                Hold::Buffer(_) | Hold::Functions(_) | Hold::Inner(_) => {}
             }
         }
         let completion = (!pinned.is_empty()).then(|| self.completion(entered)).transpose()?;

@@ -1,12 +1,12 @@
 //! Updating a whole instance from another graph.
 
+use super::declined_update::describe;
 use super::handle::Graph;
 use super::instance::{GraphExec, KernelChanges};
-use super::source::Locked;
-use super::versions::{Version, Versions};
-use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
+use super::versions::Version;
+use crate::value::decline::DeclinedUpdate;
 use crate::value::error::{Error, Result};
-use crate::value::node::{Node, NodeKind};
+use crate::value::node::NodeKind;
 use cuda_launch_sys::CUresult;
 use std::sync::Arc;
 
@@ -43,11 +43,15 @@ impl GraphExec {
         let (version, holdings) =
             graph.source.lock_with(&self.versions.first.source, |locked, _| {
                 graph.source.require_whole()?;
-                match locked.driver.update_instance(&mut self.raw, locked.graph)? {
-                    None => Ok((Version::of(&graph.source, locked), graph.holdings(locked))),
-                    Some((reason, node)) => Err(Error::UpdateDeclined(
-                        describe(&self.versions, locked, reason, node)?.into(),
-                    )),
+                let holdings = graph.holdings(locked);
+                let outcome = locked.driver.update_instance(&mut self.raw, locked.graph);
+                let hint = "a graph with an allocation has one instance at a time, and so cannot update another";
+                match outcome.map_err(|it| it.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint))? {
+                    None => Ok((Version::of(&graph.source, locked), holdings)),
+                    Some(verdict) => {
+                        let (old, new) = ((&self.versions, &*self.holdings), (locked, &*holdings));
+                        Err(Error::UpdateDeclined(describe(old, new, verdict)?.into()))
+                    }
                 }
             })?;
         self.changes = KernelChanges::default();
@@ -73,11 +77,27 @@ impl GraphExec {
         }
     }
 
+    /// For a graph that may have only one. An update makes the instance that of a graph which allocates,
+    /// and otherwise leaves it its first graph's.
+    fn is_the_one_instance_of(&self, graph: &Graph) -> Result<bool> {
+        let kinds = graph.source.lock(|locked| {
+            locked
+                .list_nodes()?
+                .into_iter()
+                .map(|node| locked.kind(node))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let allocates = kinds.iter().any(|it| matches!(*it, NodeKind::ALLOCATION | NodeKind::FREE));
+        let is_first = Arc::ptr_eq(&self.versions.first.source, &graph.source);
+        Ok((allocates && self.versions.is_latest(&graph.source))
+            || (is_first && (!allocates || kinds.contains(&NodeKind::CONDITIONAL))))
+    }
+
     fn replace_with(&mut self, graph: &Graph) -> Result<()> {
         *self = match graph.instantiate_with(self.options) {
             Err(error)
                 if error.code() == Some(CUresult::CUDA_ERROR_NOT_SUPPORTED)
-                    && self.versions.is_latest(&graph.source) =>
+                    && self.is_the_one_instance_of(graph)? =>
             {
                 *self = self.context().graph()?.instantiate_with(self.options)?;
                 self.is_given_up = true;
@@ -87,43 +107,4 @@ impl GraphExec {
         };
         Ok(())
     }
-}
-
-/// `graph` is the one that was declined, and `named` any node of it that the driver named.
-fn describe(
-    versions: &Versions,
-    graph: &mut Locked,
-    mut reason: DeclineReason,
-    named: Option<Node>,
-) -> Result<DeclinedUpdate> {
-    let (nodes, own_count) = (graph.list_nodes()?, versions.first.nodes.len());
-    let mut position =
-        nodes.iter().position(|node| named.is_some_and(|it| it.address == node.address));
-    if nodes.len() != own_count {
-        reason = DeclineReason::NodeCount { instance: own_count, graph: nodes.len() };
-        let surplus = Some(own_count).filter(|_| nodes.len() > own_count);
-        position = position.or_else(|| first_other_kernel(versions, graph, &nodes)).or(surplus);
-    }
-    let describe_node = |position: usize| {
-        let (node, kind) = (nodes[position], graph.kind(nodes[position])?);
-        let kernel = (kind == NodeKind::Kernel).then(|| graph.kernel(node)).transpose()?;
-        Ok::<_, Error>(DeclinedNode {
-            node,
-            position,
-            kind,
-            kernel: kernel.map(|(function, _)| function.name().to_owned()),
-        })
-    };
-    Ok(DeclinedUpdate { reason, node: position.map(describe_node).transpose()? })
-}
-
-/// The driver names no node if their numbers differ. This is the position of the first of this crate's
-/// launches that is not the instance's at that place among them.
-fn first_other_kernel(versions: &Versions, graph: &Locked, nodes: &[Node]) -> Option<usize> {
-    let mut own = versions.latest().0.kernels();
-    let (node, _) = graph
-        .table
-        .kernels()
-        .find(|(_, function)| own.next().is_none_or(|(_, own)| own.name() != function.name()))?;
-    nodes.iter().position(|other| *other == node)
 }

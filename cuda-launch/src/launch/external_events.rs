@@ -9,9 +9,26 @@ use crate::resource::event::{OwnedEvent, SharedEvent};
 use crate::resource::stream::BorrowedStream;
 use crate::value::error::Result;
 use crate::value::launched::Launched;
+use crate::value::refusal::Refusal;
+use cuda_launch_sys::CUresult;
 use std::sync::Arc;
 
 type AddNode = fn(&Entered, Claimed<RawStream>, Claimed<RawEvent>) -> Result<()>;
+
+/// The driver would lose the capture over an event that is stale, which a query shows without harm.
+fn add_wait(driver: &Entered, stream: Claimed<RawStream>, event: Claimed<RawEvent>) -> Result<()> {
+    let _relaxed = driver.relax_capture_mode()?;
+    match driver.is_event_complete(event) {
+        Err(error) if error.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+            Err(Refusal::Invalid {
+                setting: "event",
+                problem: "was last recorded in an earlier capture, which leaves nothing to wait for; record it outside a capture first, or use a new event with `record_external`",
+            }
+            .into())
+        }
+        queried => queried.and_then(|_| driver.wait_external(stream, event)),
+    }
+}
 
 impl BorrowedStream<'_> {
     /// Like [`record`](Self::record), but under capture it becomes a node that records `event` on every
@@ -28,10 +45,10 @@ impl BorrowedStream<'_> {
 
     /// Like [`wait`](Self::wait), but under capture it becomes a node that keeps `event` alive, and waits
     /// on every replay for whatever that was last recorded after.
+    ///
+    /// It is refused if the event's last record was a captured [`record`](Self::record).
     pub fn wait_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
-        self.capture_or(event.shared_event(), ("`wait_external`", Entered::wait_external), &|| {
-            self.wait(event)
-        })
+        self.capture_or(event.shared_event(), ("`wait_external`", add_wait), &|| self.wait(event))
     }
 
     fn capture_or(

@@ -61,7 +61,7 @@ fn claim<'a>(
     state.claim(driver, event, usage).map_err(|_| captured_event())
 }
 
-fn explain(error: Error) -> Error {
+pub(super) fn explain(error: Error) -> Error {
     let hint = "an event that was last recorded in a capture has nothing to wait for; record it again, or capture it with `record_external`";
     error.with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint)
 }

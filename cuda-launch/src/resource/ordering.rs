@@ -1,7 +1,7 @@
 //! Recording events on streams, and making streams wait for them.
 
 use super::access::{Access, EnteredStream, not_capturable};
-use super::event::{create_event, destroy_event, live};
+use super::event::{create_event, destroy_event, explain, live};
 use super::stream::{BorrowedStream, expose};
 use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Member, Use};
 use crate::context::state::ContextState;
@@ -30,7 +30,7 @@ impl BorrowedStream<'_> {
     /// If a capture in progress has recorded the event, this stream joins that capture.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &(impl AsEvent + ?Sized)) -> Result<()> {
-        self.wait_for_event(event.as_event())
+        self.wait_for_event(event.as_event()).map_err(explain)
     }
 
     fn wait_for_event(&self, event: BorrowedEvent) -> Result<()> {

@@ -10,7 +10,8 @@ use std::fmt;
 pub struct DeclinedUpdate {
     /// What differs.
     pub reason: DeclineReason,
-    /// The node of the new graph that is concerned. There is none if that graph ends too early.
+    /// The node of the new graph that is concerned. There is none if that graph ends too early,
+    /// or for some differences inside another library's child or body.
     pub node: Option<DeclinedNode>,
 }
 
@@ -24,8 +25,10 @@ pub struct DeclinedNode {
     pub position: usize,
     /// What it does.
     pub kind: NodeKind,
-    /// The name of its kernel, if it launches one.
+    /// The name of its kernel or the inner node's, if that launches one.
     pub kernel: Option<String>,
+    /// What the node inside it does, at any depth, if the reason is about that.
+    pub inner_kind: Option<NodeKind>,
 }
 
 /// What differs between an instance and a graph that it cannot take on.
@@ -52,6 +55,22 @@ pub enum DeclineReason {
     Attributes,
     /// The driver cannot update such a node, or gave no reason.
     Unsupported,
+    /// A child graph or a body has another number of nodes.
+    #[non_exhaustive]
+    InnerNodeCount {
+        /// The instance's.
+        instance: usize,
+        /// The graph's.
+        graph: usize,
+    },
+    /// A conditional node has another number of bodies.
+    #[non_exhaustive]
+    BodyCount {
+        /// The instance's.
+        instance: usize,
+        /// The graph's.
+        graph: usize,
+    },
 }
 
 impl DeclineReason {
@@ -71,9 +90,14 @@ impl DeclineReason {
 impl fmt::Display for DeclinedUpdate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the instance cannot be updated")?;
-        if let Some(DeclinedNode { position, kind, kernel, .. }) = &self.node {
+        if let Some(DeclinedNode { position, kind, kernel, inner_kind, .. }) = &self.node {
             write!(f, " at node {position} (from 0), {}", kind.in_words())?;
+            inner_kind
+                .iter()
+                .try_for_each(|inner| write!(f, ", in which is {}", inner.in_words()))?;
             kernel.iter().try_for_each(|name| write!(f, " `{name}`"))?;
+        } else if !matches!(self.reason, DeclineReason::NodeCount { .. }) {
+            write!(f, " at a node that the driver does not name")?;
         }
         write!(f, ": {}; instantiate the graph, as `update_or_instantiate` does", self.reason)
     }
@@ -85,11 +109,17 @@ impl fmt::Display for DeclineReason {
             Self::NodeCount { instance, graph } => {
                 return write!(f, "the graph has {graph} nodes, and the instance {instance}");
             }
+            Self::InnerNodeCount { instance, graph } => {
+                return write!(f, "a graph inside it has {graph} nodes, and the instance's {instance}");
+            }
+            Self::BodyCount { instance, graph } => {
+                return write!(f, "it has {graph} bodies, and the instance's {instance}");
+            }
             Self::Edges => "its edges differ from the instance's",
             Self::Kind => "the instance has another kind of node there",
             Self::Function => "its kernel cannot take the place of the instance's",
             Self::Parameters => {
-                "its parameters have changed in a way that the driver cannot follow"
+                "its parameters have changed in a way that the driver cannot follow, as when a copy changes its direction or moves into or out of the pool"
             }
             Self::Attributes => "its priority, or whether it is cooperative, has changed",
             Self::Unsupported => {

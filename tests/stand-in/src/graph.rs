@@ -25,7 +25,7 @@ impl Work {
         }
     }
 
-    fn inner_graphs(&mut self) -> &mut [usize] {
+    pub fn inner_graphs(&mut self) -> &mut [usize] {
         match self {
             Self::Child(graph) => std::slice::from_mut(graph),
             Self::Conditional { bodies, .. } => bodies,
@@ -92,6 +92,20 @@ impl State {
         Ok(())
     }
 
+    /// Gives a copy, and the graphs inside it, nodes of their own in place of the original's.
+    pub fn give_own_nodes(&mut self, copy: usize) -> Outcome {
+        let graph = self.graphs.get_mut(&copy).ok_or(STALE)?;
+        let twins = graph.nodes.keys().map(|node| (*node, self.addresses.take(Kind::Node)));
+        graph.twins = twins.collect();
+        let Graph { nodes, edges, twins, .. } = graph;
+        *nodes =
+            std::mem::take(nodes).into_iter().map(|(node, work)| (twins[&node], work)).collect();
+        edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (twins[from], twins[to]));
+        self.node_owners.extend(nodes.keys().map(|node| (*node, copy)));
+        let inner = Vec::from_iter(nodes.values_mut().flat_map(|it| it.inner_graphs().to_vec()));
+        inner.into_iter().try_for_each(|inner| self.give_own_nodes(inner))
+    }
+
     pub fn destroy_inner_graphs(&mut self, mut work: Work) -> Outcome {
         work.inner_graphs().iter().try_for_each(|inner| self.destroy_graph(*inner))
     }
@@ -118,6 +132,12 @@ impl State {
             .filter(|graph| graph.family == merged)
             .for_each(|graph| graph.family = kept);
         Ok(())
+    }
+
+    /// The one instance that has the allocations of `graph`, if it has any.
+    pub fn allocating_instance(&self, graph: usize) -> Option<usize> {
+        let is_it = |own: &Graph| own.allocates_for == Some(graph) && own.allocates();
+        self.graphs.iter().find(|(_, own)| is_it(own)).map(|(instance, _)| *instance)
     }
 
     /// Whether the edges of `graph`, or of a graph inside it, form a cycle.
@@ -233,8 +253,16 @@ impl State {
                 _ if old.kind() != new.kind() => {
                     info(Why::CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, *node)
                 }
-                (Work::Child(old), Work::Child(new)) => {
-                    self.difference(*old, *new).and_then(|inner| info(inner.result, *node))
+                (Work::Child(old), Work::Child(new)) => self.difference(*old, *new),
+                (
+                    Work::Conditional { kind: old_kind, bodies: old, .. },
+                    Work::Conditional { kind, bodies: new, .. },
+                ) => match (old_kind, old.len()) == (kind, new.len()) {
+                    true => old.iter().zip(new).find_map(|(old, new)| self.difference(*old, *new)),
+                    false => info(Why::CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED, *node),
+                },
+                (Work::Copy { .. }, _) if !self.has_like_ends(old, new) => {
+                    info(Why::CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED, *node)
                 }
                 (Work::Kernel(old), Work::Kernel(new)) => {
                     let fixed = [

@@ -18,6 +18,24 @@ impl State {
         last.is_some_and(|(start, pinned)| address - start < size_of_val(&pinned.words[..]))
     }
 
+    /// Whether each end of two copies is in the same kind of memory: the host's, the pool or the rest.
+    pub fn has_like_ends(&self, one: &Work, other: &Work) -> bool {
+        let is_pooled = |end| match end {
+            End::Host(_) => None,
+            End::Device(at) => Some(
+                self.memory
+                    .range(..=at)
+                    .next_back()
+                    .is_some_and(|(start, it)| it.is_pooled && at - start < it.bytes.len() as u64),
+            ),
+        };
+        let kinds = |work: &Work| match *work {
+            Work::Copy { to, from, .. } => Some([to, from].map(is_pooled)),
+            _ => None,
+        };
+        kinds(one) == kinds(other)
+    }
+
     fn pointer_to(&mut self, end: End, len: usize) -> Outcome<*mut u8> {
         match end {
             End::Device(address) => self.bytes_at(address, len).map(|bytes| bytes.as_mut_ptr()),

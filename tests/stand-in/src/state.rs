@@ -192,6 +192,8 @@ pub struct Graph {
     pub flags: u64,
     pub made_from: Option<usize>,
     pub disabled: BTreeSet<usize>,
+    /// For an instance, the graph that it was made or last updated from.
+    pub allocates_for: Option<usize>,
 }
 
 pub struct UserObject {

@@ -142,7 +142,7 @@ fn a_failed_body_adds_nothing(context: &Context) -> Result<()> {
         );
     }
     assert_eq!(graph.nodes()?, []);
-    assert_says(graph.instantiate(), "a condition may have no node");
+    assert_says(graph.instantiate(), "a condition has no node, as after an `add_if` that failed");
     graph.add_if(condition, &[], |body| marks.add(body, 1))?;
     assert_eq!(marks.after(&graph, &stream)?, [0, 1]);
     Ok(())

@@ -4,6 +4,7 @@ pub mod allocation_nodes;
 mod checks;
 mod conditionals;
 mod copies;
+mod declines_inside;
 pub mod faults;
 mod fixed_shapes;
 mod freeing;

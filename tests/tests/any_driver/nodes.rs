@@ -13,6 +13,7 @@ driver_tests!(
     edges_and_nodes_are_removed,
     a_new_kernel_is_checked_like_a_launch,
     an_event_is_recorded_on_every_replay,
+    a_wait_for_a_finished_captures_record_says_so,
 );
 
 fn filling(context: &Context, buffer: &mut DeviceBuffer<u32>, value: u32) -> Result<Graph> {
@@ -259,4 +260,18 @@ pub fn an_event_is_recorded_on_every_replay(context: &Context) -> Result<()> {
     })?;
     assert_says(end.elapsed_since(&start), "`record_external`");
     replay(&instance, &stream).and_then(|()| end.elapsed_since(&start)).map(drop)
+}
+
+fn a_wait_for_a_finished_captures_record_says_so(context: &Context) -> Result<()> {
+    let (stream, event) = (context.stream()?, context.event()?);
+    stream.capture(|_| stream.record(&event))?;
+    let graph = stream.capture(|_| {
+        assert_says(stream.wait_external(&event), "was last recorded in an earlier capture");
+        stream.host_function(|| ())
+    })?;
+    assert_eq!(graph.nodes()?.len(), 1);
+    assert_says(stream.wait(&event), "was last recorded in a capture");
+    assert_says(stream.wait_external(&event), "was last recorded in a capture");
+    stream.record(&event)?;
+    replay(&stream.capture(|_| stream.wait_external(&event).map(drop))?.instantiate()?, &stream)
 }

@@ -14,6 +14,7 @@ driver_tests!(
     other_streams_and_graphs_wait_for_the_allocation,
     a_captures_allocation_outlasts_its_uses_on_every_stream,
     no_other_node_gets_a_graphs_allocation,
+    an_instances_copy_stays_in_the_pool_or_out_of_it,
     too_much_is_an_error,
     a_graph_that_allocates_says_what_it_cannot_do,
 );
@@ -201,6 +202,19 @@ fn no_other_node_gets_a_graphs_allocation(context: &Context) -> Result<()> {
         replay(&instance, &stream)?;
     }
     Ok(())
+}
+
+fn an_instances_copy_stays_in_the_pool_or_out_of_it(context: &Context) -> Result<()> {
+    let (stream, mut to) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 1)?);
+    let (ordinary, pooled) = (DeviceBuffer::zeroed(context, 1)?, stream.allocate(1)?);
+    let [first, second] =
+        [&ordinary, &pooled].map(|from| stream.capture(|_| stream.copy(&mut to, from).map(drop)));
+    let (first, second) = (first?, second?);
+    let (mut instance, node) = (first.instantiate()?, first.nodes()?[0]);
+    assert_says(instance.set_node(node, NodeWork::copy(&mut to, &pooled)?), "in the pool or out");
+    assert_says(instance.update(&second), "into or out of the pool");
+    first.set_node(node, NodeWork::copy(&mut to, &pooled)?)?;
+    replay(&first.instantiate()?, &stream)
 }
 
 fn too_much_is_an_error(context: &Context) -> Result<()> {

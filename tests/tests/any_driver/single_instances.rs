@@ -9,15 +9,22 @@ driver_tests!(
     an_instance_follows_its_own_edited_graph,
     one_that_made_way_in_vain_says_so_and_recovers,
     one_that_is_not_in_the_way_is_kept,
-    an_update_makes_it_the_new_graphs_instance,
+    an_update_moves_it_to_a_graph_that_allocates,
 );
 
 type Make = fn(&Stream) -> Result<Graph>;
 
-const KINDS: [Make; 3] = [
+/// With an allocation that it frees, one that it leaves, a conditional node, and both.
+const KINDS: [Make; 4] = [
     |stream| stream.capture(|_| stream.free(stream.allocate::<u32>(1)?)),
     |stream| stream.capture(|_| stream.allocate::<u32>(1).map(drop)),
     |stream| stream.capture(|capture| capture.add_if(capture.condition(1)?, |_| Ok(())).map(drop)),
+    |stream| {
+        stream.capture(|capture| {
+            capture.add_if(capture.condition(1)?, |_| Ok(()))?;
+            stream.free(stream.allocate::<u32>(1)?)
+        })
+    },
 ];
 
 fn an_instance_follows_its_own_edited_graph(context: &Context) -> Result<()> {
@@ -62,16 +69,27 @@ fn one_that_is_not_in_the_way_is_kept(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn an_update_makes_it_the_new_graphs_instance(context: &Context) -> Result<()> {
+fn an_update_moves_it_to_a_graph_that_allocates(context: &Context) -> Result<()> {
     let stream = context.stream()?;
-    for make in KINDS {
-        let (first, latest) = (make(&stream)?, make(&stream)?);
-        let mut instance = first.instantiate()?;
-        instance.update(&latest)?;
-        assert_says(latest.instantiate(), "one instance at a time");
-        first.instantiate()?;
-        latest.add_node(NodeWork::empty(), &[])?;
-        instance.update_or_instantiate(&latest).and_then(|_| replay(&instance, &stream))?;
+    let taken = [[false, true], [false, true], [true, false], [true, true]];
+    for (kind, (make, taken)) in KINDS.into_iter().zip(taken).enumerate() {
+        for edited in 0..2 {
+            let graphs = [make(&stream)?, make(&stream)?];
+            let mut instance = graphs[0].instantiate()?;
+            instance.update(&graphs[1])?;
+            assert_eq!(graphs.each_ref().map(|it| it.instantiate().is_err()), taken, "{kind}");
+            graphs[edited].add_node(NodeWork::empty(), &[])?;
+            // An instance that is not in the way stays as it is.
+            if let Ok(_in_the_way) = graphs[edited].instantiate() {
+                assert_says(instance.update_or_instantiate(&graphs[edited]), "one instance");
+                replay(&instance, &stream)?;
+            }
+            instance.update_or_instantiate(&graphs[edited])?;
+            replay(&instance, &stream)?;
+        }
     }
+    let other = KINDS[0](&stream)?;
+    let _in_the_way = other.instantiate()?;
+    assert_says(KINDS[0](&stream)?.instantiate()?.update(&other), "cannot update another");
     Ok(())
 }

@@ -18,14 +18,10 @@ entry_points! {
         state.destroy_graph(graph.addr())?;
     }
     fn cuGraphClone(clone: *mut CUgraph, original: CUgraph) {
-        let mut copy = find(&mut state.graphs, original)?.clone();
+        let copy = find(&mut state.graphs, original)?.clone();
         require(!copy.is_unique(), NOT_SUPPORTED)?;
-        copy.twins = copy.nodes.keys().map(|node| (*node, state.addresses.take(Kind::Node))).collect();
-        copy.nodes = copy.nodes.into_iter().map(|(node, work)| (copy.twins[&node], work)).collect();
-        copy.edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (copy.twins[from], copy.twins[to]));
-        let nodes = Vec::from_iter(copy.nodes.keys().copied());
         *clone = handle(state.add_graph(copy)?);
-        state.node_owners.extend(nodes.into_iter().map(|node| (node, (*clone).addr())));
+        state.give_own_nodes((*clone).addr())?;
     }
     fn cuGraphNodeFindInClone(twin: *mut CUgraphNode, node: CUgraphNode, clone: CUgraph) {
         *twin = handle(*find(&mut find(&mut state.graphs, clone)?.twins, node)?);
@@ -34,8 +30,9 @@ entry_points! {
         find(&mut state.graphs, graph)?;
     }
     fn cuGraphInstantiateWithFlags(instance: *mut CUgraphExec, graph: CUgraph, flags: u64) {
-        let copy = Graph { flags, made_from: Some(graph.addr()), ..find(&mut state.graphs, graph)?.clone() };
-        require(!copy.is_unique() || state.graphs.values().all(|other| other.made_from != copy.made_from), NOT_SUPPORTED)?;
+        let copy = Graph { flags, made_from: Some(graph.addr()), allocates_for: Some(graph.addr()), ..find(&mut state.graphs, graph)?.clone() };
+        require(copy.conditions.is_empty() || state.graphs.values().all(|other| other.made_from != copy.made_from), NOT_SUPPORTED)?;
+        require(state.allocating_instance(graph.addr()).is_none(), NOT_SUPPORTED)?;
         let is_whole = !state.has_a_cycle(graph.addr()) && state.conditions_in_use(graph.addr()).len() == copy.conditions.len();
         require(is_whole, CUresult::CUDA_ERROR_INVALID_VALUE)?;
         *instance = handle(state.add_graph(copy)?);
@@ -49,12 +46,13 @@ entry_points! {
             *info = difference;
             return Err(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
         }
+        require(state.allocating_instance(graph.addr()).is_none_or(|own| own == instance.addr()), NOT_SUPPORTED)?;
         // The instance trades what it has with a copy of the graph, which is then destroyed.
         let spare = state.add_graph(state.graphs[&graph.addr()].clone())?;
         let (mut other, own) = (state.graphs.remove(&spare).ok_or(STALE)?, find(&mut state.graphs, instance)?);
         own.nodes.values_mut().zip(other.nodes.values_mut()).for_each(|(own, other)| std::mem::swap(own, other));
         std::mem::swap(&mut own.objects, &mut other.objects);
-        own.made_from = Some(graph.addr());
+        own.allocates_for = Some(graph.addr());
         std::mem::swap(&mut own.conditions, &mut other.conditions);
         state.graphs.insert(spare, other);
         state.destroy_graph(spare)?;

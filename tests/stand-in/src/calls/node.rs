@@ -3,7 +3,7 @@
 use super::{current_context, give, load, node_work, store};
 use crate::addresses::Kind;
 use crate::entry::entry_points;
-use crate::state::{End, Graph, Launch, Outcome, STALE, State, Work, find, handle, require};
+use crate::state::{Graph, Launch, Outcome, STALE, State, Work, find, handle, require};
 use cuda_launch_sys::*;
 
 const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
@@ -58,7 +58,8 @@ fn adopt(state: &mut State, graph: usize, work: &mut Work) -> Outcome {
         Work::Child(child) => {
             require(!state.graphs.get(&child).ok_or(STALE)?.is_unique(), NOT_SUPPORTED)?;
             state.merge_families([graph, child])?;
-            state.copy_inner_graphs(work)
+            state.copy_inner_graphs(work)?;
+            state.give_own_nodes(work.inner_graphs()[0])
         }
         _ => Ok(()),
     }
@@ -140,11 +141,8 @@ pub fn set_in_instance(
     node: CUgraphNode,
     work: Work,
 ) -> Outcome {
-    let on_host = |ends: [End; 2]| ends.map(|end| matches!(end, End::Host(_)));
     match (work_in(state, instance, node)?, &work) {
-        (Work::Copy { to, from, .. }, &Work::Copy { to: new_to, from: new_from, .. }) => {
-            require(on_host([to, from]) == on_host([new_to, new_from]), INVALID)?
-        }
+        (old @ Work::Copy { .. }, _) => require(state.has_like_ends(&old, &work), INVALID)?,
         (Work::Child(old), Work::Child(new)) => require(
             state.difference(old, *new).is_none(),
             CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE,

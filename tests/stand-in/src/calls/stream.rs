@@ -5,7 +5,7 @@ use super::{load, store};
 use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::queue::Task;
-use crate::state::{Outcome, STALE, Work, handle, require};
+use crate::state::{Outcome, Recorded, STALE, Work, find, handle, require};
 use cuda_launch_sys::*;
 use std::ffi::c_void;
 
@@ -51,6 +51,9 @@ entry_points! {
             state.wait_for_event(stream, event)?;
         } else {
             require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
+            if matches!(find(&mut state.events, event)?.recorded, Recorded::InEndedCapture) {
+                return state.wait_for_event(stream, event);
+            }
             state.enqueue(stream, Work::Wait(event.addr()))?;
         }
     }

@@ -1,0 +1,76 @@
+//! Saying where and why the driver declined to update an instance.
+
+use super::holdings::Holdings;
+use super::inner_graphs::in_order;
+use super::source::Locked;
+use super::versions::Versions;
+use crate::driver::handle::{Claimed, Live, RawNode};
+use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
+use crate::value::error::Result;
+use crate::value::node::{Node, NodeKind};
+
+/// `graph` is the one that was declined, and `named` any node that the driver named, which may be
+/// inside one of the graph's. Each side comes with its holdings.
+pub(super) fn describe(
+    (versions, old_holdings): (&Versions, &Holdings),
+    (graph, holdings): (&mut Locked, &Holdings),
+    (mut reason, named): (DeclineReason, Option<Node>),
+) -> Result<DeclinedUpdate> {
+    let (nodes, own_count) = (graph.list_nodes()?, versions.first.nodes.len());
+    let position_of = |node: Node| nodes.iter().position(|other| other.address == node.address);
+    let (mut position, mut inner_kind, mut kernel) = (named.and_then(position_of), None, None);
+    let with_inner_graphs = in_order(holdings, graph.table);
+    if nodes.len() != own_count {
+        reason = DeclineReason::NodeCount { instance: own_count, graph: nodes.len() };
+        let surplus = Some(own_count).filter(|_| nodes.len() > own_count);
+        position = position.or_else(|| first_other_kernel(versions, graph, &nodes)).or(surplus);
+    } else if let Some(named) = named.filter(|_| position.is_none()) {
+        for (at, node) in nodes.iter().enumerate() {
+            let known = with_inner_graphs.iter().find(|(own, _)| own == node);
+            if let Some(inner) = graph.find_inside((*node, known.map(|(_, it)| &**it)), named)? {
+                (position, inner_kind) = (Some(at), Some(graph.driver.node_kind(inner)?));
+                kernel = inner_kernel_name(graph, inner);
+                break;
+            }
+        }
+    }
+    // The driver names no node if an inner graph has another number, and gives no reason if a
+    // conditional node has other bodies.
+    let is_unexplained = match reason {
+        DeclineReason::Edges => named.is_none(),
+        DeclineReason::Unsupported => inner_kind.is_none_or(|it| it == NodeKind::CONDITIONAL),
+        _ => false,
+    };
+    if is_unexplained {
+        let old = in_order(old_holdings, versions.latest().0);
+        let difference = with_inner_graphs.iter().zip(&old).find_map(|((node, new), (_, old))| {
+            let at = position_of(*node).filter(|at| position.is_none_or(|named| named == *at))?;
+            new.difference_from(old).map(|(reason, kind)| (Some(at), reason, kind))
+        });
+        (position, reason, inner_kind) = difference.unwrap_or((position, reason, inner_kind));
+    }
+    let Some(position) = position else { return Ok(DeclinedUpdate { reason, node: None }) };
+    let (node, kind) = (nodes[position], graph.kind(nodes[position])?);
+    if kind == NodeKind::Kernel {
+        kernel = Some(graph.kernel(node)?.0.name().to_owned());
+    }
+    let node = Some(DeclinedNode { node, position, kind, kernel, inner_kind });
+    Ok(DeclinedUpdate { reason, node })
+}
+
+fn inner_kernel_name(graph: &Locked, node: Claimed<RawNode>) -> Option<String> {
+    let launch = graph.driver.kernel_node_parameters(node).ok().filter(|it| !it.func.is_null())?;
+    // SAFETY: a graph's modules are loaded while it lives.
+    graph.driver.function_name(unsafe { Live::new(launch.func) })
+}
+
+/// The driver names no node if their numbers differ. This is the position of the first of this crate's
+/// launches that is not the instance's at that place among them.
+fn first_other_kernel(versions: &Versions, graph: &Locked, nodes: &[Node]) -> Option<usize> {
+    let mut own = versions.latest().0.kernels();
+    let (node, _) = graph
+        .table
+        .kernels()
+        .find(|(_, function)| own.next().is_none_or(|(_, own)| own.name() != function.name()))?;
+    nodes.iter().position(|other| *other == node)
+}
