@@ -5,6 +5,7 @@ mod checks;
 mod conditionals;
 mod copies;
 mod declines_inside;
+pub mod faster_graphs;
 pub mod faults;
 mod fixed_shapes;
 mod freeing;
