@@ -146,12 +146,50 @@ impl Api {
         node: Claimed<RawNode>,
     ) -> Result<()> {
         let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES.0;
-        let (driver, stream, mut node) = (self.raw(), stream.get(), node.get());
-        // SAFETY: both are claimed, and the array has one element.
+        // SAFETY: the node is claimed.
+        unsafe { self.update_dependencies(stream, &mut [node.get()], flags) }
+    }
+
+    /// Makes `stream`'s next work depend on `nodes` too.
+    ///
+    /// # Safety
+    ///
+    /// They are of its capture's graph.
+    pub(crate) unsafe fn continue_also_after(
+        self,
+        stream: Claimed<RawStream>,
+        nodes: Vec<Node>,
+    ) -> Result<()> {
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let frontier = self.frontier(stream)?;
+        let mut new = Vec::from_iter(nodes.into_iter().map(Node::as_raw));
+        new.retain(|node| !frontier.contains(node));
+        let flags = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_ADD_CAPTURE_DEPENDENCIES.0;
+        if new.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller's contract.
+        unsafe { self.update_dependencies(stream, &mut new, flags) }
+    }
+
+    /// # Safety
+    ///
+    /// `nodes` are of the graph of `stream`'s capture.
+    unsafe fn update_dependencies(
+        self,
+        stream: Claimed<RawStream>,
+        nodes: &mut [CUgraphNode],
+        flags: u32,
+    ) -> Result<()> {
+        let (driver, stream, first, count) =
+            (self.raw(), stream.get(), nodes.as_mut_ptr(), nodes.len());
+        // SAFETY: the caller's contract, the stream is claimed, and the array has `count` elements.
         Ok(unsafe {
-            match driver.cuStreamUpdateCaptureDependencies_v2(stream, &mut node, null(), 1, flags) {
+            match driver.cuStreamUpdateCaptureDependencies_v2(stream, first, null(), count, flags) {
                 Err(CallError::Missing { .. }) => {
-                    driver.cuStreamUpdateCaptureDependencies(stream, &mut node, 1, flags)
+                    driver.cuStreamUpdateCaptureDependencies(stream, first, count, flags)
                 }
                 updated => updated,
             }

@@ -4,9 +4,11 @@
 //! no longer has. Nothing here waits when it is dropped, and all of it outlasts the work that is
 //! queued by then.
 
+use super::inner_graphs::InnerGraphs;
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
+use crate::resource::completion::Completion;
 use crate::resource::copy_ends::{End, EndOwner};
 use crate::resource::event::SharedEvent;
 use crate::resource::function::Function;
@@ -27,22 +29,29 @@ pub(crate) enum Hold {
     Buffer(Arc<Backing>),
     /// The node allocates it.
     Allocation(Arc<Backing>),
+    /// A launch waits for this, which follows the allocation of a buffer that the node copies or fills.
+    AfterAllocation(Arc<Completion>),
     Pinned(Arc<PinnedMemory>, Mode),
     Event(Arc<SharedEvent>),
     /// A user object owns the closure itself.
     CapturedClosure(Arc<Replays>),
     Closure(Arc<NodeClosure>),
+    /// It keeps nothing alive, and is here to come and go with its node's work.
+    Inner(Arc<InnerGraphs>),
     /// Those of a child graph or a body. A graph's own are in its table.
     Functions(#[expect(dead_code, reason = "they are only kept")] Arc<[Function]>),
 }
 
 impl Hold {
     /// What a node holds that uses one end of a copy in this `mode`.
-    pub(crate) fn of_end(end: End, mode: Mode) -> Option<Self> {
+    pub(crate) fn of_end(end: End, mode: Mode) -> Vec<Self> {
         match end.owner {
-            EndOwner::Device(backing) => Some(Self::Buffer(backing.clone())),
-            EndOwner::Host(memory) => Some(Self::Pinned(memory.clone(), mode)),
-            EndOwner::Borrowed => None,
+            EndOwner::Device(backing) => {
+                let queued = backing.queued_allocation().cloned().map(Self::AfterAllocation);
+                queued.into_iter().chain([Self::Buffer(backing.clone())]).collect()
+            }
+            EndOwner::Host(memory) => vec![Self::Pinned(memory.clone(), mode)],
+            EndOwner::Borrowed => Vec::new(),
         }
     }
 
@@ -148,9 +157,20 @@ impl Holdings {
         buffers.chain(self.active.get(&node.address).into_iter().flatten().cloned()).collect()
     }
 
+    /// All that keeps something alive.
     pub(super) fn all(&self) -> Vec<Hold> {
         let buffers = self.buffers.values().map(|(backing, _)| Hold::Buffer(backing.clone()));
-        buffers.chain(self.active().cloned()).collect()
+        let others = self.active().filter(|hold| !matches!(hold, Hold::Inner(_)));
+        buffers.chain(others.cloned()).collect()
+    }
+
+    pub(super) fn inner_graphs(&self) -> impl Iterator<Item = (Node, &Arc<InnerGraphs>)> {
+        self.active.iter().filter_map(|(node, holds)| {
+            holds.iter().find_map(|hold| match hold {
+                Hold::Inner(inner) => Some((Node::at(*node), inner)),
+                _ => None,
+            })
+        })
     }
 
     /// All but the plain buffers.

@@ -5,6 +5,7 @@
 
 use super::handle::Graph;
 use super::holdings::Hold;
+use super::inner_graphs::{InnerGraph, InnerGraphs};
 use super::instance::{ChangedKernel, GraphExec};
 use super::source::Locked;
 use crate::context::graph_family::Family;
@@ -22,6 +23,7 @@ impl GraphExec {
     /// Adds a child graph after the work of `stream`, which is capturing.
     pub(crate) fn add_to_capture(&self, stream: &BorrowedStream) -> Result<()> {
         stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "graph")?;
+        self.require_whole()?;
         let (entered, first) = (stream.enter()?, self.first_graph());
         let copy = self.copy_if_changed(&first).map_err(explain)?;
         let child = copy.as_ref().unwrap_or(&first);
@@ -36,7 +38,11 @@ impl GraphExec {
             if copy.is_none() {
                 self.require_graph_unchanged(locked)?;
             }
-            let holds = [self.holdings.all(), child.all_holds(locked)].concat();
+            let inner =
+                InnerGraphs { conditional: None, graphs: vec![InnerGraph::of(child, locked)?] };
+            let holds =
+                [self.holdings.all(), child.all_holds(locked), vec![Hold::Inner(inner.into())]]
+                    .concat();
             with_capture(&entered, &mut |mut capture| {
                 // Another thread may have ended that capture, and begun one.
                 if !Arc::ptr_eq(&family, &family_of(&entered, &mut capture)) {
@@ -56,7 +62,6 @@ impl GraphExec {
     /// A graph that does what the instance does now, unless that is what `first` did.
     fn copy_if_changed(&self, first: &Graph) -> Result<Option<Graph>> {
         if let Some(following) = &self.following {
-            following.require_undamaged()?;
             if !following.switched_off.is_empty() {
                 return Err(cannot_be_copied());
             }
@@ -112,7 +117,7 @@ fn with_capture(
     entered: &EnteredStream,
     work: &mut dyn FnMut(LockedCapture) -> Result<()>,
 ) -> Result<()> {
-    entered.access(&mut |access| match access {
+    entered.access_to_add("a graph's launch", &mut |access| match access {
         Access::Captured(capture) => work(capture),
         Access::Free(_) => Err(capture_lost().into()),
     })

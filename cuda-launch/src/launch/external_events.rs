@@ -9,9 +9,26 @@ use crate::resource::event::{OwnedEvent, SharedEvent};
 use crate::resource::stream::BorrowedStream;
 use crate::value::error::Result;
 use crate::value::launched::Launched;
+use crate::value::refusal::Refusal;
+use cuda_launch_sys::CUresult;
 use std::sync::Arc;
 
 type AddNode = fn(&Entered, Claimed<RawStream>, Claimed<RawEvent>) -> Result<()>;
+
+/// The driver would lose the capture over an event that is stale, which a query shows without harm.
+fn add_wait(driver: &Entered, stream: Claimed<RawStream>, event: Claimed<RawEvent>) -> Result<()> {
+    let _relaxed = driver.relax_capture_mode()?;
+    match driver.is_event_complete(event) {
+        Err(error) if error.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+            Err(Refusal::Invalid {
+                setting: "event",
+                problem: "was last recorded in an earlier capture, which leaves nothing to wait for; record it outside a capture first, or use a new event with `record_external`",
+            }
+            .into())
+        }
+        queried => queried.and_then(|_| driver.wait_external(stream, event)),
+    }
+}
 
 impl BorrowedStream<'_> {
     /// Like [`record`](Self::record), but under capture it becomes a node that records `event` on every
@@ -21,23 +38,27 @@ impl BorrowedStream<'_> {
     pub fn record_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
         let shared = event.shared_event();
         shared.context.as_borrowed().require_same("event", self.borrowed_context(), "stream")?;
-        self.capture_or(shared, Entered::record_external, &|| self.record(event))
+        self.capture_or(shared, ("`record_external`", Entered::record_external), &|| {
+            self.record(event)
+        })
     }
 
     /// Like [`wait`](Self::wait), but under capture it becomes a node that keeps `event` alive, and waits
     /// on every replay for whatever that was last recorded after.
+    ///
+    /// It is refused if the event's last record was a captured [`record`](Self::record).
     pub fn wait_external(&self, event: &impl OwnedEvent) -> Result<Launched> {
-        self.capture_or(event.shared_event(), Entered::wait_external, &|| self.wait(event))
+        self.capture_or(event.shared_event(), ("`wait_external`", add_wait), &|| self.wait(event))
     }
 
     fn capture_or(
         &self,
         event: &Arc<SharedEvent>,
-        add_node: AddNode,
+        (operation, add_node): (&'static str, AddNode),
         uncaptured: &dyn Fn() -> Result<()>,
     ) -> Result<Launched> {
         let (entered, mut captured) = (self.enter()?, None);
-        entered.access(&mut |access| {
+        entered.access_to_add(operation, &mut |access| {
             let Access::Captured(mut capture) = access else { return Ok(()) };
             let claim = event.claim(&entered.driver).map_err(|_| {
                 not_capturable(

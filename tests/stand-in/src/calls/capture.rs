@@ -44,7 +44,12 @@ unsafe fn describe(
     Ok(())
 }
 
-fn set_frontier(state: &mut State, stream: CUstream, nodes: &[CUgraphNode], flags: u32) -> Outcome {
+fn continue_after(
+    state: &mut State,
+    stream: CUstream,
+    nodes: &[CUgraphNode],
+    flags: u32,
+) -> Outcome {
     require(state.use_stream(stream)?.1.is_some(), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
     let frontier = &mut state.stream(stream)?.frontier;
     frontier.retain(|_| flags == 0);
@@ -64,10 +69,10 @@ entry_points! {
         *graph = handle(state.end_capture(stream)?);
     }
     fn cuStreamUpdateCaptureDependencies_v2(stream: CUstream, nodes: *mut CUgraphNode, edges: *const CUgraphEdgeData, count: usize, flags: u32) {
-        set_frontier(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
+        continue_after(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
     }
     fn cuStreamUpdateCaptureDependencies(stream: CUstream, nodes: *mut CUgraphNode, count: usize, flags: u32) {
-        set_frontier(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
+        continue_after(state, stream, std::slice::from_raw_parts(nodes, count), flags)?;
     }
     fn cuStreamIsCapturing(stream: CUstream, answer: *mut Status) {
         *answer = status(state, stream)?;
