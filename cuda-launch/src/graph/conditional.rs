@@ -6,7 +6,7 @@
 use super::capture::Capture;
 use super::handle::Graph;
 use super::holdings::Hold;
-use super::inner_graphs::{InnerGraph, InnerGraphs};
+use super::inner_graphs::InnerGraphs;
 use super::node_table::NodeTable;
 use super::source::Standing;
 use crate::context::handle::Context;
@@ -119,7 +119,7 @@ impl<'a> Conditional<'a> {
         let (mut holds, mut graphs) = (Vec::new(), Vec::new());
         for body in &bodies {
             let own = body.source.lock(|locked| {
-                graphs.push(InnerGraph::of(body, locked)?);
+                graphs.push(body.as_inner(locked)?);
                 Ok(body.all_holds(locked))
             })?;
             let invalid = |problem| Refusal::Invalid { setting: "body", problem };

@@ -1,10 +1,11 @@
 //! Saying where and why the driver declined to update an instance.
 
 use super::holdings::Holdings;
-use super::inner_graphs::in_order;
+use super::inner_graphs::InnerGraphs;
 use super::source::Locked;
 use super::versions::Versions;
 use crate::driver::handle::{Claimed, Live, RawNode};
+use crate::driver::node_work::RawWork;
 use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
 use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
@@ -19,7 +20,7 @@ pub(super) fn describe(
     let (nodes, own_count) = (graph.list_nodes()?, versions.first.nodes.len());
     let position_of = |node: Node| nodes.iter().position(|other| other.address == node.address);
     let (mut position, mut inner_kind, mut kernel) = (named.and_then(position_of), None, None);
-    let with_inner_graphs = in_order(holdings, graph.table);
+    let with_inner_graphs = holdings.inner_graphs(graph.table);
     if nodes.len() != own_count {
         reason = DeclineReason::NodeCount { instance: own_count, graph: nodes.len() };
         let surplus = Some(own_count).filter(|_| nodes.len() > own_count);
@@ -42,7 +43,7 @@ pub(super) fn describe(
         _ => false,
     };
     if is_unexplained {
-        let old = in_order(old_holdings, versions.latest().0);
+        let old = old_holdings.inner_graphs(versions.latest().0);
         let difference = with_inner_graphs.iter().zip(&old).find_map(|((node, new), (_, old))| {
             let at = position_of(*node).filter(|at| position.is_none_or(|named| named == *at))?;
             new.difference_from(old).map(|(reason, kind)| (Some(at), reason, kind))
@@ -73,4 +74,37 @@ fn first_other_kernel(versions: &Versions, graph: &Locked, nodes: &[Node]) -> Op
         .kernels()
         .find(|(_, function)| own.next().is_none_or(|(_, own)| own.name() != function.name()))?;
     nodes.iter().position(|other| *other == node)
+}
+
+impl<'a> Locked<'a> {
+    /// The handle of `wanted`, if that is inside `node` at any depth. `inner` is what the graph's holdings have for it.
+    fn find_inside(
+        &mut self,
+        (node, inner): (Node, Option<&InnerGraphs>),
+        wanted: Node,
+    ) -> Result<Option<Claimed<'a, RawNode>>> {
+        let driver = self.driver;
+        let child_of = |node| match driver.node_kind(node)? {
+            NodeKind::CHILD => driver.node_work(node, NodeKind::CHILD).map(|work| match work {
+                Some(RawWork::Child(child)) => Some(child),
+                _ => None,
+            }),
+            _ => Ok(None),
+        };
+        let mut graphs = Vec::from_iter(child_of(self.own_node(node)?)?);
+        inner.inspect(|inner| inner.bodies(&mut graphs));
+        while let Some(graph) = graphs.pop() {
+            // SAFETY: it lives as long as `node`, and is used only along with this graph.
+            let graph = unsafe { Claimed::new(Live::new(graph), self.source) };
+            for node in driver.graph_nodes(graph)? {
+                // SAFETY: the driver has just listed it.
+                let own = unsafe { graph.node(node.as_raw()) };
+                if node.address == wanted.address {
+                    return Ok(Some(own));
+                }
+                graphs.extend(child_of(own)?);
+            }
+        }
+        Ok(None)
+    }
 }

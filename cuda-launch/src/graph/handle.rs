@@ -1,6 +1,7 @@
 //! A graph as users hold it.
 
 use super::holdings::{Hold, Holdings};
+use super::inner_graphs::InnerGraph;
 use super::node_table::NodeTable;
 use super::outline::{Arrangement, Outline};
 use super::source::{Locked, Source, Standing};
@@ -9,6 +10,7 @@ use crate::context::handle::Context;
 use crate::driver::handle::{Owned, RawGraph};
 use crate::driver::lock::{Lock, Rank};
 use crate::value::error::{Error, Result};
+use crate::value::handle::Handle;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
 use crate::value::rules;
@@ -157,6 +159,17 @@ impl Graph {
         );
         holds.extend((!own.is_empty()).then(|| Hold::Functions(own.into())));
         holds
+    }
+
+    /// What such a node is to know of it.
+    pub(super) fn as_inner(&self, locked: &mut Locked) -> Result<InnerGraph> {
+        let node_count = locked.list_nodes()?.len();
+        let nested = self.holdings(locked).inner_graphs(locked.table);
+        Ok(InnerGraph {
+            body: self.source.standing.is_body.then(|| Handle(locked.graph.get())),
+            node_count,
+            nested: nested.into_iter().map(|(_, inner)| inner).collect(),
+        })
     }
 
     pub(crate) fn context(&self) -> &Context {

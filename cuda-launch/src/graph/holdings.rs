@@ -5,6 +5,7 @@
 //! queued by then.
 
 use super::inner_graphs::InnerGraphs;
+use super::node_table::NodeTable;
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
@@ -164,13 +165,17 @@ impl Holdings {
         buffers.chain(others.cloned()).collect()
     }
 
-    pub(super) fn inner_graphs(&self) -> impl Iterator<Item = (Node, &Arc<InnerGraphs>)> {
-        self.active.iter().filter_map(|(node, holds)| {
+    /// The nodes that have inner graphs, in the order of their `table`.
+    pub(super) fn inner_graphs(&self, table: &NodeTable) -> Vec<(Node, Arc<InnerGraphs>)> {
+        let of_node = |(node, holds): (&usize, &Vec<Hold>)| {
             holds.iter().find_map(|hold| match hold {
-                Hold::Inner(inner) => Some((Node::at(*node), inner)),
+                Hold::Inner(inner) => Some((table.position(Node::at(*node))?, inner.clone())),
                 _ => None,
             })
-        })
+        };
+        let mut all = Vec::from_iter(self.active.iter().filter_map(of_node));
+        all.sort_by_key(|(position, _)| *position);
+        all.into_iter().map(|(position, inner)| (table.node(position), inner)).collect()
     }
 
     /// All but the plain buffers.

@@ -127,8 +127,8 @@ impl Graph {
 
     /// `locked` is this graph.
     fn has_an_unused_condition(&self, locked: &Locked) -> bool {
-        let holdings = self.holdings(locked);
-        let used = holdings.inner_graphs().map(|(_, inner)| inner.conditional_count()).sum();
+        let all = self.holdings(locked).inner_graphs(locked.table);
+        let used = all.iter().map(|(_, inner)| inner.conditional_count()).sum();
         self.source.standing.conditions.load(Relaxed) > used
     }
 }

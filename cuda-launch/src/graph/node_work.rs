@@ -2,7 +2,7 @@
 
 use super::handle::Graph;
 use super::holdings::Hold;
-use super::inner_graphs::{InnerGraph, InnerGraphs};
+use super::inner_graphs::InnerGraphs;
 use super::source::{Locked, Source};
 use crate::driver::node_work::RawWork;
 use crate::resource::backing::Destination;
@@ -150,7 +150,7 @@ fn apply_child<T>(
         let mut holds = child.all_holds(other);
         let is_allocation = |hold: &Hold| matches!(hold, Hold::Allocation(_));
         rules::require(!holds.iter().any(is_allocation), || invalid(allocates))?;
-        let graphs = vec![InnerGraph::of(child, other)?];
+        let graphs = vec![child.as_inner(other)?];
         holds.push(Hold::Inner(InnerGraphs { conditional: None, graphs }.into()));
         locked.attach_if_exposed(&holds)?;
         apply(locked, RawWork::Child(other.graph.get()), holds)

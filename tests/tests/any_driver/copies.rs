@@ -9,6 +9,7 @@ driver_tests!(
     copies_go_each_way_on_whole_buffers_and_slices,
     a_fill_takes_a_value_of_any_size,
     a_captured_wide_fill_follows_updates_and_any_shape,
+    overlap_keeps_a_wide_fill_in_its_place,
     captured_copies_and_fills_run_on_every_replay,
     borrowed_memory_and_streams_take_part,
     a_wrong_copy_is_refused_and_leaves_a_capture_intact,
@@ -97,6 +98,21 @@ fn a_captured_wide_fill_follows_updates_and_any_shape(context: &Context) -> Resu
     gives(&instance, 3.3)?;
     first.remove_node(first.nodes()?[0])?;
     gives(&first.instantiate()?, 3.3)
+}
+
+fn overlap_keeps_a_wide_fill_in_its_place(context: &Context) -> Result<()> {
+    let (stream, mut host) = (context.stream()?, PinnedBuffer::zeroed(context, 2)?);
+    let mut buffer = DeviceBuffer::zeroed(context, 2)?;
+    let graph = stream.capture(|_| {
+        stream.fill(&mut buffer, 0.0f64)?;
+        stream.fill(&mut buffer.slice_mut(1..)?, 1.1)?;
+        stream.copy(&mut host, &buffer).map(drop)
+    })?;
+    let (fast, _) = graph.overlap()?;
+    assert_eq!(super::faster_graphs::links(&fast)?, [(0, 1, false), (1, 2, false)].into());
+    replay(&fast.instantiate()?, &stream)?;
+    assert_eq!(*host.read()?, [0.0, 1.1]);
+    Ok(())
 }
 
 fn captured_copies_and_fills_run_on_every_replay(context: &Context) -> Result<()> {
