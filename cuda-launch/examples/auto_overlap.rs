@@ -49,9 +49,9 @@ fn main() -> Result<()> {
     tuned.plan.save(&plan_file)?;
     let (planned, _) = TuningPlan::load(&plan_file)?.apply(&plain, &options)?;
 
-    let graphs = [("plain", &plain), ("one call", &fast), ("tuned", &planned)];
+    let graphs = [("plain graph", &plain), ("after overlap()", &fast), ("tuned", &planned)];
     let mut timelines = Vec::new();
-    for (name, graph) in graphs {
+    for &(name, graph) in &graphs[..2] {
         // SAFETY: as above.
         let mut timeline =
             unsafe { graph.timeline(stream, &options, || model.restore(&mut state))? };

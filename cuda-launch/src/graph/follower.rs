@@ -73,7 +73,7 @@ impl Follower<'_> {
     fn follow(&mut self, at: usize, old: &Work) -> Result<()> {
         let Following { outline, arrangement, .. } = &mut *self.state;
         if is_same_kernel(old, &outline.work[at])
-            && arrangement.arranger.admits(outline, at..at + 1)?
+            && arrangement.arranger.admits(outline, &[at])?
             && self.passes_with_substitute(at, old, &self.state.outline.work[at])
         {
             let work = self.state.outline.work[at].clone();
@@ -176,22 +176,28 @@ impl Follower<'_> {
         if !pairs().all(|(old, new)| is_same_kernel(old, new) && has_same_attributes(old, new)) {
             return Ok(false);
         }
-        let changed = pairs().enumerate().filter(|(_, (old, new))| !old.has_values_of(new));
-        let changed = Vec::from_iter(changed.map(|(at, (old, _))| (at, old.clone())));
-        if !self.state.arrangement.arranger.admits(new, 0..new.work.len())?
-            || !changed
-                .iter()
-                .all(|(at, old)| self.passes_with_substitute(*at, old, &new.work[*at]))
+        let mut changed = Vec::new();
+        for (at, (old, new)) in self.state.outline.work.iter().zip(&mut new.work).enumerate() {
+            if !old.has_values_of(new) {
+                changed.push(at);
+            } else if let Some((old, new)) = old.launch().zip(new.launch_mut()) {
+                new.touches = old.touches.clone();
+            }
+        }
+        let (arranger, old) = (&self.state.arrangement.arranger, &self.state.outline.work);
+        if !arranger.has_same_allocations(new)?
+            || !arranger.admits(new, &changed)?
+            || !changed.iter().all(|&at| self.passes_with_substitute(at, &old[at], &new.work[at]))
         {
             return Ok(false);
         }
-        let Some(failed) =
-            changed.iter().position(|(at, _)| self.write(*at, &new.work[*at]).is_err())
+        let Some(failed) = changed.iter().position(|&at| self.write(at, &new.work[at]).is_err())
         else {
             return Ok(true);
         };
-        for (at, old) in &changed[..failed] {
-            self.state.is_damaged |= self.write(*at, old).is_err();
+        for &at in &changed[..failed] {
+            let old = self.state.outline.work[at].clone();
+            self.state.is_damaged |= self.write(at, &old).is_err();
         }
         Ok(false)
     }

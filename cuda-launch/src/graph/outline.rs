@@ -16,7 +16,8 @@ use crate::value::node::{Node, NodeKind};
 use crate::value::touch::Touch;
 use crate::value::transfer::{RawCopy, RawFill};
 use std::ffi::c_void;
-use std::ops::Range;
+use std::mem::MaybeUninit;
+use std::slice::from_raw_parts;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -55,7 +56,7 @@ pub(crate) struct Launch {
     /// Whether an instance has ever switched it off.
     pub(crate) is_switched: bool,
     /// What an [`Arranger`] last found that it may touch.
-    pub(crate) touches: Result<Vec<Touch>, Hindrance>,
+    pub(crate) touches: Result<Arc<[Touch]>, Hindrance>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -78,7 +79,11 @@ pub(crate) struct Arrangement {
 /// Knows why an [`Arrangement`] is right.
 pub(crate) trait Arranger: Send + Sync {
     /// Whether it is still right, now that the kernels at `changed` have other arguments or shapes.
-    fn admits(&self, outline: &mut Outline, changed: Range<usize>) -> Result<bool>;
+    fn admits(&self, outline: &mut Outline, changed: &[usize]) -> Result<bool>;
+
+    /// Whether all that the kernels were found to touch is still in the allocations that it was in. Borrowed
+    /// memory may have been freed, and its address given to a larger allocation.
+    fn has_same_allocations(&self, outline: &Outline) -> Result<bool>;
 
     /// An arrangement by the same options. If `is_same_graph`, the outline has the nodes and edges of
     /// the last, and the result keeps its choices and all of its order.
@@ -90,18 +95,30 @@ impl Arguments {
     ///
     /// Each of `values` points at as many bytes as its entry of `sizes` says.
     pub(crate) unsafe fn copy(values: &Values, sizes: &[usize]) -> Self {
-        let mut bytes = Vec::<u8>::with_capacity(sizes.iter().sum());
-        let (mut ends, mut end) = (Vec::with_capacity(sizes.len()), 0);
-        // SAFETY: the caller's contract, and there is room for all of `sizes`. An argument's padding is
-        // not initialised, but the compiler must take the empty assembly to have written every byte.
+        // SAFETY: the caller's contract.
+        let bytes =
+            |(value, size): (&*mut c_void, &usize)| unsafe { from_raw_parts(value.cast(), *size) };
+        Self::new(sizes, values.iter().zip(sizes).map(bytes))
+    }
+
+    /// `parts` are all the arguments' bytes.
+    fn new<'a>(sizes: &[usize], parts: impl IntoIterator<Item = &'a [MaybeUninit<u8>]>) -> Self {
+        let mut end = 0;
+        let add = |size: &usize| {
+            end += size;
+            end
+        };
+        let ends = Vec::from_iter(sizes.iter().map(add));
+        let (mut bytes, mut len) = (Vec::<u8>::with_capacity(end), 0);
+        for part in parts {
+            bytes.spare_capacity_mut()[len..][..part.len()].copy_from_slice(part);
+            len += part.len();
+        }
+        // SAFETY: that many bytes were copied. An argument's padding is not initialised, but the compiler
+        // must take the empty assembly to have written every byte.
         unsafe {
-            for (value, size) in values.iter().zip(sizes) {
-                bytes.as_mut_ptr().add(end).copy_from_nonoverlapping(value.cast(), *size);
-                end += size;
-                ends.push(end);
-            }
             std::arch::asm!("/* {} */", in(reg) bytes.as_mut_ptr(), options(nostack, preserves_flags));
-            bytes.set_len(end);
+            bytes.set_len(len);
         }
         Self { bytes, ends }
     }
@@ -142,6 +159,11 @@ impl Launch {
     ) -> Self {
         let touches = Err(Hindrance::UnknownArguments);
         Self { function, config, arguments, is_switched: false, touches }
+    }
+
+    /// Nothing if they are not known.
+    pub(crate) fn known_touches(&self) -> &[Touch] {
+        self.touches.as_deref().unwrap_or_default()
     }
 
     /// Whether it has the same shape, attributes and arguments.
@@ -196,7 +218,10 @@ impl Locked<'_> {
     pub(super) fn outline(&mut self) -> Result<Outline> {
         self.source.require_whole()?;
         let nodes = self.list_nodes()?;
-        let work = nodes.iter().map(|node| self.work(*node)).collect::<Result<Vec<_>>>()?;
+        let mut work = Vec::with_capacity(nodes.len());
+        for node in &nodes {
+            work.push(self.work(*node)?);
+        }
         let is_shown = |work: &Work| match work {
             Work::Kernel(Launch { function, arguments, .. }) => {
                 arguments.is_some() && self.table.find_function(function.identity()).is_some()
@@ -218,6 +243,14 @@ impl Locked<'_> {
     }
 
     pub(super) fn work(&mut self, node: Node) -> Result<Work> {
+        let position = self.position(node)?;
+        // Another library may have changed the nodes of a graph whose handle it has.
+        let captured = self.table.arguments(position).filter(|_| !self.source.may_keep_values());
+        if let Some(((sizes, bytes), kernel)) = captured.zip(self.table.kernel(position)) {
+            let function = self.table.function(kernel.function).clone();
+            let arguments = Some(Arguments::new(sizes, [bytes]));
+            return Ok(Work::Kernel(Launch::new(function, kernel.config, arguments)));
+        }
         let kind = self.kind(node)?;
         if kind != NodeKind::Kernel {
             let raw = self.driver.node_work(self.own_node(node)?, kind)?;
@@ -229,9 +262,7 @@ impl Locked<'_> {
         let arguments = function.parameter_sizes().and_then(|sizes| unsafe {
             let values = match sizes.len() {
                 0 => &[],
-                count => {
-                    std::slice::from_raw_parts(std::ptr::NonNull::new(values)?.as_ptr(), count)
-                }
+                count => from_raw_parts(std::ptr::NonNull::new(values)?.as_ptr(), count),
             };
             Some(Arguments::copy(values, sizes))
         });

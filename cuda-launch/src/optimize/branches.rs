@@ -70,7 +70,8 @@ enum Memory {
 impl Memory {
     /// Those that `touch` clashes with, and those that it counts as.
     fn of(touch: &Touch) -> ([Self; 2], [Self; 2]) {
-        let (whole, parts) = (Self::Whole(touch.allocation), Self::Parts(touch.allocation));
+        let (whole, parts) =
+            (Self::Whole(touch.allocation.start), Self::Parts(touch.allocation.start));
         let part = Self::Part(touch.extent.start);
         if touch.is_part { ([whole, part], [parts, part]) } else { ([whole, parts], [whole; 2]) }
     }

@@ -65,7 +65,7 @@ impl Default for Choices {
 impl Choice {
     /// The choice that needs no measuring, for a grid of `blocks` of which `resident` run at once.
     ///
-    /// The consumers that a trigger starts would take the places of the kernel's own later blocks.
+    /// A kernel of several waves was measured to be slower with a trigger in each block than with none.
     pub(super) fn usual(blocks: u64, resident: u64) -> Self {
         let trigger = if blocks > resident { Trigger::Omitted } else { Trigger::BeforeWait };
         Self { trigger: Some(trigger), prefetch: None, hints: Vec::new() }

@@ -10,6 +10,7 @@ use crate::value::touch::Touch;
 use cuda_launch_ptx::{Argument, ArgumentUse};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Smaller numbers are no addresses, so the driver need not be asked about sizes and counts.
 const LEAST_ADDRESS: u64 = 1 << 16;
@@ -35,7 +36,7 @@ impl<'a> Extents<'a> {
         &mut self,
         function: &Function,
         launch: &Launch,
-    ) -> Result<Result<Vec<Touch>, Hindrance>> {
+    ) -> Result<Result<Arc<[Touch]>, Hindrance>> {
         let (footprint, arguments) = match (function.text().footprint(), &launch.arguments) {
             (Ok(footprint), Some(arguments)) => (footprint, arguments),
             (footprint, _) => return Ok(footprint.and(Err(Hindrance::UnknownArguments))),
@@ -65,31 +66,29 @@ impl<'a> Extents<'a> {
             let address = arguments.word(parameter, offset).unwrap_or_default();
             let argument = arguments.is_one_word(parameter).then_some((parameter, address));
             let part = self.options.declared_buffer_at(address);
-            touches.push(Touch { argument, ..self.touch(Some(address), part, usage.writes)? });
+            touches.push(Touch { argument, ..self.touch(address, part, usage.writes)? });
         }
         for variable in &footprint.variables {
-            let address = function.variable_address(&variable.name)?;
+            let address = function.variable_address(&variable.name)?.unwrap_or_default();
             touches.push(self.touch(address, None, variable.usage.writes)?);
         }
-        Ok(Ok(touches))
+        Ok(Ok(touches.into()))
     }
 
-    fn touch(
-        &mut self,
-        address: Option<u64>,
-        part: Option<Range<u64>>,
-        writes: bool,
-    ) -> Result<Touch> {
-        let allocation = address.map(|address| self.allocation_at(address)).transpose()?;
-        let whole = allocation.flatten().unwrap_or(UNNAMED_VARIABLES);
+    fn touch(&mut self, address: u64, part: Option<Range<u64>>, writes: bool) -> Result<Touch> {
+        let whole = self.allocation_around(address)?;
         let part = part.map(|part| part.start.max(whole.start)..part.end.min(whole.end));
         Ok(Touch {
-            allocation: whole.start,
+            allocation: whole.clone(),
             is_part: part.is_some(),
             extent: part.unwrap_or(whole),
             writes,
             argument: None,
         })
+    }
+
+    pub(super) fn allocation_around(&mut self, address: u64) -> Result<Range<u64>> {
+        Ok(self.allocation_at(address)?.unwrap_or(UNNAMED_VARIABLES))
     }
 
     fn allocation_at(&mut self, address: u64) -> Result<Option<Range<u64>>> {

@@ -6,6 +6,8 @@ mod extents;
 mod layout;
 pub(crate) mod options;
 mod overlap;
+mod placer;
+mod recipe;
 pub(crate) mod report;
 
 #[cfg(feature = "tune")]

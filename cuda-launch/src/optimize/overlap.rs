@@ -1,8 +1,9 @@
 //! The one call.
 
 use super::choice::Choices;
-use super::layout::{Layout, Recipe};
+use super::layout::Layout;
 use super::options::Overlap;
+use super::recipe::Recipe;
 use super::report::OverlapReport;
 use crate::graph::handle::Graph;
 use crate::graph::outline::Outline;

@@ -1,6 +1,7 @@
 //! What `overlap` did to each kernel and edge.
 
-use super::layout::{Layout, Placed, clash};
+use super::layout::{Layout, clash};
+use super::placer::Placed;
 use crate::graph::outline::{Launch, Link, Outline};
 use crate::value::dim::Dim3;
 use crate::value::edge::EdgeKind;
@@ -174,6 +175,9 @@ impl fmt::Display for KernelReport {
         match &self.swapped {
             Ok(Trigger::BeforeWait) => f.write_str("triggers, then waits"),
             Ok(Trigger::AfterWait) => f.write_str("waits, then triggers"),
+            Ok(Trigger::InLastBlocks(blocks)) => {
+                write!(f, "waits, then triggers in its last {blocks} blocks")
+            }
             Ok(_) => f.write_str("waits, with no trigger"),
             Err(hindrance) => write!(f, "not swapped, as {hindrance}"),
         }?;

@@ -5,8 +5,8 @@ use std::ops::Range;
 /// A buffer that a kernel may read or write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Touch {
-    /// Where the allocation that it is in starts.
-    pub(crate) allocation: u64,
+    /// The one that it is in.
+    pub(crate) allocation: Range<u64>,
     /// The whole allocation, or a part that the user has declared. Two parts never overlap.
     pub(crate) extent: Range<u64>,
     pub(crate) is_part: bool,
@@ -16,6 +16,12 @@ pub(crate) struct Touch {
 }
 
 impl Touch {
+    /// The parameter through which it only reads, and the bytes from its pointer to the buffer's end.
+    pub(crate) fn prefetchable(&self) -> Option<(usize, u64)> {
+        let (parameter, address) = self.argument.filter(|_| !self.writes)?;
+        Some((parameter, self.extent.end - address))
+    }
+
     /// Whether the order of the two matters.
     pub(crate) fn clashes_with(&self, other: &Self) -> bool {
         (self.writes || other.writes)

@@ -176,7 +176,7 @@ pub const BETWEEN_LAUNCHES: &[Operation] = &[
 ];
 
 /// A copy in, a kernel and a copy out, on the shared pinned buffers.
-fn step(it: &Player) -> Result<Graph> {
+pub fn step(it: &Player) -> Result<Graph> {
     it.own.capture(|_| {
         it.own.copy(&mut *it.scratch.borrow_mut(), &it.pinned)?;
         // SAFETY: no other thread can reach the capture.
@@ -185,7 +185,7 @@ fn step(it: &Player) -> Result<Graph> {
     })
 }
 
-fn run(it: &Player, instance: &GraphExec) -> Result<()> {
+pub fn run(it: &Player, instance: &GraphExec) -> Result<()> {
     // SAFETY: the graphs' kernels use only buffers that they keep alive.
     unsafe { instance.launch(&it.own)? };
     it.own.synchronize()

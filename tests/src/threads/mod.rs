@@ -1,5 +1,5 @@
 //! Races between the library's operations, against a GPU or the stand-in. To race a new operation,
-//! add it to the table in `operations.rs` or `between_launches.rs`.
+//! add it to one of the tables that `operations.rs` joins.
 //!
 //! | variable | sets |
 //! |---|---|
@@ -12,6 +12,7 @@ mod mix;
 mod objects;
 mod operation;
 mod operations;
+mod overlapping;
 mod pairs;
 mod verdict;
 

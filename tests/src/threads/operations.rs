@@ -3,6 +3,7 @@
 use super::between_launches::BETWEEN_LAUNCHES;
 use super::objects::Player;
 use super::operation::{Operation, PLAIN, STALE_EVENT};
+use super::overlapping::OVERLAPPING;
 use crate::{block_on, kernels};
 use cuda_launch::sys::CUresult;
 use cuda_launch::*;
@@ -11,7 +12,7 @@ const NO_FILE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
 /// Every operation.
 pub fn all() -> Vec<&'static Operation> {
-    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).collect()
+    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).chain(OVERLAPPING).collect()
 }
 
 const AROUND_LAUNCHES: &[Operation] = &[

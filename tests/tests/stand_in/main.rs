@@ -30,11 +30,13 @@ mod samples;
 mod attributes;
 mod costs;
 mod failures;
+mod faster_graphs;
 mod kernel_text;
 mod loader;
 mod no_stream_callbacks;
 mod old_machines;
 mod overlapping_calls;
+mod plans;
 mod races;
 #[allow(dead_code)] // A spec need not have every relation.
 mod relation_rig;

@@ -101,7 +101,7 @@ fn old_ptx_with_variables_and_every_kind_of_load_assembles() {
 
 #[test]
 fn a_prefetch_assembles_and_is_no_access() {
-    let rewrite = Rewrite::new(Trigger::AfterWait).with_constant_parameters(&[0]);
+    let rewrite = Rewrite::new(Trigger::InLastBlocks(9)).with_constant_parameters(&[0]);
     let variant = Variant::new("sums_weights", rewrite.with_prefetch(0, 1000, u64::MAX));
     let new =
         Module::read(without_waits()).unwrap().variants(&[variant], OldTarget::Keep, |_| None);
@@ -110,4 +110,20 @@ fn a_prefetch_assembles_and_is_no_access() {
     // The control: the same code, with loads that come before the wait.
     let late = new.text.replace(WAIT, "").replace("ret;", &format!("{WAIT} ret;"));
     assert_eq!(verdicts(&late)["sums_weights"], "access-before-wait");
+}
+
+#[test]
+fn a_kernel_with_a_timer_assembles() {
+    let bare = ".version 7.8 .target sm_90 .address_size 64
+        .entry no_list { exit; } .entry empty_list() { .reg .pred p; mov.pred p, 0; @!p ret; }";
+    for ptx in [bare.to_owned(), fs::read_to_string(PTX).unwrap()] {
+        let module = Module::read(ptx).unwrap();
+        for kernel in module.kernels().filter(|kernel| kernel.name() != "calls_a_pointer") {
+            let stamped = kernel.stamped(|_| Some(0x7f12_3456_7800)).unwrap();
+            assert!(verdicts(&stamped).contains_key(kernel.name()));
+            let copy = Module::read(stamped).unwrap();
+            let parameters = copy.kernel(kernel.name()).unwrap().parameters().len();
+            assert_eq!(parameters, kernel.parameters().len() + 1);
+        }
+    }
 }

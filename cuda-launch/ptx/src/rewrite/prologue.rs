@@ -9,12 +9,10 @@ const TRIGGER: &str = "griddepcontrol.launch_dependents;";
 const LINE_BYTES: u64 = 128;
 const MAX_INDENT: usize = 16;
 
-/// In these texts `#` stands for the start of the registers' names. This one gives the block's linear
-/// index, the thread's first line in bytes, and the bytes from one of its lines to the next.
-const INDICES: &str = "\
-.reg .pred #has_share, #in_share;
+/// In these texts `#` stands for the start of the registers' names. This one gives the block's linear index.
+const BLOCK: &str = "\
 .reg .b32 #index, #size, #part;
-.reg .b64 #block, #first, #stride, #line, #end, #base;
+.reg .b64 #block;
 mov.u32 #index, %ctaid.z;
 mov.u32 #size, %nctaid.y;
 mov.u32 #part, %ctaid.y;
@@ -23,6 +21,12 @@ mov.u32 #size, %nctaid.x;
 mov.u32 #part, %ctaid.x;
 cvt.u64.u32 #block, #part;
 mad.wide.u32 #block, #index, #size, #block;
+";
+
+/// This one gives the thread's first line in bytes, and the bytes from one of its lines to the next.
+const LINES: &str = "\
+.reg .pred #has_share, #in_share;
+.reg .b64 #first, #stride, #line, #end, #base;
 mov.u32 #index, %tid.z;
 mov.u32 #size, %ntid.y;
 mov.u32 #part, %tid.y;
@@ -51,8 +55,8 @@ pub(super) fn insert(kernel: Kernel, rewrite: &Rewrite, stem: &str, edits: &mut 
 
     let prefetches = prefetches(kernel, &rewrite.prefetches).replace('#', stem);
     let before = (rewrite.trigger == Trigger::BeforeWait).then_some(TRIGGER);
-    let after = (rewrite.trigger == Trigger::AfterWait).then_some(TRIGGER);
-    let lines = before.into_iter().chain(prefetches.lines()).chain([WAIT]).chain(after);
+    let after = trigger_after_the_wait(rewrite.trigger).replace('#', stem);
+    let lines = before.into_iter().chain(prefetches.lines()).chain([WAIT]).chain(after.lines());
 
     // Each line ends as the one before the statement does, and is indented as the statement is.
     let separator = match module.statement(first).leading.rsplit_once('\n') {
@@ -73,11 +77,32 @@ pub(super) fn entry_of(Kernel { module, function }: Kernel) -> usize {
     (body.start + 1..body.end).find(|it| !is_declaration(it)).unwrap_or(body.end - 1)
 }
 
+fn trigger_after_the_wait(trigger: Trigger) -> String {
+    match trigger {
+        Trigger::BeforeWait | Trigger::Omitted => String::new(),
+        Trigger::AfterWait => TRIGGER.to_owned(),
+        Trigger::InLastBlocks(blocks) => format!(
+            "\
+{{
+{BLOCK}.reg .pred #is_late;
+.reg .b64 #blocks;
+mov.u32 #index, %nctaid.y;
+mov.u32 #part, %nctaid.z;
+mul.lo.u32 #index, #index, #part;
+mul.wide.u32 #blocks, #index, #size;
+add.u64 #block, #block, {blocks};
+setp.ge.u64 #is_late, #block, #blocks;
+@#is_late {TRIGGER}
+}}"
+        ),
+    }
+}
+
 fn prefetches(kernel: Kernel, all: &[Prefetch]) -> String {
     let wanted = all.iter().filter(|it| it.block_bytes > 0 && it.total_bytes > 0);
     let code =
         String::from_iter(wanted.map(|it| prefetch(&kernel.parameters()[it.parameter].name, it)));
-    if code.is_empty() { code } else { format!("{{\n{INDICES}{code}}}\n") }
+    if code.is_empty() { code } else { format!("{{\n{BLOCK}{LINES}{code}}}\n") }
 }
 
 fn prefetch(parameter: &str, &Prefetch { block_bytes, total_bytes, .. }: &Prefetch) -> String {

@@ -10,6 +10,9 @@ pub enum Trigger {
     AfterWait,
     /// It has no trigger, so they start when its last block ends.
     Omitted,
+    /// After the wait, and only in that many blocks, the last of the grid. They then start when the kernel is
+    /// nearly done, which can pay for a grid of many waves.
+    InLastBlocks(u32),
 }
 
 /// What to do with PTX for an architecture before `sm_90`, which cannot hold a wait.

@@ -62,6 +62,7 @@ impl Thread {
             ["min", _] => source(1).min(source(2)),
             ["selp", _] => source(if source(3) == 0 { 2 } else { 1 }),
             ["setp", "ne", _] => (source(1) != source(2)).into(),
+            ["setp", "ge", _] => (source(1) >= source(2)).into(),
             ["setp", "lt", "and", _] => (source(1) < source(2) && source(3) != 0).into(),
             _ => panic!("the interpreter does not know `{opcode}`"),
         };

@@ -1,4 +1,4 @@
-//! The prefetches of a rewritten kernel, by running each of its threads.
+//! The prefetches and the trigger of a rewritten kernel, by running each of its threads.
 
 use crate::interpreter::Thread;
 use cuda_launch_ptx::{Module, OldTarget, Reason, Rewrite, Trigger};
@@ -91,5 +91,15 @@ fn only_what_may_be_a_pointer_can_be_prefetched() {
     for position in [0, 2, 3] {
         let refusal = rewritten(&Rewrite::new(Trigger::Omitted).with_prefetch(position, 1, 1));
         assert_eq!(refusal.unwrap_err(), Reason::CannotPrefetch(position));
+    }
+}
+
+#[test]
+fn only_the_last_blocks_trigger_and_all_wait_first() {
+    let (module, shapes) = (prefetching(Trigger::InLastBlocks(7), 128, 256), [[2, 3, 5], [1; 3]]);
+    for block in 0..30 {
+        let done = run(&module, 0, shapes, [block, 0]).into_iter().map(|(opcode, _)| opcode);
+        let expected = ["griddepcontrol.wait", "griddepcontrol.launch_dependents"];
+        assert_eq!(Vec::from_iter(done), expected[..if block < 23 { 1 } else { 2 }]);
     }
 }

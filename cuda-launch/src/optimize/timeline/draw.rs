@@ -19,7 +19,7 @@ const COLOURS: [&str; 10] = [
     "#5c6b7a", "#c23b22",
 ];
 
-/// A kernel in a row where it overlaps no other, in microseconds from its timeline's first start.
+/// A kernel in a row where it overlaps no other, in microseconds from its timeline's origin.
 struct Bar<'a> {
     kernel: &'a KernelSpan,
     row: usize,
@@ -29,18 +29,19 @@ struct Bar<'a> {
 }
 
 impl Timeline {
-    /// From the first start to the last end of its kernels.
+    /// From when the first of its kernels is ready to when the last has ended.
     pub fn duration(&self) -> Duration {
         let end = self.kernels.iter().map(|it| it.end).max();
-        end.unwrap_or_default().saturating_sub(self.first_start())
+        end.unwrap_or_default().saturating_sub(self.origin())
     }
 
-    fn first_start(&self) -> Duration {
-        self.kernels.iter().map(|it| it.start).min().unwrap_or_default()
+    /// A picture of some kernels leaves out their wait for the others.
+    fn origin(&self) -> Duration {
+        self.kernels.iter().map(|it| it.ready).min().unwrap_or_default()
     }
 
     fn bars(&self) -> Vec<Bar<'_>> {
-        let (mut kernels, origin) = (Vec::from_iter(&self.kernels), self.first_start());
+        let (mut kernels, origin) = (Vec::from_iter(&self.kernels), self.origin());
         kernels.sort_by_key(|it| it.start);
         let (mut busy, mut free) =
             (BinaryHeap::<Reverse<(Duration, usize)>>::new(), BinaryHeap::new());
@@ -196,4 +197,51 @@ fn escaped(text: &str) -> String {
         .replace('<', "&lt;")
         .replace('>', "&gt;")
         .replace(is_unwritable, "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::node::Node;
+
+    const NAME: &str = "k<a>&\"'\u{1}</text><script>";
+
+    /// Two kernels side by side, and one after both. Each is a start, a wait's end and an end.
+    fn timeline() -> Timeline {
+        let span = |times: [u64; 3]| {
+            let [start, ready, end] = times.map(Duration::from_micros);
+            let node = Node::from_raw(std::ptr::dangling_mut());
+            KernelSpan { node, name: NAME.to_owned(), grid: 1.into(), start, ready, end }
+        };
+        Timeline {
+            kernels: [[1, 5, 7], [2, 6, 8], [7, 8, 9]].map(span).into(),
+            untimed: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_trace_has_each_kernel_on_a_free_track() {
+        let text = Timeline::to_trace(&[(NAME, &timeline())]);
+        let trace: serde_json::Value = serde_json::from_str(&text).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap();
+        let kernels = events.iter().filter(|it| it["name"] == NAME);
+        let found = Vec::from_iter(kernels.map(|it| json!([it["tid"], it["ts"], it["dur"]])));
+        assert_eq!(
+            json!(found),
+            json!([[100000, 0.0, 2.0], [100001, 1.0, 2.0], [100000, 3.0, 1.0]])
+        );
+        assert_eq!(events[0]["args"]["name"], NAME);
+    }
+
+    #[test]
+    fn names_stay_text_in_a_picture() {
+        let svg = Timeline::to_svg(&[(NAME, &timeline())]);
+        assert!(
+            svg.contains("k&lt;a&gt;&amp;\"'\u{fffd}&lt;/text&gt;&lt;script&gt;: 4.0 µs"),
+            "{svg}"
+        );
+        assert!(!svg.contains("<script") && !svg.contains("<a") && !svg.contains('\u{1}'), "{svg}");
+        let empty = Timeline { kernels: Vec::new(), untimed: Vec::new() };
+        assert!(!Timeline::to_svg(&[("", &empty)]).contains("NaN"));
+    }
 }

@@ -12,7 +12,7 @@ use crate::value::plan_problem::PlanProblem;
 use crate::value::scope::Scope;
 use cuda_launch_ptx::Trigger;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
@@ -57,6 +57,7 @@ struct SavedChoice {
 enum SavedTrigger {
     BeforeWait,
     AfterWait,
+    InLastBlocks(u32),
     None,
     NotSwapped,
 }
@@ -86,6 +87,7 @@ impl TuningPlan {
                 trigger: match choice.trigger {
                     Some(Trigger::BeforeWait) => SavedTrigger::BeforeWait,
                     Some(Trigger::AfterWait) => SavedTrigger::AfterWait,
+                    Some(Trigger::InLastBlocks(blocks)) => SavedTrigger::InLastBlocks(blocks),
                     Some(_) => SavedTrigger::None,
                     None => SavedTrigger::NotSwapped,
                 },
@@ -126,9 +128,17 @@ impl TuningPlan {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, text) = (path.as_ref(), self.to_json()?);
         let write = || {
-            let folder = path.parent().unwrap_or(path);
+            // A link stays, and the file that it leads to is replaced.
+            let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            let old = fs::metadata(&path).ok();
+            if old.as_ref().is_some_and(|it| !it.is_file() || it.permissions().readonly()) {
+                return Err(io::Error::other("it is read-only, or no ordinary file"));
+            }
+            let folder = path.parent().unwrap_or(&path);
             let mut new = tempfile::Builder::new().make_in(folder, |it| File::create_new(it))?;
             new.write_all(text.as_bytes())?;
+            old.map_or(Ok(()), |it| new.as_file().set_permissions(it.permissions()))?;
+            new.as_file().sync_all()?;
             new.persist(path).map(drop).map_err(io::Error::from)
         };
         write().map_err(|cause| file_error("write", path, cause))
@@ -158,6 +168,7 @@ impl SavedChoice {
         let trigger = match trigger {
             SavedTrigger::BeforeWait => Some(Trigger::BeforeWait),
             SavedTrigger::AfterWait => Some(Trigger::AfterWait),
+            SavedTrigger::InLastBlocks(blocks) => Some(Trigger::InLastBlocks(blocks)),
             SavedTrigger::None => Some(Trigger::Omitted),
             SavedTrigger::NotSwapped => None,
         };

@@ -9,8 +9,9 @@ use crate::graph::instance::GraphExec;
 use crate::graph::outline::Arrangement;
 use crate::graph::template::{Snapshot, Template};
 use crate::optimize::choice::{Choice, Choices, Class};
-use crate::optimize::layout::{Layout, Recipe};
+use crate::optimize::layout::Layout;
 use crate::optimize::options::Overlap;
+use crate::optimize::recipe::Recipe;
 use crate::optimize::report::OverlapReport;
 use crate::resource::memory::{DeviceMemory, private::Token};
 use crate::resource::stream::{AsStream, BorrowedStream};
@@ -191,7 +192,8 @@ impl Search<'_, '_> {
         let mut longest_trial = began.elapsed();
 
         // It ends once every move has been tried on the best so far.
-        let (moves, mut since_a_gain) = (moves::all(&classes), 0);
+        let sms = self.graph.context().limits().sm_count()?;
+        let (moves, mut since_a_gain) = (moves::all(&classes, sms), 0);
         for next in moves.iter().cycle() {
             // One more trial, the last test, and making the result.
             let is_late = self.start.elapsed().saturating_add(3 * longest_trial) > self.budget;
@@ -289,7 +291,8 @@ fn is_same(one: &Arrangement, other: &Arrangement) -> bool {
 impl std::fmt::Display for TuningProgress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { elapsed, trials, original, best, .. } = self;
-        write!(f, "{trials} trials in {elapsed:.1?}: {best:.1?} against {original:.1?}")
+        let [best, original] = [best, original].map(|it| it.as_secs_f64() * 1e6);
+        write!(f, "{trials} trials in {elapsed:.1?}: {best:.1} µs against {original:.1} µs")
     }
 }
 

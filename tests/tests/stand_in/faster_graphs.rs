@@ -1,0 +1,164 @@
+//! What `overlap` and its instances ask of the driver, on old machines and when a call fails too.
+
+use crate::any_driver::faster_graphs::{diamond, links};
+use crate::calls_of;
+use crate::failures::at_each_step;
+use cuda_launch::*;
+use cuda_launch_stand_in::{self as stand_in, Machine};
+use cuda_launch_tests::programs::{Kind, Rig, Step};
+use cuda_launch_tests::{assert_says, kernels, replay};
+use pretty_assertions::assert_eq;
+
+driver_tests!(
+    a_kernel_is_compiled_once,
+    an_update_adds_edges_only_when_two_branches_would_clash,
+    a_declined_update_says_where,
+);
+
+#[test]
+fn an_old_driver_gets_branches_and_the_reason() {
+    let old_driver = Machine { version: sys::Driver::OLDEST, ..Machine::default() };
+    crate::on(old_driver, |context| has_no_pdl(context, Hindrance::OldDriver));
+}
+
+#[test]
+fn an_old_gpu_gets_branches_and_the_reason() {
+    let old_gpu = Machine { compute_capability: Version::new(8, 0), ..Machine::default() };
+    crate::on(old_gpu, |context| has_no_pdl(context, Hindrance::OldGpu));
+}
+
+fn has_no_pdl(context: &Context, reason: Hindrance) -> Result<()> {
+    let ptx = kernels::CHECKS.replace(".target sm_90", ".target sm_80");
+    let (stream, count) = (context.stream()?, context.load_module(&ptx)?.function("count")?);
+    let counters = [DeviceBuffer::<u64>::zeroed(context, 1)?, DeviceBuffer::zeroed(context, 1)?];
+    // SAFETY: the kernel takes one pointer.
+    let launch = |at: usize| unsafe {
+        count.launch(&stream, &LaunchConfig::new(1, 1), (&counters[at % 2],))
+    };
+    let graph = stream.capture(|_| (0..3).try_for_each(|at| launch(at).map(drop)))?;
+    let (fast, report) = graph.overlap()?;
+    assert_eq!(links(&fast)?, [(0, 2, false)].into());
+    assert!(report.kernels.iter().all(|it| it.swapped == Err(reason.clone())), "{report}");
+    let mut instance = fast.instantiate()?;
+    instance.update(&graph)?;
+    replay(&instance, &stream)?;
+    assert_eq!(stand_in::take_launches().len(), 3);
+    Ok(())
+}
+
+fn count(calls: &[&str], start: &str) -> usize {
+    calls.iter().filter(|call| call.starts_with(start)).count()
+}
+
+fn a_kernel_is_compiled_once(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let loads =
+        || Ok::<_, Error>(count(&calls_of(|| rig.capture(&diamond())?.overlap())?, "cuModuleLoad"));
+    assert_eq!([loads()?, loads()?], [1, 0]);
+    Ok(())
+}
+
+fn an_update_adds_edges_only_when_two_branches_would_clash(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let with_output = |place| {
+        let mut steps = diamond();
+        steps[2].places[0] = place;
+        rig.capture(&steps)
+    };
+    let mut instance = with_output(2)?.overlap_with(&rig.options()?)?.0.instantiate()?;
+    let mut calls_for = |place| {
+        let graph = with_output(place)?;
+        let calls = calls_of(|| instance.update(&graph))?;
+        let kinds = ["cuGraphExecNodeSetParams", "cuGraphInstantiate", "cuModuleLoad"];
+        Ok::<_, Error>(kinds.map(|start| count(&calls, start)))
+    };
+    assert_eq!(calls_for(2)?, [0, 0, 0]);
+    assert_eq!(calls_for(5)?, [1, 0, 0]);
+    // The kernel beside it writes there too. The new edge then stays.
+    assert_eq!(calls_for(1)?, [0, 1, 0]);
+    assert_eq!([calls_for(2)?, calls_for(1)?], [[1, 0, 0]; 2]);
+    Ok(())
+}
+
+fn a_declined_update_says_where(context: &Context) -> Result<()> {
+    let (rig, mut steps) = (Rig::new(context)?, diamond());
+    let mut instance = rig.capture(&steps)?.overlap()?.0.instantiate()?;
+    assert_says(instance.update(&rig.capture(&steps[1..])?), "has 4 nodes, and the instance 5");
+    steps[3] = Step::new(Kind::Fill, [1; 3]);
+    assert_says(instance.update(&rig.capture(&steps)?), "at node 3 (from 0), a fill");
+    Ok(())
+}
+
+/// The first argument of each launch of a replay, in any order.
+fn outputs(instance: &GraphExec, rig: &Rig) -> Result<Vec<Vec<u8>>> {
+    stand_in::take_launches();
+    replay(instance, &rig.stream)?;
+    let mut all =
+        Vec::from_iter(stand_in::take_launches().into_iter().map(|mut it| it.arguments.remove(0)));
+    all.sort();
+    Ok(all)
+}
+
+/// `cargo xtask test` runs these under valgrind too.
+mod failures {
+    use super::{Rig, at_each_step, diamond, outputs};
+    use cuda_launch::*;
+
+    driver_tests!(while_overlapping, while_updating, while_tuning_and_timing);
+
+    fn while_overlapping(context: &Context) -> Result<()> {
+        // The context keeps the stream of its first fill.
+        DeviceBuffer::<u8>::zeroed(context, 1)?;
+        at_each_step(context, |saboteur, _| {
+            let rig = Rig::new(context)?;
+            let (graph, options) = (rig.capture(&diamond()[..3])?, rig.options()?);
+            saboteur.run(|| graph.overlap_with(&options)?.0.instantiate());
+            let (fast, report) = graph.overlap_with(&options)?;
+            assert!(report.kernels.iter().all(|it| it.swapped.is_ok()), "{report}");
+            assert_eq!(outputs(&fast.instantiate()?, &rig)?, outputs(&graph.instantiate()?, &rig)?);
+            Ok(0)
+        })
+    }
+
+    fn while_updating(context: &Context) -> Result<()> {
+        let rig = Rig::new(context)?;
+        let old = rig.capture(&diamond())?;
+        let (fast, _) = old.overlap_with(&rig.options()?)?;
+        // The first can be patched in, and the second needs an edge.
+        for [one, other] in [[5, 6], [5, 5]] {
+            let mut steps = diamond();
+            (steps[1].places[0], steps[2].places[0]) = (one, other);
+            let new = rig.capture(&steps)?;
+            at_each_step(context, |saboteur, _| {
+                let mut instance = fast.instantiate()?;
+                let expected =
+                    if saboteur.run(|| instance.update(&new)).is_some() { &new } else { &old };
+                assert_eq!(outputs(&instance, &rig)?, outputs(&expected.instantiate()?, &rig)?);
+                Ok(0)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn while_tuning_and_timing(context: &Context) -> Result<()> {
+        let rig = Rig::new(context)?;
+        let (graph, options) = (rig.capture(&diamond()[..1])?, rig.options()?);
+        let tuner = || Tuner::new(&rig.stream).output(rig.logs()).budget(std::time::Duration::ZERO);
+        // SAFETY: nothing runs.
+        let tune = || unsafe { tuner().tune(&graph, || Ok(())) };
+        // SAFETY: as above.
+        let time = || unsafe { graph.timeline(&rig.stream, &options, || Ok(())) };
+        let injected = sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+        let code = |call, job: &dyn Fn() -> Result<()>| {
+            cuda_launch_stand_in::fail_next(call, injected);
+            job().expect_err(call).code()
+        };
+        for call in
+            ["cuGraphClone", "cuGraphInstantiateWithFlags", "cuGraphLaunch", "cuMemcpyDtoHAsync_v2"]
+        {
+            assert_eq!(code(call, &|| tune().map(drop)), Some(injected));
+            assert_eq!(code(call, &|| time().map(drop)), Some(injected));
+        }
+        tune().and(time()).map(drop)
+    }
+}
