@@ -24,7 +24,8 @@
 //! | launch a kernel with attributes | [`LaunchConfig`], [`Function::launch`] |
 //! | learn why a launch was refused | [`Error`], [`Refusal`] |
 //! | catch mistakes that the driver takes | [`Context::set_strict`], [`Function::pdl_verdict`], [`Function::typed`] |
-//! | overlap dependent kernels | [`LaunchConfig::programmatic_event`], [`Stream::capture`] |
+//! | make a whole step faster | [`Graph::overlap`]; with the feature `tune`, `Tuner` and `Graph::timeline` |
+//! | overlap dependent kernels by hand | [`LaunchConfig::programmatic_event`], [`Stream::capture`] |
 //! | copy, fill and allocate between launches | [`BorrowedStream::copy`], [`PinnedBuffer`], [`Stream::allocate`] |
 //! | build and update graphs | [`Graph`], [`NodeWork`], [`GraphExec::update`], [`GraphCache`] |
 //! | loop or branch on the device | [`Graph::add_while`], [`Capture::add_while`] |
@@ -37,7 +38,7 @@
 //! The driver is loaded at run time, so building needs no CUDA toolkit. With the feature `cudarc`,
 //! cudarc's functions, streams, events, slices and views work wherever this crate's own do. With
 //! `serde`, a [`LaunchConfig`] and the types of its values can be kept in TOML or JSON. With `half`,
-//! that crate's `f16` and `bf16` are elements and arguments.
+//! that crate's `f16` and `bf16` are elements and arguments. `tune` adds the tuner, its plans and timelines.
 
 // The layers, from the bottom up. Each imports only from those before it.
 mod value;

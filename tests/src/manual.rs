@@ -12,6 +12,7 @@ pages! {
     checks: "docs/checks.md",
     cudarc_and_raw_handles: "docs/cudarc-and-raw-handles.md",
     decode_loop: "docs/decode-loop.md",
+    faster_graphs: "docs/faster-graphs.md",
     graphs: "docs/graphs.md",
     knowing_the_kernel: "docs/knowing-the-kernel.md",
     memory: "docs/memory.md",
