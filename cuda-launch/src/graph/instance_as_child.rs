@@ -5,7 +5,7 @@
 
 use super::handle::Graph;
 use super::holdings::Hold;
-use super::inner_graphs::{InnerGraph, InnerGraphs};
+use super::inner_graphs::InnerGraphs;
 use super::instance::{ChangedKernel, GraphExec};
 use super::source::Locked;
 use crate::context::graph_family::Family;
@@ -38,8 +38,7 @@ impl GraphExec {
             if copy.is_none() {
                 self.require_graph_unchanged(locked)?;
             }
-            let inner =
-                InnerGraphs { conditional: None, graphs: vec![InnerGraph::of(child, locked)?] };
+            let inner = InnerGraphs { conditional: None, graphs: vec![child.as_inner(locked)?] };
             let holds =
                 [self.holdings.all(), child.all_holds(locked), vec![Hold::Inner(inner.into())]]
                     .concat();

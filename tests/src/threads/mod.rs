@@ -1,5 +1,5 @@
 //! Races between the library's operations, against a GPU or the stand-in. To race a new operation,
-//! add it to the table in `operations.rs`, `between_launches.rs` or `branches.rs`.
+//! add it to one of the tables that `operations.rs` joins.
 //!
 //! | variable | sets |
 //! |---|---|
@@ -13,6 +13,7 @@ mod mix;
 mod objects;
 mod operation;
 mod operations;
+mod overlapping;
 mod pairs;
 mod verdict;
 
