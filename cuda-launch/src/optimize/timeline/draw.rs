@@ -43,16 +43,13 @@ impl Timeline {
     fn bars(&self) -> Vec<Bar<'_>> {
         let (mut kernels, origin) = (Vec::from_iter(&self.kernels), self.origin());
         kernels.sort_by_key(|it| it.start);
-        let (mut busy, mut free) =
-            (BinaryHeap::<Reverse<(Duration, usize)>>::new(), BinaryHeap::new());
+        // Each takes the row that has been free longest, so that a chain reads as a staircase.
+        let first_rows = 0..most_at_once(&kernels);
+        let mut rows = BinaryHeap::from_iter(first_rows.map(|row| Reverse((Duration::ZERO, row))));
         let mut bars = Vec::new();
         for kernel in kernels {
-            while let Some(&Reverse((_, row))) = busy.peek().filter(|it| it.0.0 <= kernel.start) {
-                busy.pop();
-                free.push(Reverse(row));
-            }
-            let row = free.pop().map_or(busy.len(), |Reverse(row)| row);
-            busy.push(Reverse((kernel.end, row)));
+            let row = rows.pop().map_or(0, |Reverse((_, row))| row);
+            rows.push(Reverse((kernel.end, row)));
             let [start, ready, end] = [kernel.start, kernel.ready, kernel.end]
                 .map(|it| microseconds(it.saturating_sub(origin)));
             bars.push(Bar { kernel, row, start, ready, end });
@@ -184,6 +181,16 @@ impl<'a> Picture<'a> {
         }
         self.y += names.len().div_ceil(LEGEND_COLUMNS) as f64 * LINE - 8.0;
     }
+}
+
+/// `kernels` are sorted by their starts.
+fn most_at_once(kernels: &[&KernelSpan]) -> usize {
+    let mut ends = Vec::from_iter(kernels.iter().map(|it| it.end));
+    ends.sort();
+    let running = |(at, kernel): (usize, &&KernelSpan)| {
+        (at + 1).saturating_sub(ends.partition_point(|end| *end <= kernel.start))
+    };
+    kernels.iter().enumerate().map(running).max().unwrap_or(0)
 }
 
 fn microseconds(time: Duration) -> f64 {
