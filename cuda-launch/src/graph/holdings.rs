@@ -4,9 +4,12 @@
 //! no longer has. Nothing here waits when it is dropped, and all of it outlasts the work that is
 //! queued by then.
 
+use super::inner_graphs::InnerGraphs;
+use super::node_table::NodeTable;
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
+use crate::resource::completion::Completion;
 use crate::resource::copy_ends::{End, EndOwner};
 use crate::resource::event::SharedEvent;
 use crate::resource::function::Function;
@@ -27,22 +30,29 @@ pub(crate) enum Hold {
     Buffer(Arc<Backing>),
     /// The node allocates it.
     Allocation(Arc<Backing>),
+    /// A launch waits for this, which follows the allocation of a buffer that the node copies or fills.
+    AfterAllocation(Arc<Completion>),
     Pinned(Arc<PinnedMemory>, Mode),
     Event(Arc<SharedEvent>),
     /// A user object owns the closure itself.
     CapturedClosure(Arc<Replays>),
     Closure(Arc<NodeClosure>),
+    /// It keeps nothing alive, and is here to come and go with its node's work.
+    Inner(Arc<InnerGraphs>),
     /// Those of a child graph or a body. A graph's own are in its table.
     Functions(#[expect(dead_code, reason = "they are only kept")] Arc<[Function]>),
 }
 
 impl Hold {
     /// What a node holds that uses one end of a copy in this `mode`.
-    pub(crate) fn of_end(end: End, mode: Mode) -> Option<Self> {
+    pub(crate) fn of_end(end: End, mode: Mode) -> Vec<Self> {
         match end.owner {
-            EndOwner::Device(backing) => Some(Self::Buffer(backing.clone())),
-            EndOwner::Host(memory) => Some(Self::Pinned(memory.clone(), mode)),
-            EndOwner::Borrowed => None,
+            EndOwner::Device(backing) => {
+                let queued = backing.queued_allocation().cloned().map(Self::AfterAllocation);
+                queued.into_iter().chain([Self::Buffer(backing.clone())]).collect()
+            }
+            EndOwner::Host(memory) => vec![Self::Pinned(memory.clone(), mode)],
+            EndOwner::Borrowed => Vec::new(),
         }
     }
 
@@ -148,9 +158,24 @@ impl Holdings {
         buffers.chain(self.active.get(&node.address).into_iter().flatten().cloned()).collect()
     }
 
+    /// All that keeps something alive.
     pub(super) fn all(&self) -> Vec<Hold> {
         let buffers = self.buffers.values().map(|(backing, _)| Hold::Buffer(backing.clone()));
-        buffers.chain(self.active().cloned()).collect()
+        let others = self.active().filter(|hold| !matches!(hold, Hold::Inner(_)));
+        buffers.chain(others.cloned()).collect()
+    }
+
+    /// The nodes that have inner graphs, in the order of their `table`.
+    pub(super) fn inner_graphs(&self, table: &NodeTable) -> Vec<(Node, Arc<InnerGraphs>)> {
+        let of_node = |(node, holds): (&usize, &Vec<Hold>)| {
+            holds.iter().find_map(|hold| match hold {
+                Hold::Inner(inner) => Some((table.position(Node::at(*node))?, inner.clone())),
+                _ => None,
+            })
+        };
+        let mut all = Vec::from_iter(self.active.iter().filter_map(of_node));
+        all.sort_by_key(|(position, _)| *position);
+        all.into_iter().map(|(position, inner)| (table.node(position), inner)).collect()
     }
 
     /// All but the plain buffers.
