@@ -36,8 +36,8 @@ pub const OVERLAPPING: &[Operation] = &[
                 // SAFETY: the graph's kernels use only buffers that it keeps alive.
                 unsafe { tuner.tune(&step(it)?, || Ok(())) }.map(drop)
             },
-            // SAFETY: as above.
             |it| {
+                // SAFETY: as above.
                 unsafe { it.built().graph.timeline(&it.own, &Overlap::new(), || Ok(())) }.map(drop)
             },
         ],
