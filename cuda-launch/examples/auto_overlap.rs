@@ -44,7 +44,7 @@ fn main() -> Result<()> {
     let tuner = Tuner::new(stream).output(&state).budget(Duration::from_secs(3));
     // SAFETY: the graph keeps its buffers alive, and each kernel stays within those that it is given.
     let tuned = unsafe { tuner.tune(&plain, || model.restore(&mut state))? };
-    println!("tuned by {}: {}\n", tuned.progress, tuned.report);
+    println!("tuned up to {}\n{}\n", tuned.progress, tuned.report);
     let plan_file = folder.join("auto_overlap.plan.json");
     tuned.plan.save(&plan_file)?;
     let (planned, _) = TuningPlan::load(&plan_file)?.apply(&plain, &options)?;

@@ -121,3 +121,17 @@ pub fn shape(blocks: u32, threads: u32, shared_bytes: u32) -> sys::CUlaunchConfi
         ..Default::default()
     }
 }
+
+/// A copy of which the library knows nothing.
+///
+/// # Safety
+///
+/// `graph` outlives it, and no other thread uses either.
+pub unsafe fn clone_of(context: &Context, graph: &Graph) -> Result<Graph> {
+    let mut copy = null_mut();
+    // SAFETY: the graph is alive, the pointer is to a local, and the copy is handed over once.
+    within(context, |driver| unsafe {
+        driver.cuGraphClone(&mut copy, graph.as_raw())?;
+        Graph::from_raw(context, copy)
+    })
+}

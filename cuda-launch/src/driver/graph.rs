@@ -83,6 +83,21 @@ impl Entered {
         Ok((0..data.len()).map(edge).collect())
     }
 
+    /// The same edges. The driver lists all at once in quadratic time, so this asks each node where it can.
+    pub(crate) fn edges_by_consumer(&self, graph: Claimed<RawGraph>) -> Result<Vec<Edge>> {
+        if !self.has_edge_kinds() {
+            return self.graph_edges(graph);
+        }
+        let mut edges = Vec::new();
+        for to in self.graph_nodes(graph)? {
+            // SAFETY: the driver has just listed it as the graph's.
+            for (from, data) in self.incoming_edges(unsafe { graph.node(to.as_raw()) })? {
+                edges.push(Edge { from: Node::from_raw(from), to, kind: EdgeKind::from_raw(data) });
+            }
+        }
+        Ok(edges)
+    }
+
     /// One edge a call: some drivers give every edge of a call the first one's kind.
     pub(crate) fn add_edge(
         &self,

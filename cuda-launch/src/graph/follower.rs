@@ -132,9 +132,13 @@ impl Follower<'_> {
     /// Readies `node` to be switched off, and gives its position. A kernel first gets full edges, since
     /// one that does not run waits for nothing.
     pub(super) fn make_switchable(&mut self, node: Node) -> Result<usize> {
+        self.state.require_undamaged()?;
         let at = self.state.position(node)?;
-        if let Some(launch) = self.state.outline.work[at].launch().filter(|it| !it.is_switched) {
-            self.set_launch(at, Launch { is_switched: true, ..launch.clone() }, None)?;
+        let outline = &self.state.outline;
+        if outline.work[at].launch().is_some() && !outline.switched.contains(&at) {
+            let mut outline = outline.clone();
+            outline.switched.insert(at);
+            self.rebuild(outline, self.state.template.try_clone()?)?;
         }
         Ok(at)
     }
@@ -160,9 +164,7 @@ impl Follower<'_> {
     fn snapshot(&self, graph: &Graph, wants_copy: impl Fn(&Outline) -> bool) -> Result<Snapshot> {
         let (mut new, old) = (graph.snapshot(wants_copy)?, &self.state.outline);
         require_same_structure(old, &new.outline)?;
-        for (at, _) in old.launches().filter(|(_, launch)| launch.is_switched) {
-            new.outline.work[at].launch_mut().into_iter().for_each(|it| it.is_switched = true);
-        }
+        new.outline.switched = old.switched.clone();
         Ok(new)
     }
 
@@ -217,6 +219,7 @@ impl Follower<'_> {
             std::mem::swap(self.raw, &mut new.raw);
             std::mem::swap(self.versions, &mut new.versions);
             self.state.first_nodes = template.nodes.clone();
+            self.state.is_replaced.set(true);
         }
         (self.state.outline, self.state.arrangement) = (outline, arrangement.into());
         (self.state.template, self.state.is_damaged) = (template.holding_nothing(), false);

@@ -9,7 +9,7 @@ use crate::value::node::Node;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::serial::Serial;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -28,6 +28,8 @@ pub(super) struct Following {
     pub(super) switched_off: BTreeSet<usize>,
     /// Whether a change failed halfway and could not be undone.
     pub(super) is_damaged: bool,
+    /// Whether the driver's instance is newer than the last launch, and so does not take turns with it.
+    pub(super) is_replaced: Cell<bool>,
     /// Those of the first original and of the graph from `overlap`.
     first_positions: [Positions; 2],
     pub(super) latest_positions: OnceCell<Positions>,
@@ -47,6 +49,7 @@ impl Following {
             template: template.holding_nothing(),
             switched_off: BTreeSet::new(),
             is_damaged: false,
+            is_replaced: Cell::new(false),
             first_positions: [&rearranged.original.nodes, &rearranged.nodes]
                 .map(|it| positions(it)),
             latest_positions: OnceCell::new(),

@@ -40,6 +40,7 @@ pub struct Graph {
 }
 
 /// What a graph from `overlap` was made from, for its instances to follow.
+#[derive(Clone)]
 pub(super) struct Rearranged {
     pub(super) original: Outline,
     /// By the original's nodes.
@@ -87,6 +88,11 @@ impl Graph {
     /// The same graph, and no copy of it.
     pub(crate) fn second_handle(&self) -> Self {
         Self { source: self.source.clone(), holdings: self.holdings.clone(), rearranged: None }
+    }
+
+    #[cfg(feature = "tune")]
+    pub(crate) fn is_rearranged(&self) -> bool {
+        self.rearranged.is_some()
     }
 
     /// The source, for a call that changes what the graph does.
@@ -206,11 +212,15 @@ impl Graph {
 
     /// A copy with nodes of its own. The two share their host functions and what they keep alive.
     ///
-    /// The copy of a graph from [`overlap`](Self::overlap) is an ordinary graph, which can be changed and
-    /// knows nothing of the original.
+    /// The copy of a graph from [`overlap`](Self::overlap) cannot be changed either.
     #[doc(alias = "cuGraphClone")]
     pub fn try_clone(&self) -> Result<Self> {
-        self.source.lock(|locked| self.clone_locked(locked))
+        let Some(own) = &self.rearranged else {
+            return self.source.lock(|locked| self.clone_locked(locked));
+        };
+        let copy = self.source.lock(|locked| self.template(locked, &own.nodes))?;
+        let rearranged = Rearranged { nodes: copy.nodes, ..Rearranged::clone(own) };
+        Ok(Self { rearranged: Some(rearranged.into()), ..copy.graph })
     }
 
     /// `locked` is this graph. Each node has the same position in the clone's table.

@@ -54,7 +54,7 @@ pub struct GraphExec {
     pub(super) changes: KernelChanges,
     /// By the latest graph's nodes. It is that graph's too until one of the two changes.
     pub(super) holdings: Arc<Holdings>,
-    /// Recorded after each launch that copies pinned memory.
+    /// Recorded after each launch that copies pinned memory, or is of a graph from `overlap`.
     pub(super) completion: OnceCell<Arc<Completion>>,
     pub(super) versions: Versions,
     /// `None` unless its graph came from `overlap`.

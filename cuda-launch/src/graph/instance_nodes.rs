@@ -9,7 +9,6 @@ use crate::driver::handle::{Claimed, RawNode};
 use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
-use crate::value::rules;
 use std::sync::Arc;
 
 impl GraphExec {
@@ -35,8 +34,10 @@ impl GraphExec {
         })
     }
 
-    /// Has later launches skip a kernel, a copy or a fill, or run it again. Its edges still order the
+    /// Has later launches skip a kernel or a copy, or run it again. Its edges still order the
     /// others, and a whole [`update`](Self::update) leaves it as it is.
+    ///
+    /// A fill is refused: with one switched off, the driver lets later work start before earlier work has ended.
     #[doc(alias = "cuGraphNodeSetEnabled")]
     pub fn set_enabled(&mut self, node: Node, is_enabled: bool) -> Result<()> {
         let position = match self.follower() {
@@ -56,7 +57,7 @@ impl GraphExec {
         Ok(())
     }
 
-    /// Whether later launches run a kernel, a copy or a fill.
+    /// Whether later launches run a kernel or a copy.
     #[doc(alias = "cuGraphNodeGetEnabled")]
     pub fn is_enabled(&self, node: Node) -> Result<bool> {
         // SAFETY: the node is the first graph's, and an instance is not `Sync`.
@@ -81,10 +82,11 @@ fn with_switch<T>(
 ) -> Result<T> {
     first.lock(|locked| {
         let own = Version::own_node(locked, node)?;
-        rules::require(matches!(locked.kind(node)?, NodeKind::Kernel | NodeKind::Copy | NodeKind::Fill), || Refusal::Invalid {
-            setting: "node",
-            problem: "is no kernel, copy or fill, and only those can be switched off; give it other work with `set_node`",
-        })?;
-        call(locked.driver, own)
+        let problem = match locked.kind(node)? {
+            NodeKind::Kernel | NodeKind::Copy => return call(locked.driver, own),
+            NodeKind::Fill => "is a fill, and the driver loses the order around one that is switched off; point it at scratch memory with `set_node`",
+            _ => "is no kernel or copy, and only those can be switched off; give it other work with `set_node`",
+        };
+        Err(Refusal::Invalid { setting: "node", problem }.into())
     })
 }

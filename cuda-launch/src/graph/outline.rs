@@ -15,6 +15,7 @@ use crate::value::hindrance::Hindrance;
 use crate::value::node::{Node, NodeKind};
 use crate::value::touch::Touch;
 use crate::value::transfer::{RawCopy, RawFill};
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::slice::from_raw_parts;
@@ -26,6 +27,8 @@ pub(crate) struct Outline {
     pub(crate) work: Vec<Work>,
     /// Sorted by their consumers.
     pub(crate) links: Vec<Link>,
+    /// The positions of the kernels that an instance has ever switched off.
+    pub(crate) switched: BTreeSet<usize>,
     /// Whether it shows all that the nodes do and have. It does not show another library's hints, the
     /// work of most kinds of node, and the values that the driver keeps alive for the graph.
     pub(super) is_complete: bool,
@@ -53,8 +56,6 @@ pub(crate) struct Launch {
     pub(crate) function: Function,
     pub(crate) config: LaunchConfig<'static>,
     pub(crate) arguments: Option<Arguments>,
-    /// Whether an instance has ever switched it off.
-    pub(crate) is_switched: bool,
     /// What an [`Arranger`] last found that it may touch.
     pub(crate) touches: Result<Arc<[Touch]>, Hindrance>,
 }
@@ -78,7 +79,7 @@ pub(crate) struct Arrangement {
 
 /// Knows why an [`Arrangement`] is right.
 pub(crate) trait Arranger: Send + Sync {
-    /// Whether it is still right, now that the kernels at `changed` have other arguments or shapes.
+    /// Whether it is sure to be still right, now that the kernels at `changed` have other arguments or shapes.
     fn admits(&self, outline: &mut Outline, changed: &[usize]) -> Result<bool>;
 
     /// Whether all that the kernels were found to touch is still in the allocations that it was in. Borrowed
@@ -133,6 +134,12 @@ impl Arguments {
         self.get(index)?.get(offset..)?.first_chunk().copied().map(u64::from_ne_bytes)
     }
 
+    /// Every eight bytes that could be a pointer.
+    pub(crate) fn words(&self) -> impl Iterator<Item = u64> {
+        let arguments = (0..self.ends.len()).filter_map(|index| self.get(index));
+        arguments.flat_map(|bytes| bytes.as_chunks().0).copied().map(u64::from_ne_bytes)
+    }
+
     /// Whether the argument at `index` has just eight bytes.
     pub(crate) fn is_one_word(&self, index: usize) -> bool {
         self.get(index).is_some_and(|bytes| bytes.len() == size_of::<u64>())
@@ -158,7 +165,7 @@ impl Launch {
         arguments: Option<Arguments>,
     ) -> Self {
         let touches = Err(Hindrance::UnknownArguments);
-        Self { function, config, arguments, is_switched: false, touches }
+        Self { function, config, arguments, touches }
     }
 
     /// Nothing if they are not known.
@@ -233,13 +240,13 @@ impl Locked<'_> {
 
         let positions =
             AddressMap::from_iter(nodes.iter().enumerate().map(|(at, node)| (node.address, at)));
-        let links = self.driver.graph_edges(self.graph)?.into_iter().filter_map(|edge| {
+        let links = self.driver.edges_by_consumer(self.graph)?.into_iter().filter_map(|edge| {
             let [from, to] = [edge.from, edge.to].map(|node| positions.get(&node.address).copied());
             Some(Link { from: from?, to: to?, kind: edge.kind })
         });
         let mut links = Vec::from_iter(links);
         links.sort_by_key(|link| (link.to, link.from));
-        Ok(Outline { links, nodes, work, is_complete })
+        Ok(Outline { links, nodes, work, switched: BTreeSet::new(), is_complete })
     }
 
     pub(super) fn work(&mut self, node: Node) -> Result<Work> {

@@ -57,7 +57,12 @@ impl GraphExec {
                 Hold::Buffer(_) | Hold::Functions(_) | Hold::Inner(_) => {}
             }
         }
-        let completion = (!pinned.is_empty()).then(|| self.completion(entered)).transpose()?;
+        let is_recorded = !pinned.is_empty() || self.following.is_some();
+        let completion = is_recorded.then(|| self.completion(entered)).transpose()?;
+        let replaced = self.following.as_ref().map(|it| &it.is_replaced).filter(|it| it.get());
+        if let Some(last_launch) = replaced.and(completion) {
+            last_launch.order_before(driver, stream)?;
+        }
 
         let turn = state.stream_turns.take(entered.stream.key());
         entered.stream.note_launch(state);
@@ -69,6 +74,7 @@ impl GraphExec {
         unsafe { driver.launch_instance(self.raw.live(), stream) }
             .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
         drop(turn);
+        replaced.inspect(|it| it.set(false));
 
         allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
         if let Some(completion) = completion {

@@ -122,7 +122,7 @@ impl Template {
                 locked.set_config(node, config)?;
             }
             // All of them, so that equal links give the same order of edges, by which an update pairs nodes.
-            for edge in locked.driver.graph_edges(locked.graph)? {
+            for edge in locked.driver.edges_by_consumer(locked.graph)? {
                 let ends = [locked.own_node(edge.from)?, locked.own_node(edge.to)?];
                 locked.driver.remove_edge_with(locked.graph, ends, edge.kind.to_raw()?)?;
             }

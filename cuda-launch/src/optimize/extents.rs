@@ -62,21 +62,31 @@ impl<'a> Extents<'a> {
         };
 
         let mut touches = Vec::with_capacity(uses.len() + footprint.variables.len());
-        for ArgumentUse { parameter, offset, usage, .. } in uses {
-            let address = arguments.word(parameter, offset).unwrap_or_default();
+        let address_of =
+            |it: &ArgumentUse| arguments.word(it.parameter, it.offset).unwrap_or_default();
+        for used in &uses {
+            let (parameter, address) = (used.parameter, address_of(used));
             let argument = arguments.is_one_word(parameter).then_some((parameter, address));
-            let part = self.options.declared_buffer_at(address);
-            touches.push(Touch { argument, ..self.touch(address, part, usage.writes)? });
+            touches.push(Touch { argument, ..self.touch(address, used.usage.writes)? });
+        }
+        // A loop down from `end` to `begin` goes through a pointer that may be the next buffer's start.
+        let is_only_a_bound =
+            |word: &u64| *word >= LEAST_ADDRESS && uses.iter().all(|it| address_of(it) != *word);
+        for begin in arguments.words().filter(is_only_a_bound) {
+            let below = self.touch(begin, false)?;
+            let ends = uses.iter().filter(|it| address_of(it) == below.extent.end);
+            touches.extend(ends.map(|end| Touch { writes: end.usage.writes, ..below.clone() }));
         }
         for variable in &footprint.variables {
             let address = function.variable_address(&variable.name)?.unwrap_or_default();
-            touches.push(self.touch(address, None, variable.usage.writes)?);
+            touches.push(self.touch(address, variable.usage.writes)?);
         }
         Ok(Ok(touches.into()))
     }
 
-    fn touch(&mut self, address: u64, part: Option<Range<u64>>, writes: bool) -> Result<Touch> {
+    fn touch(&mut self, address: u64, writes: bool) -> Result<Touch> {
         let whole = self.allocation_around(address)?;
+        let part = self.options.declared_buffer_at(address);
         let part = part.map(|part| part.start.max(whole.start)..part.end.min(whole.end));
         Ok(Touch {
             allocation: whole.clone(),

@@ -11,7 +11,11 @@ use crate::graph::outline::{Arrangement, Arranger, Link, Outline};
 use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
 use crate::value::touch::Touch;
+use std::ops::Range;
 use std::sync::Arc;
+
+/// Long branches have a quadratic number of pairs. Past this many, a new layout is quicker than comparing them.
+const PAIRS_FOR_A_NODE: usize = 32;
 
 pub(super) struct Layout {
     recipe: Arc<Recipe>,
@@ -56,10 +60,10 @@ impl Layout {
             lanes: recipe.choices.lanes,
         });
         for Link { from, to, kind } in &mut order.links {
-            let can_lead = outline.work[*from].launch().is_some_and(|it| !it.is_switched);
+            let can_lead =
+                outline.work[*from].launch().is_some() && !outline.switched.contains(from);
             if can_lead && kernels[*to].as_ref().is_some_and(|it| it.swap.is_ok()) {
                 *kind = EdgeKind::Programmatic;
-                kernels[*from].iter_mut().for_each(|it| it.has_early_edge = true);
             }
         }
         Ok(Arc::new(Self { recipe: recipe.clone(), kernels, order }))
@@ -79,10 +83,9 @@ impl Layout {
         }
     }
 
-    fn admits_node(&self, outline: &Outline, at: usize) -> bool {
-        let (Some(placed), Some(launch)) = (&self.kernels[at], outline.work[at].launch()) else {
-            return true;
-        };
+    /// It gives up once it has compared `pairs` pairs of kernels.
+    fn admits_node(&self, outline: &Outline, at: usize, pairs: &mut Range<usize>) -> bool {
+        let Some(placed) = &self.kernels[at] else { return true };
         let touches = |at: usize| outline.work[at].launch()?.touches.as_deref().ok();
         let is_apart =
             |other| touches(at).zip(touches(other)).is_some_and(|(own, other)| !clash(own, other));
@@ -92,16 +95,16 @@ impl Layout {
                 .flatten()
                 .any(|it| it.prefetchable().is_some_and(|it| it.0 == parameter && it.1 >= bytes))
         };
-        !(launch.is_switched && (placed.has_early_edge || placed.swap.is_ok()))
-            && placed.swap.iter().filter_map(|swap| swap.prefetch).all(is_within)
-            && self.order.beside(at).all(is_apart)
+        placed.swap.iter().filter_map(|swap| swap.prefetch).all(is_within)
+            && self.order.beside(at).all(|other| pairs.next().is_some() && is_apart(other))
     }
 }
 
 impl Arranger for Layout {
     fn admits(&self, outline: &mut Outline, changed: &[usize]) -> Result<bool> {
         self.recipe.trace(outline, changed.iter().copied())?;
-        Ok(changed.iter().all(|at| self.admits_node(outline, *at)))
+        let mut pairs = 0..PAIRS_FOR_A_NODE * outline.work.len();
+        Ok(changed.iter().all(|at| self.admits_node(outline, *at, &mut pairs)))
     }
 
     fn has_same_allocations(&self, outline: &Outline) -> Result<bool> {

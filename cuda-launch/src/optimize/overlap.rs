@@ -41,7 +41,7 @@ impl Graph {
     /// # What the branches assume
     ///
     /// - A kernel that is given a pointer into an allocation, or into a [declared](Overlap::buffer) buffer,
-    ///   stays within that.
+    ///   stays within that. So a pointer one past a buffer's end, or before its start, must not be the kernel's only way to it.
     /// - No memory is mapped at two addresses.
     /// - No kernel needs all its blocks to run at once, unless it is launched as cooperative.
     ///

@@ -12,7 +12,7 @@ use crate::value::hindrance::Hindrance;
 use crate::value::scope::Scope;
 use crate::value::touch::Touch;
 use cuda_launch_ptx::{Rewrite, Trigger};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// A smaller buffer is not worth a prefetch.
 const LEAST_PREFETCH: u64 = 16 << 10;
@@ -27,8 +27,6 @@ pub(super) struct Placed {
     pub(super) hints: Vec<Attribute<'static>>,
     /// Why it keeps its order with every other node.
     pub(super) keeps_order: Option<Hindrance>,
-    /// Whether one of its edges is programmatic.
-    pub(super) has_early_edge: bool,
 }
 
 #[derive(Clone)]
@@ -44,6 +42,7 @@ pub(super) struct Placer<'a> {
     recipe: &'a Recipe,
     lack_of_pdl: Option<Hindrance>,
     has_early_edge: Vec<bool>,
+    switched: &'a BTreeSet<usize>,
     /// The allocations and the declared parts that a kernel is known to write, by their starts.
     written: HashSet<(u64, bool)>,
     /// By a function's identity, the threads of a block and its dynamic shared memory.
@@ -54,7 +53,7 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub(super) fn new(recipe: &'a Recipe, outline: &Outline) -> Result<Self> {
+    pub(super) fn new(recipe: &'a Recipe, outline: &'a Outline) -> Result<Self> {
         let mut has_early_edge = vec![false; outline.work.len()];
         for link in outline.links.iter().filter(|link| link.kind != EdgeKind::Full) {
             (has_early_edge[link.from], has_early_edge[link.to]) = (true, true);
@@ -64,6 +63,7 @@ impl<'a> Placer<'a> {
             recipe,
             lack_of_pdl: recipe.lack_of_pdl()?,
             has_early_edge,
+            switched: &outline.switched,
             written: touches
                 .filter(|it| it.writes)
                 .map(|it| (it.extent.start, it.is_part))
@@ -97,7 +97,7 @@ impl<'a> Placer<'a> {
             None => Choice::usual(launch.config.grid.count(), self.resident(&function, launch)?),
         };
 
-        let switched = launch.is_switched.then_some(Hindrance::SwitchedOff);
+        let switched = self.switched.contains(&at).then_some(Hindrance::SwitchedOff);
         let swap = match self.lack_of_pdl.clone().or(pinned.clone()).or(switched) {
             Some(hindrance) => Err(hindrance),
             None => self.swap(&function, launch, &choice, earlier)?,
@@ -109,7 +109,7 @@ impl<'a> Placer<'a> {
             .then_some(Hindrance::TurnedOff)
             .or(pinned)
             .or_else(|| launch.touches.as_ref().err().cloned());
-        Ok(Placed { function, choice, swap, hints, keeps_order, has_early_edge: false })
+        Ok(Placed { function, choice, swap, hints, keeps_order })
     }
 
     /// How many of the launch's blocks run at once.

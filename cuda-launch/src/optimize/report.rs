@@ -151,7 +151,7 @@ impl fmt::Display for OverlapReport {
         let edges = |is_it: &dyn Fn(&&EdgeReport) -> bool| self.edges.iter().filter(is_it).count();
         write!(
             f,
-            "{} of {} kernels swapped; {} edges removed and {} added; {} of {} edges programmatic",
+            "kernels: {} of {} swapped; edges: {} removed, {} added, {} of {} programmatic",
             self.kernels.iter().filter(|it| it.swapped.is_ok()).count(),
             self.kernels.len(),
             edges(&|it| it.after.is_none()),

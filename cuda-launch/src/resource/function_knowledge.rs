@@ -35,6 +35,7 @@ impl Function {
     /// The same kernel, with the word that no running kernel writes the memory behind the parameters
     /// at these positions, from 0. Its [verdict](Self::pdl_verdict) then accepts a load before the wait
     /// that provably goes through them, such as one of weights. They replace any that it had.
+    /// [`overlap`](crate::Graph::overlap) leaves non-coherent loads through them as they are.
     pub fn with_constant_parameters(&self, positions: &[usize]) -> Result<Self> {
         self.with_name(|| {
             for (sizes, &at) in self.parameter_sizes().into_iter().cycle().zip(positions) {

@@ -21,7 +21,7 @@ pub enum PlanProblem {
     },
     /// The graph's kernel of this name is not in the plan, or has other code.
     OtherKernel(Arc<str>),
-    /// The graph has other nodes, edges, grids or blocks.
+    /// The graph has other nodes, edges or launch shapes.
     OtherGraph,
 }
 
@@ -39,7 +39,7 @@ impl fmt::Display for PlanProblem {
                 write!(f, "the plan was not measured with this kernel {name:?}, or this PTX of it")
             }
             Self::OtherGraph => {
-                f.write_str("the plan is for a graph with other nodes, edges, grids or blocks")
+                f.write_str("the plan is for a graph with other nodes, edges or launch shapes")
             }
         }?;
         f.write_str("; tune again")

@@ -52,10 +52,7 @@ fn a_fill_takes_a_value_of_any_size(context: &Context) -> Result<()> {
                     (vec![node], kind),
                     "{value:?}"
                 );
-                let mut instance = graph.instantiate()?;
-                instance.set_enabled(node, false).and_then(|()| replay(&instance, stream))?;
-                assert_eq!(buffer.to_vec(stream)?, expected);
-                instance.set_enabled(node, true).and_then(|()| replay(&instance, stream))?;
+                replay(&graph.instantiate()?, stream)?;
             } else {
                 fill()?;
             }

@@ -13,6 +13,7 @@ driver_tests!(
     each_part_can_be_turned_off,
     what_cannot_be_proved_is_left_alone_with_its_reason,
     undeclared_parts_of_an_allocation_count_as_one_buffer,
+    an_end_pointer_belongs_to_the_buffer_of_its_begin,
     a_built_graph_keeps_its_forks_and_joins,
     another_librarys_launches_take_part_once_given_their_ptx,
     a_swapped_kernel_keeps_its_attributes_and_settings,
@@ -78,12 +79,15 @@ fn independent_kernels_branch_and_the_original_is_unchanged(context: &Context) -
     assert!(report.edges.iter().all(|it| it.needed_for == it.after.and(Some(EdgeNeed::Data))));
     assert_eq!(
         report.to_string(),
-        "5 of 5 kernels swapped; 2 edges removed and 3 added; 5 of 5 edges programmatic
+        "kernels: 5 of 5 swapped; edges: 2 removed, 3 added, 5 of 5 programmatic
      4 x `blend`, grid [1, 1, 1]: triggers, then waits
      1 x `blend`, grid [100000, 1, 1]: waits, with no trigger"
     );
     assert_eq!(links(&fast.overlap_with(&rig.options()?)?.0)?, links(&fast)?);
-    assert_says(fast.set_grid(fast.nodes()?[0], 2), "overlap");
+    for fast in [fast.try_clone()?, fast] {
+        assert_says(fast.set_grid(fast.nodes()?[0], 2), "came from `overlap`");
+        fast.instantiate()?.set_grid(graph.nodes()?[0], 2)?;
+    }
     Ok(())
 }
 
@@ -146,6 +150,25 @@ fn undeclared_parts_of_an_allocation_count_as_one_buffer(context: &Context) -> R
     // The logs are one buffer again if one declaration covers them all.
     let (fast, _) = rig.capture(&diamond())?.overlap_with(&rig.options()?.buffer(rig.logs()))?;
     assert_eq!(links(&fast)?, chain(5, true));
+    Ok(())
+}
+
+fn an_end_pointer_belongs_to_the_buffer_of_its_begin(context: &Context) -> Result<()> {
+    const BACKWARDS: &str = ".version 7.8 .target sm_90 .address_size 64
+        .visible .entry clear(.param .u64 p_begin, .param .u64 p_end) { .reg .u64 begin, at; .reg .pred more;
+            ld.param.u64 begin, [p_begin]; ld.param.u64 at, [p_end];
+            NEXT: sub.u64 at, at, 4; st.u32 [at], 0; setp.gt.u64 more, at, begin; @more bra NEXT; }";
+    let (stream, all) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 8)?);
+    let (clear, fill) =
+        (context.load_module(BACKWARDS)?.function("clear")?, kernels::load(context, "fill"));
+    let (own, next, config) = (all.slice(..4)?, all.slice(4..)?, LaunchConfig::new(1, 1));
+    // SAFETY: these are the kernels' parameters, and both write only `own`.
+    let graph = stream.capture(|_| unsafe {
+        fill.launch(&stream, &config, (&own, 1u32, 1u32))?;
+        clear.launch(&stream, &config, (&own, &next)).map(drop)
+    })?;
+    let (fast, report) = graph.overlap_with(&Overlap::new().buffer(&own).buffer(&next))?;
+    assert_eq!((links(&fast)?, report.edges[0].needed_for), (chain(2, true), Some(EdgeNeed::Data)));
     Ok(())
 }
 

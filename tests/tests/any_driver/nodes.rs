@@ -130,19 +130,22 @@ pub fn each_kind_is_changed_in_a_graph_and_in_an_instance(context: &Context) -> 
 
 pub fn a_node_is_switched_off_and_on(context: &Context) -> Result<()> {
     let (stream, mut buffer) = (context.stream()?, DeviceBuffer::zeroed(context, 1)?);
-    let graph = filling(context, &mut buffer, 1)?;
-    let (fill, empty) = (graph.nodes()?[0], graph.add_node(NodeWork::empty(), &[])?);
+    let (graph, mut one) = (context.graph()?, DeviceBuffer::zeroed(context, 1)?);
+    let fill = graph.add_node(NodeWork::fill(&mut one, 1u32)?, &[])?;
+    let copy = graph.add_node(NodeWork::copy(&mut buffer, &one)?, &[fill])?;
+    let empty = graph.add_node(NodeWork::empty(), &[])?;
     let mut instance = graph.instantiate()?;
     for is_enabled in [false, true] {
-        instance.set_enabled(fill, is_enabled)?;
+        instance.set_enabled(copy, is_enabled)?;
         instance.update(&graph)?;
         replay(&instance, &stream)?;
         assert_eq!(
-            (instance.is_enabled(fill)?, buffer.to_vec(&stream)?),
+            (instance.is_enabled(copy)?, buffer.to_vec(&stream)?),
             (is_enabled, vec![is_enabled.into()])
         );
     }
-    assert_says(instance.set_enabled(empty, false), "is no kernel, copy or fill");
+    assert_says(instance.set_enabled(empty, false), "is no kernel or copy");
+    assert_says(instance.set_enabled(fill, false), "the driver loses the order");
     Ok(())
 }
 

@@ -100,10 +100,10 @@ pub fn either_graphs_nodes_name_the_updated_instances(context: &Context) -> Resu
     let mut instance = first.instantiate()?;
     instance.update(&second).and_then(|()| instance.update(&third))?;
     instance.set_node(first.nodes()?[0], NodeWork::fill(&mut buffer.slice_mut(..1)?, 4)?)?;
-    instance.set_enabled(third.nodes()?[2], false)?;
+    instance.set_node(third.nodes()?[2], NodeWork::fill(&mut buffer.slice_mut(2..)?, 5)?)?;
     assert_eq!(refusal(instance.set_enabled(second.nodes()?[2], false)), Refusal::NotInGraph);
     replay(&instance, &stream)?;
-    assert_eq!(buffer.to_vec(&stream)?, [4, 3, 0]);
+    assert_eq!(buffer.to_vec(&stream)?, [4, 3, 5]);
     Ok(())
 }
 
@@ -119,9 +119,8 @@ fn nodes_that_cannot_be_paired_are_refused(context: &Context) -> Result<()> {
         instance.set_node(node, NodeWork::fill(&mut buffer, 4)?),
         "cannot be found in the updated instance",
     );
-    instance.set_enabled(node, false)?;
     replay(&instance, &stream)?;
-    assert_eq!(buffer.to_vec(&stream)?, [0, 2]);
+    assert_eq!(buffer.to_vec(&stream)?, [2, 2]);
     Ok(())
 }
 

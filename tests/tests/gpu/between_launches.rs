@@ -8,6 +8,7 @@ use std::time::Duration;
 
 driver_tests!(
     with_a_watchdog:
+    a_node_that_is_switched_off_still_orders_the_others,
     a_kernel_reads_its_modules_variables,
     halves_are_elements_and_arguments,
     a_kernel_loads_a_box_through_a_tensor_map,
@@ -264,4 +265,42 @@ fn a_graph_may_outlive_borrowed_memory_if_it_is_not_launched(context: &Context) 
     );
     assert!(nodes.into_iter().all(|node| graph.node_contents(node).is_ok()));
     context.synchronize()
+}
+
+/// With a fill in that place, the driver fails this.
+fn a_node_that_is_switched_off_still_orders_the_others(context: &Context) -> Result<()> {
+    let (stream, step) = (context.stream()?, kernels::load(context, "slow_step"));
+    let (mut from, mut to) =
+        (DeviceBuffer::<u8>::zeroed(context, 1 << 20)?, DeviceBuffer::zeroed(context, 1 << 20)?);
+    let mut host = PinnedBuffer::zeroed(context, 1 << 20)?;
+    for (kind, len, is_last) in (0..16).map(|case| (case % 4, 1 << (4 + 4 * (case & 4)), case >= 8))
+    {
+        let (value, mut node) = (DeviceBuffer::<u32>::zeroed(context, 1)?, None);
+        // SAFETY: these are the kernel's parameters.
+        let append = |digit: u32, delay: u64| unsafe {
+            step.launch(&stream, &LaunchConfig::new(1, 1), (&value, 1u32, 10u32, digit, delay))
+        };
+        let graph = stream.capture(|_| {
+            append(1, 500_000)?;
+            let middle = match kind {
+                0 => stream.copy(&mut to.slice_mut(..len)?, &from.slice(..len)?),
+                1 => stream.copy(&mut host.slice_mut(..len)?, &from.slice(..len)?),
+                2 => stream.copy(&mut from.slice_mut(..len)?, &host.slice(..len)?),
+                _ => append(9, 0),
+            };
+            node = middle?.node();
+            if is_last { Ok(()) } else { append(2, 0).map(drop) }
+        })?;
+        let mut instance = graph.instantiate()?;
+        instance.set_enabled(node.unwrap(), false)?;
+        // SAFETY: the graph keeps its buffers alive.
+        unsafe { instance.launch(&stream)? };
+        append(3, 0)?;
+        assert_eq!(
+            value.to_vec(&stream)?,
+            [if is_last { 13 } else { 123 }],
+            "kind {kind}, {len} bytes"
+        );
+    }
+    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use crate::any_driver::faster_graphs::{diamond, links};
 use cuda_launch::*;
-use cuda_launch_tests::kernels;
 use cuda_launch_tests::programs::{Kind, Rig, STEPS, Step, random};
+use cuda_launch_tests::{kernels, raw};
 use cudarc::driver::{CudaContext, PushKernelArg};
 use cudarc::nvrtc::Ptx;
 use pretty_assertions::assert_eq;
@@ -14,6 +14,9 @@ driver_tests!(
     without_a_wait_or_an_edge_the_bits_differ,
     an_update_to_other_buffers_is_never_a_race,
     changes_to_single_nodes_are_never_a_race,
+    a_copy_that_is_switched_off_still_orders_the_others,
+    launches_take_turns_after_an_edge_is_added,
+    a_constant_variable_waits_for_its_writer,
     cudarcs_launches_take_part,
     a_timeline_shows_which_kernels_overlapped,
     a_tuned_graph_and_its_plan_give_the_originals_bits,
@@ -48,16 +51,18 @@ fn random_programs_give_the_originals_bits(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// The controls. A clone of the faster graph is an ordinary one, which can be damaged.
+/// The controls. They damage a bare clone of the faster graph.
 fn without_a_wait_or_an_edge_the_bits_differ(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
     let failures = |steps: &[Step]| {
         let graph = rig.capture(steps)?;
         let (original, (fast, _)) = (graph.instantiate()?, graph.overlap_with(&rig.options()?)?);
-        assert!(agrees(&rig, &fast.try_clone()?.instantiate()?, &original, 3)?);
+        // SAFETY: each clone is dropped before `fast`, on this thread.
+        let clone = || unsafe { raw::clone_of(context, &fast) };
+        assert!(agrees(&rig, &clone()?.instantiate()?, &original, 3)?);
         let (mut of_edges, mut of_waits) = (0, 0);
         for (from, to, _) in links(&fast)?.into_iter().filter(|link| link.2) {
-            let (no_edge, no_wait) = (fast.try_clone()?, fast.try_clone()?);
+            let (no_edge, no_wait) = (clone()?, clone()?);
             no_edge.remove_edge(no_edge.nodes()?[from], no_edge.nodes()?[to])?;
             let (kernel, config, arguments) = rig.launch(to, &steps[to]).unwrap();
             // SAFETY: it is the step's own launch, and the race touches only the rig's values.
@@ -135,6 +140,61 @@ fn changes_to_single_nodes_are_never_a_race(context: &Context) -> Result<()> {
             assert!(agrees(&rig, &instances[0], &instances[1], 2)?, "seed {seed}, change {change}");
         }
     }
+    Ok(())
+}
+
+fn a_copy_that_is_switched_off_still_orders_the_others(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    for seed in 0..30 {
+        let steps = random(seed, 0);
+        let graph = rig.capture(&steps)?;
+        let (nodes, (fast, _)) = (graph.nodes()?, graph.overlap_with(&rig.options()?)?);
+        let mut instances = [fast.instantiate()?, graph.instantiate()?];
+        for at in (0..STEPS).filter(|at| steps[*at].kind == Kind::Copy) {
+            instances.iter_mut().try_for_each(|it| it.set_enabled(nodes[at], false))?;
+            assert!(agrees(&rig, &instances[0], &instances[1], 2)?, "seed {seed}, node {at}");
+        }
+        let other = rig.capture(&random(seed, 1))?;
+        instances.iter_mut().try_for_each(|it| it.update(&other))?;
+        assert!(agrees(&rig, &instances[0], &instances[1], 2)?, "seed {seed}");
+    }
+    Ok(())
+}
+
+fn launches_take_turns_after_an_edge_is_added(context: &Context) -> Result<()> {
+    let (rig, other_stream) = (Rig::new(context)?, context.stream()?);
+    let mut steps = [Step::new(Kind::Blend, [1; 3]), Step::new(Kind::Blend, [2; 3])];
+    let graph = rig.capture(&steps)?;
+    steps[1].places = [1; 3];
+    let results = |mut instance: GraphExec| {
+        rig.reset()?;
+        let (kernel, config, mut arguments) = rig.launch(0, &steps[0]).unwrap();
+        arguments.4 = 100_000_000;
+        // SAFETY: these are the rig's own launches, and the first is slower.
+        unsafe {
+            instance.set_kernel(graph.nodes()?[0], kernel, &config, arguments)?;
+            instance.launch(&rig.stream)?;
+            instance.update(&rig.capture(&steps)?)?;
+            instance.launch(&other_stream)?;
+        }
+        context.synchronize().and_then(|()| rig.buffer(1).to_vec(&rig.stream))
+    };
+    let fast = graph.overlap_with(&rig.options()?)?.0;
+    assert_eq!(results(fast.instantiate()?)?, results(graph.instantiate()?)?);
+    Ok(())
+}
+
+fn a_constant_variable_waits_for_its_writer(context: &Context) -> Result<()> {
+    let (stream, module) = (context.stream()?, context.load_module(kernels::BETWEEN)?);
+    let (weights, out) =
+        (module.variable::<f32>("weights", 4)?, DeviceBuffer::<f32>::zeroed(context, 4)?);
+    let (fill, weigh) = (kernels::load(context, "fill"), module.function("weigh")?);
+    // SAFETY: these are the kernels' parameters, with a thread for each value.
+    let graph = stream.capture(|_| unsafe {
+        fill.launch(&stream, &LaunchConfig::new(1, 4), (&weights, 0u32, 4u32))?;
+        weigh.launch(&stream, &LaunchConfig::new(1, 4), (&out,)).map(drop)
+    })?;
+    assert_eq!(links(&graph.overlap()?.0)?, [(0, 1, false)].into());
     Ok(())
 }
 

@@ -11,6 +11,7 @@ driver_tests!(
     a_plan_of_format_1_still_applies,
     a_plan_reads_as_people_save_it,
     a_plan_for_something_else_is_refused_with_the_cause,
+    a_called_function_counts_as_the_kernels_code,
     a_damaged_plan_is_refused_or_harmless,
     saving_replaces_a_file_whole_or_not_at_all,
 );
@@ -54,6 +55,9 @@ fn with_no_gain_the_tuner_changes_nothing(context: &Context) -> Result<()> {
             Tuner::new(&stream).output(&output).tune(&graph, fails),
         )
     };
+    // SAFETY: nothing runs.
+    let again = unsafe { Tuner::new(&stream).output(&output).tune(&tuned.graph, || Ok(())) };
+    assert_says(again, "tune its original");
     assert_says(no_output, "has no output to compare");
     assert_says(failed, "no input");
     assert!(tuned.progress.is_exhausted && tuned.progress.trials == reports && reports > 20);
@@ -105,9 +109,21 @@ fn a_plan_for_something_else_is_refused_with_the_cause(context: &Context) -> Res
     assert_says(edited("\"shared_memory_carveout\": 100", "\"cooperative\": true"), "no hint");
     assert_says(apply(FORMAT_1, &PTX.replace("[b]", "[b+4]"), &GRIDS), "kernel \"copy\"");
     for grids in [&GRIDS[1..], &[1, 2, 3, 4, 501]] {
-        assert_says(apply(FORMAT_1, PTX, grids), "other nodes, edges, grids or blocks");
+        assert_says(apply(FORMAT_1, PTX, grids), "other nodes, edges or launch shapes");
     }
     apply(FORMAT_1, &PTX.replace('\n', " // A comment.\r\n"), &GRIDS).map(drop)
+}
+
+fn a_called_function_counts_as_the_kernels_code(context: &Context) -> Result<()> {
+    let calling = |body: &str| {
+        let ptx = PTX.replace(".visible", &format!(".func helper() {{ {body} }} .visible"));
+        step(context, &ptx.replace("value;\n}", "value; call helper; }"), &[1])
+    };
+    let ((graph, output), stream) = (calling("ret;")?, context.stream()?);
+    // SAFETY: nothing runs.
+    let plan = unsafe { Tuner::new(&stream).output(&output).tune(&graph, || Ok(()))? }.plan;
+    assert_says(plan.apply(&calling("exit;")?.0, &Overlap::new()), "kernel \"copy\"");
+    plan.apply(&calling("ret;")?.0, &Overlap::new()).map(drop)
 }
 
 fn a_damaged_plan_is_refused_or_harmless(context: &Context) -> Result<()> {

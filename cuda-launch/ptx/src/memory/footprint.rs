@@ -8,19 +8,18 @@ use std::fmt;
 /// What [`Kernel::footprint`](crate::Kernel::footprint) found.
 ///
 /// It rests on two rules of C. A pointer plus a number stays within its buffer, unless the kernel made
-/// the number from a pointer. Nothing is read or written through a null pointer. Constant memory is not
-/// counted, as no kernel writes it.
+/// the number from a pointer. Nothing is read or written through a null pointer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Footprint {
     /// For each parameter, what the kernel may do through it.
     pub parameters: Vec<Use>,
-    /// The `.global` variables of the module that it may read or write, by name.
+    /// The `.global` and `.const` variables of the module that it may read or write, by name.
     pub variables: Vec<VariableUse>,
     /// The first reason why it may touch other memory too, whatever its arguments are.
     pub untraced: Option<Untraced>,
     /// An instruction which suggests that it talks to the host or to other running kernels: a volatile
-    /// access, an ordered load or store, or anything of system scope.
+    /// access, an ordered load or store, an atomic one whose result a loop uses, or anything of system scope.
     pub communicates: Option<Place>,
     /// In the order of the parameters and the offsets.
     pub(super) words: Vec<Word>,

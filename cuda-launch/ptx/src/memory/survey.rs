@@ -4,12 +4,14 @@ use super::bases::{Bases, Sums, Value};
 use super::footprint::{ArgumentUse, Footprint, Untraced, Use, VariableUse, Word};
 use super::sources::{LOADED, PRIVATE, Source, Sources, UNKNOWN};
 use crate::judge::finding::Place;
-use crate::judge::instruction::Instruction;
+use crate::judge::instruction::{Instruction, tokens};
 use crate::judge::lowering::lower;
 use crate::judge::opcodes::{Access, AccessKind, Route};
-use crate::judge::program::{Action, Slot};
-use crate::read::module::Kernel;
-use std::collections::BTreeSet;
+use crate::judge::program::{Action, Program, Slot, Step};
+use crate::read::declaration::Storage;
+use crate::read::module::{Kernel, Module};
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap};
 
 struct Survey<'a> {
     bases: Bases<'a>,
@@ -53,14 +55,17 @@ impl Kernel<'_> {
             sums: BTreeSet::new(),
         };
         let (mut untraced, mut communicates) = (None, None);
-        for step in &program.steps {
+        for (step, is_poll) in program.steps.iter().zip(polls(module, &program)) {
             let text = module.statement(step.statement).text;
             let (cause, is_signal): (Option<Cause>, _) = match &step.action {
                 Action::Access(access) => {
                     let (instruction, value) =
                         (Instruction::new(text), survey.values[access.address]);
                     let is_private = value.pointers == PRIVATE && value.sums.is_none();
-                    (survey.add(access, &instruction), !is_private && is_signal(&instruction))
+                    (
+                        survey.add(access, &instruction),
+                        !is_private && (is_poll || is_signal(&instruction)),
+                    )
                 }
                 Action::Anything => (Some(Untraced::UnknownInstruction), false),
                 Action::Leave | Action::CallRuntime => (Some(Untraced::HiddenCall), false),
@@ -69,12 +74,46 @@ impl Kernel<'_> {
             untraced = untraced.or_else(|| cause.map(|cause| cause(module.place(step.statement))));
             communicates = communicates.or_else(|| is_signal.then(|| module.place(step.statement)));
         }
-        Footprint { untraced, communicates, ..survey.into_footprint(self.parameters().len()) }
+        let mut footprint = survey.into_footprint(self.parameters().len());
+        let is_constant = |name: &&str| {
+            module.variables.get(*name).is_some_and(|it| it.storage == Storage::Constant)
+        };
+        let constants = program.outer_names.iter().map(|(name, _)| *name).filter(is_constant);
+        for name in BTreeSet::from_iter(constants) {
+            let usage = Use { reads: true, writes: false };
+            footprint.variables.push(VariableUse { name: name.to_owned(), usage });
+        }
+        footprint.variables.sort_by(|one, other| one.name.cmp(&other.name));
+        Footprint { untraced, communicates, ..footprint }
     }
 }
 
+/// For each step, whether it is an atomic operation whose result is used, and may be in a loop. Any step of a
+/// called function may be.
+fn polls(module: &Module, program: &Program) -> Vec<bool> {
+    let text_of = |step: &Step| module.statement(step.statement).text;
+    let mentions = LazyCell::new(|| {
+        let mut counts = HashMap::<&str, usize>::new();
+        let words = program.steps.iter().flat_map(|step| tokens(text_of(step)));
+        words.for_each(|word| *counts.entry(word.text).or_default() += 1);
+        counts
+    });
+    let kernel_end = program.entries.get(1).copied().unwrap_or(usize::MAX);
+    let (mut all, mut earliest_target) = (vec![false; program.steps.len()], usize::MAX);
+    for (at, step) in program.steps.iter().enumerate().rev() {
+        if let Action::Jump(targets) = &step.action {
+            earliest_target = targets.iter().copied().fold(earliest_target, usize::min);
+        } else if (earliest_target <= at || at >= kernel_end) && text_of(step).contains("atom") {
+            let instruction = Instruction::new(text_of(step));
+            let is_used = |result: &&str| mentions.get(result) > Some(&1);
+            all[at] = instruction.opcode == "atom" && instruction.results().iter().any(is_used);
+        }
+    }
+    all
+}
+
 /// Whether an access is of a kind that is used to talk to another running program. An atomic operation
-/// within the device is not: the buffer that it is in already orders the kernels that share it.
+/// within the device is not, unless it polls: the buffer that it is in already orders the kernels that share it.
 fn is_signal(instruction: &Instruction) -> bool {
     let has_any = |modifiers: &[&str]| instruction.stems().any(|it| modifiers.contains(&it));
     let is_ordered = matches!(instruction.opcode, "ld" | "st")
@@ -137,7 +176,6 @@ impl Survey<'_> {
                 _ => {}
             }
         }
-        variables.sort_by(|one, other| one.name.cmp(&other.name));
         words.sort_by_key(|word| (word.as_base.parameter, word.as_base.offset));
         let sums = self.sums.into_iter().collect();
         Footprint { parameters, variables, untraced: None, communicates: None, words, sums }

@@ -4,8 +4,9 @@ use super::edits::Edits;
 use super::outcome::{Reason, VariableKind};
 use super::plan::unused_stem;
 use super::variables;
+use crate::judge::lowering::lower;
 use crate::judge::program::Program;
-use crate::read::module::{Function, Kernel, Module, Role};
+use crate::read::module::{Function, Kernel, Module, Role, Statement};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// ptxas does not optimize a debug build, so it does not fuse a product and a sum there. A copy stays
@@ -51,6 +52,14 @@ impl<'a> KernelCopy<'a> {
             }
         }
         Ok(Self { functions: program.functions.clone(), declarations, addresses })
+    }
+}
+
+impl<'a> Kernel<'a> {
+    /// Those of its body, and then of the body of each function that it calls, however indirectly.
+    pub fn statements_with_callees(self) -> impl Iterator<Item = Statement<'a>> {
+        let all = lower(self).functions.into_iter().flat_map(|function| function.body.clone());
+        all.map(move |at| self.module.statement(at))
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Stamps {
     pub start: u64,
     /// When that block was past its wait. Without a wait, it is the start.
     pub ready: u64,
-    /// When the first thread of its last warp returned.
+    /// When its last thread returned. One that exits in a called function is not seen.
     pub end: u64,
 }
 
@@ -116,17 +116,22 @@ mov.u32 #index, %tid.x;
     )
 }
 
-/// `guard` is that of the return.
+/// Of the threads of a warp that return together, the first writes it. `guard` is that of the return.
 fn end_stamp(guard: Option<(&str, bool)>) -> String {
-    let test = match guard {
-        Some((name, true)) => format!("setp.eq.and.u32 #writes, #index, 0, {name}"),
-        Some((name, false)) => format!("setp.eq.and.u32 #writes, #index, 0, !{name}"),
-        None => "setp.eq.u32 #writes, #index, 0".to_owned(),
+    let (vote, test) = match guard {
+        Some((name, holds)) => {
+            let guard = format!("{}{name}", if holds { "" } else { "!" });
+            let vote = format!("vote.sync.ballot.b32 #index, {guard}, #index;\n");
+            (vote, format!("setp.eq.and.u32 #writes, #index, 0, {guard}"))
+        }
+        None => (String::new(), "setp.eq.u32 #writes, #index, 0".to_owned()),
     };
     let (mask, bytes) = (END_SECTORS - 1, SECTOR_WORDS * size_of::<u64>());
     format!(
         "\
-mov.u32 #index, %laneid;
+activemask.b32 #index;
+{vote}mov.u32 #part, %lanemask_lt;
+and.b32 #index, #index, #part;
 {test};
 mov.u32 #part, %smid;
 and.b32 #part, #part, {mask};

@@ -5,7 +5,8 @@ use crate::{seeded, with_kernel};
 use cuda_launch_ptx::Argument::{self, Buffer, Null, Other};
 use cuda_launch_ptx::{Footprint, Module, Untraced, Use};
 
-const FUNCTIONS: &str = ".global .u32 counter, limit; .global .b8 __cudart_pi[4];
+const FUNCTIONS: &str =
+    ".global .u32 counter, limit; .global .b8 __cudart_pi[4]; .const .u32 table[2];
 .extern .func elsewhere(); .extern .func vprintf(); .extern .func __assertfail();
 .func writes(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; st.u32 [x], 0; }
 .func (.reg .b64 r) minus(.reg .b64 x, .reg .b64 y) { sub.s64 r, x, y; }";
@@ -281,4 +282,27 @@ fn a_traced_kernel_touches_no_other_buffer_on_any_path() {
         }
     }
     assert!(checked > 10_000, "only {checked} paths were checked");
+}
+
+#[test]
+fn a_constant_variable_is_read_since_another_kernel_can_write_it_by_its_address() {
+    for body in ["ld.const.u32 %r1, [table+4];", "cvta.const.u64 %rd1, table; ld.u32 %r1, [%rd1];"]
+    {
+        let variables = footprint(body).variables;
+        let found = Vec::from_iter(variables.iter().map(|it| (&*it.name, letters(it.usage))));
+        assert_eq!(found, [("table", "r")], "{body}");
+    }
+}
+
+#[test]
+fn an_atomic_operation_may_poll_if_a_loop_uses_its_result() {
+    let (atom, test) = ("atom.global.add.u32 %r1, [%a], 0;", "setp.eq.u32 %p0, %r1, 0;");
+    for (body, polls) in [
+        (format!("AGAIN: {atom} {test} @%p0 bra AGAIN;"), true),
+        (format!("bra FIRST; AGAIN: {atom} FIRST: {test} @%p0 bra AGAIN;"), true),
+        (format!("AGAIN: {atom} @%p0 bra AGAIN;"), false),
+        (format!("{atom} AGAIN: {test} @%p0 bra AGAIN;"), false),
+    ] {
+        assert_eq!(footprint(&body).communicates.is_some(), polls, "{body}");
+    }
 }

@@ -13,7 +13,7 @@ const PLOT_WIDTH: f64 = WIDTH - 2.0 * MARGIN;
 const ROW: f64 = 12.0;
 const LINE: f64 = 18.0;
 const LEGEND_COLUMNS: usize = 4;
-const LEGEND_LETTERS: usize = 30;
+const LEGEND_LETTERS: usize = 27;
 const COLOURS: [&str; 10] = [
     "#2a6fdb", "#e8710a", "#1e9e5a", "#d6336c", "#7b4fd1", "#0a9aa8", "#b08900", "#8a5a3c",
     "#5c6b7a", "#c23b22",

@@ -34,7 +34,7 @@ pub struct Timeline {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KernelSpan {
-    /// Its node.
+    /// Its node, in the graph that was timed.
     pub node: Node,
     /// The kernel's name.
     pub name: String,
@@ -44,7 +44,7 @@ pub struct KernelSpan {
     pub start: Duration,
     /// When that block had waited for the kernel's producers. Without PDL, it is the start.
     pub ready: Duration,
-    /// When its last warp returned.
+    /// When its last thread returned. One that exits in a called function is not seen.
     pub end: Duration,
 }
 

@@ -68,8 +68,8 @@ impl TuningPlan {
 
     /// Does what [`Graph::overlap_with`] does, with the plan's choices. Give it the options that the tuner had.
     ///
-    /// It is [refused](PlanProblem) unless the GPU, the kernels' code, and the graph's nodes, edges, grids and
-    /// blocks are those that were measured. An instance then keeps the choices as its grids grow.
+    /// It is [refused](PlanProblem) unless the GPU, the kernels' code, and the graph's nodes, edges and launch
+    /// shapes are those that were measured. An instance then keeps the choices as its grids grow.
     pub fn apply(&self, graph: &Graph, options: &Overlap) -> Result<(Graph, OverlapReport)> {
         graph.overlap_by(options, |outline| {
             self.subject.require_same(&Subject::new(graph.context(), outline, options)?)?;

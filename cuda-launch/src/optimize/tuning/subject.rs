@@ -16,7 +16,7 @@ pub(super) struct Subject {
     gpu: String,
     /// For each name, the fingerprints of the code of the kernels that have it.
     kernels: BTreeMap<String, BTreeSet<String>>,
-    /// The fingerprint of the nodes, their grids and blocks, and the edges.
+    /// The fingerprint of the nodes, their shapes, and the edges.
     graph: String,
 }
 
@@ -48,16 +48,24 @@ impl Subject {
         let mut seen = HashSet::new();
         for work in &outline.work {
             let Work::Kernel(launch) = work else {
-                graph.add([0]);
+                graph.add([
+                    0,
+                    match work {
+                        Work::Copy(_) => 1,
+                        Work::Fill(_) => 2,
+                        _ => 0,
+                    },
+                ]);
                 continue;
             };
             let function = options.known(&launch.function);
             let Class { kernel, grid, block } = Class::new(function, launch);
             graph.add(kernel.bytes().chain([1]));
             graph.add_numbers(grid.into_iter().chain(block).map(u64::from));
+            graph.add_numbers([launch.config.dynamic_shared_memory.into()]);
             if seen.insert(function.identity()) {
                 let (mut code, text) = (Fingerprint::new(), function.text().kernel());
-                for statement in text.into_iter().flat_map(|it| it.statements()) {
+                for statement in text.into_iter().flat_map(|it| it.statements_with_callees()) {
                     code.add(statement.text.bytes().filter(|byte| !byte.is_ascii_whitespace()));
                 }
                 kernels.entry(kernel).or_default().insert(code.text());

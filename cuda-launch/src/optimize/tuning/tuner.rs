@@ -66,7 +66,8 @@ pub struct TuningProgress {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Tuned {
-    /// The fastest graph, which is as one from [`Graph::overlap`]. If none beat the original, it does just what that does.
+    /// The fastest graph, which is as one from [`Graph::overlap`]. If none beat the original, it has the
+    /// original's kernels and edges.
     pub graph: Graph,
     /// What was done to it.
     pub report: OverlapReport,
@@ -103,7 +104,7 @@ impl<'a> Tuner<'a> {
         Self { options, ..self }
     }
 
-    /// How long it may take. It begins no trial that would not fit, except the first.
+    /// How long it may take. It begins no trial that would not fit, except the first, which is some 30 runs.
     pub fn budget(self, budget: Duration) -> Self {
         Self { budget, ..self }
     }
@@ -116,7 +117,8 @@ impl<'a> Tuner<'a> {
     /// Runs `graph` and many faster forms of it, and keeps each choice that wins beyond the noise.
     ///
     /// `restore` is called before each run, to put back what a run changes of its inputs. Queue that on the
-    /// tuner's stream. If an output differs from the original's, the error is [`Error::OutputsDiffer`](crate::Error).
+    /// tuner's stream. Have it clear what a run writes too, or the last run's values can hide a wrong one.
+    /// If an output differs from the original's, the error is [`Error::OutputsDiffer`](crate::Error).
     ///
     /// # Safety
     ///
@@ -131,6 +133,10 @@ impl<'a> Tuner<'a> {
         rules::require(!self.outputs.is_empty(), || Refusal::Invalid {
             setting: "tuner",
             problem: "has no output to compare; name one with `output`",
+        })?;
+        rules::require(!graph.is_rearranged(), || Refusal::Invalid {
+            setting: "graph",
+            problem: "came from `overlap` or a tuner; tune its original",
         })?;
         let mut snapshot = graph.snapshot(|_| true)?;
         let subject = Subject::new(graph.context(), &snapshot.outline, &self.options)?;
@@ -188,7 +194,8 @@ impl Search<'_, '_> {
         let (classes, choices) = self.classes(&usual);
         let began = Instant::now();
         let mut best = self.candidate(choices, usual, template)?;
-        self.note(|bench| bench.test([original, &best.instance]))?;
+        // Whether `best` beats the original, once that has been tested.
+        let mut verdict = Some(self.note(|bench| bench.test([original, &best.instance]))?);
         let mut longest_trial = began.elapsed();
 
         // It ends once every move has been tried on the best so far.
@@ -212,14 +219,16 @@ impl Search<'_, '_> {
                 let Duel { times, is_won } =
                     self.bench.duel([&best.instance, &challenger.instance])?;
                 if is_won {
-                    (best, since_a_gain, self.progress.best) = (challenger, 0, times[1]);
+                    (best, since_a_gain, verdict) = (challenger, 0, None);
+                    self.progress.best = times[1];
                 }
                 self.report_trial();
             }
             longest_trial = longest_trial.max(began.elapsed());
         }
 
-        if self.note(|bench| bench.test([original, &best.instance]))? {
+        let test = |bench: &mut Bench| bench.test([original, &best.instance]);
+        if verdict.map_or_else(|| self.note(test), Ok)? {
             return Ok(best.choices);
         }
         self.progress.best = self.progress.original;
@@ -292,7 +301,7 @@ impl std::fmt::Display for TuningProgress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { elapsed, trials, original, best, .. } = self;
         let [best, original] = [best, original].map(|it| it.as_secs_f64() * 1e6);
-        write!(f, "{trials} trials in {elapsed:.1?}: {best:.1} µs against {original:.1} µs")
+        write!(f, "trial {trials}, after {elapsed:.1?}: {best:.1} µs against {original:.1} µs")
     }
 }
 

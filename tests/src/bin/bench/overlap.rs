@@ -103,7 +103,7 @@ impl Subject<'_> {
         println!("{name}, by the one call: {done}");
         // SAFETY: the graph keeps its buffers alive, and each kernel stays within those that it is given.
         let tuned = unsafe { tuner.tune(graph, restore)? };
-        println!("{name}, tuned by {}: {}", tuned.progress, tuned.report);
+        println!("{name}, tuned up to {}\n{}", tuned.progress, tuned.report);
 
         let instances = [graph.instantiate()?, fast.instantiate()?, tuned.graph.instantiate()?];
         let (start, end) = (context.timing_event()?, context.timing_event()?);
