@@ -12,6 +12,8 @@ use crate::value::error::{Error, Result};
 use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
 use crate::value::handle::BorrowedContext;
 use crate::value::pointer::DevicePointer;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use cuda_launch_sys::{CUresult, CallError};
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr,
@@ -136,6 +138,10 @@ fn tracked(
         };
     }
     borrowed(context).require_same("cudarc slice", stream.borrowed_context(), "stream")?;
+    // cudarc would take a green context's default stream for its own.
+    rules::require(!stream.is_default() || stream.borrowed_context() == borrowed(context), || {
+        Refusal::ContextMismatch { what: "cudarc slice", other: "default stream" }
+    })?;
     let entered = stream.enter()?;
     claim_for_tracking(&entered)?;
     if own.as_stream() == *stream {

@@ -33,6 +33,7 @@
 //! | run host code in a stream or graph | [`BorrowedStream::host_function`] |
 //! | move work between priorities | [`schedule`], [`StreamPool`] |
 //! | run branches side by side | [`Pipeline::fork`], [`when_all`] |
+//! | give work its own SMs | [`Context::split`], [`Function::on`] |
 //! | size a persistent kernel | [`Function::persistent_grid`] |
 //! | use handles that you already have | [`AsStream`], [`AsEvent`], [`AsFunction`], [`DeviceMemory`] |
 //!
@@ -75,6 +76,7 @@ pub use sys::Version;
 
 pub use check::persistent::PersistentGrid;
 pub use context::handle::Context;
+pub use context::partition::Partition;
 pub use driver::device::Device;
 pub use graph::cache::GraphCache;
 pub use graph::capture::Capture;

@@ -16,6 +16,8 @@ pub struct Report {
     pub refused: BTreeMap<String, usize>,
     /// Those that only the library refuses, on purpose, by its reason.
     pub hazards: BTreeMap<String, usize>,
+    /// Cooperative ones that the library refused on a partition, and that the driver was not given.
+    pub untried: usize,
     /// False refusals, and refusals by the driver that no check explained.
     pub disagreements: Vec<String>,
 }
@@ -33,7 +35,7 @@ impl Report {
         assert!(
             self.accepted * 4 > refused
                 && refused * 4 > self.accepted
-                && self.refused.len() >= 14
+                && self.refused.len() + usize::from(self.untried > 0) >= 14
                 && self.hazards.len() >= 4,
             "{self:#?}"
         );
@@ -53,8 +55,10 @@ struct Setting<'a> {
     timing_event: TimingEvent,
 }
 
-/// Launches `count` configurations both ways.
-pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
+/// Launches `count` configurations on `stream`, both ways.
+pub fn run(stream: &Stream, seed: u64, count: usize) -> Result<Report> {
+    let context = stream.context();
+    let is_of_a_partition = stream.sm_count()? < context.sm_count()?;
     let setting = Setting {
         context,
         memory: DeviceBuffer::zeroed(context, 4096)?,
@@ -62,24 +66,30 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
         timing_event: context.timing_event()?,
     };
     let timing_event = setting.timing_event.as_event();
-    let (subjects, stream) = (subjects(&setting)?, context.stream()?);
+    let subjects = subjects(&setting)?;
     let (mut random, mut report) = (Rng::with_seed(seed), Report::default());
     for _ in 0..count {
         let subject = &subjects[random.usize(..subjects.len())];
         let config = setting.shape(&mut random, subject)?;
         let config = setting.with_values(&mut random, config, &timing_event)?;
-        let config = config.grid(setting.grid(&mut random, subject, &config));
+        let config = config.grid(setting.grid(&mut random, &subject.checked.on(stream)?, &config));
         // SAFETY: the kernels take no arguments and touch no global memory.
-        let ours = unsafe { subject.checked.launch(&stream, &config, ()) };
+        let ours = unsafe { subject.checked.launch(stream, &config, ()) };
         let case = || format!("{} with {config}", subject.checked.name());
-        wait_for(&stream, &case)?;
+        wait_for(stream, &case)?;
         match ours {
-            Ok(_) => match bare_launch(&subject.bare, &stream, &config) {
+            Ok(_) => match bare_launch(&subject.bare, stream, &config) {
                 Ok(()) => report.accepted += 1,
                 Err(cause) => report
                     .disagreements
                     .push(format!("only the library launched {}: {cause}", case())),
             },
+            // The grid may not fit, and nothing says that the driver would refuse it.
+            Err(Error::Refused { .. })
+                if is_of_a_partition && config.get_cooperative() == Some(true) =>
+            {
+                report.untried += 1
+            }
             Err(Error::Refused { reason, .. }) => {
                 let name =
                     format!("{reason:?}").chars().take_while(char::is_ascii_alphabetic).collect();
@@ -89,7 +99,7 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
                     && config.get_shared_memory_carveout().is_some()
                     && (matches!(reason, Refusal::NotResident { .. })
                         || is_accepted_in_silence(&reason));
-                if !would_hang && bare_launch(&subject.bare, &stream, &config).is_err() {
+                if !would_hang && bare_launch(&subject.bare, stream, &config).is_err() {
                     *report.refused.entry(name).or_default() += 1;
                 } else if would_hang || is_accepted_in_silence(&reason) {
                     *report.hazards.entry(name).or_default() += 1;
@@ -101,7 +111,7 @@ pub fn run(context: &Context, seed: u64, count: usize) -> Result<Report> {
                 report.disagreements.push(format!("no check explained {}: {error}", case()))
             }
         }
-        wait_for(&stream, &|| format!("the bare launch of {}", case()))?;
+        wait_for(stream, &|| format!("the bare launch of {}", case()))?;
     }
     Ok(report)
 }
@@ -324,12 +334,9 @@ impl Setting<'_> {
         Ok(config)
     }
 
-    fn grid(&self, random: &mut Rng, subject: &Subject, config: &LaunchConfig) -> Dim3 {
-        let resident = subject
-            .checked
-            .persistent_grid(config)
-            .ok()
-            .filter(|_| config.get_cooperative().is_some());
+    fn grid(&self, random: &mut Rng, kernel: &Function, config: &LaunchConfig) -> Dim3 {
+        let resident =
+            kernel.persistent_grid(config).ok().filter(|_| config.get_cooperative().is_some());
         if let Some(grid) = resident {
             let (mut around, clusters) =
                 (Dim3::from(grid), grid.clusters().map_or(grid.blocks().0, |clusters| clusters.0));

@@ -50,6 +50,37 @@ pub fn with_stream<T>(
     }
 }
 
+/// Lends `work` a green context with `sms` SMs that the library did not make, and a stream of it that names
+/// only the primary `context`.
+pub fn with_green_context<T>(
+    context: &Context,
+    sms: u32,
+    work: impl FnOnce(&Context, &BorrowedStream) -> Result<T>,
+) -> Result<T> {
+    let (driver, device) = (sys::driver()?, context.device().as_raw());
+    let [mut all, mut part] = [sys::CUdevResource::default(); 2];
+    let (mut description, mut green, mut raw, mut stream) =
+        (null_mut(), null_mut(), null_mut(), null_mut());
+    let kind = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
+    let default_stream = sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM.0;
+    let non_blocking = sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0;
+    // SAFETY: the pointers are to locals, and the objects are destroyed after the borrows and the work.
+    unsafe {
+        driver.cuCtxGetDevResource(context.as_raw(), &mut all, kind)?;
+        driver.cuDevSmResourceSplitByCount(&mut part, &mut 1, &all, null_mut(), 0, sms)?;
+        driver.cuDevResourceGenerateDesc(&mut description, &mut part, 1)?;
+        driver.cuGreenCtxCreate(&mut green, description, device, default_stream)?;
+        driver.cuCtxFromGreenCtx(&mut raw, green)?;
+        driver.cuGreenCtxStreamCreate(&mut stream, green, non_blocking, 0)?;
+        let borrowed = BorrowedStream::from_raw(context.as_borrowed(), stream);
+        let outcome = work(&Context::from_raw(raw)?, &borrowed);
+        context.synchronize()?;
+        driver.cuStreamDestroy_v2(stream)?;
+        driver.cuGreenCtxDestroy(green)?;
+        outcome
+    }
+}
+
 /// An attribute of the function, as a launch would find it now.
 pub fn attribute(function: &Function, id: CUfunction_attribute) -> i32 {
     let mut value = 0;

@@ -22,6 +22,8 @@ pub(crate) struct OptIns {
 impl Function {
     /// Makes every check that a launch of `config` would, except those of its stream and
     /// arguments. Like a launch, it raises the function's limit on shared memory if need be.
+    ///
+    /// It goes by the SMs of the function's context. For a stream of a partition, call [`on`](Self::on) first.
     pub fn check(&self, config: &LaunchConfig<'_>) -> Result<()> {
         self.with_name(|| {
             self.lock(&self.context().enter()?).check_fresh(config, &mut NativeAttributes::new())
@@ -98,7 +100,7 @@ impl Function {
     #[inline(never)]
     fn passes_cached(&self, config: &LaunchConfig, native: &mut NativeAttributes) -> bool {
         native.clear();
-        self.check_cached(config, native).is_ok()
+        self.check_cached(config, self.sms().sms_key(), native).is_ok()
     }
 }
 
@@ -123,7 +125,8 @@ impl LockedFunction<'_> {
         let Some(grouping) = grouping else { return Ok(()) };
         let real = config.block(self.function.real_block(config.block));
         let blocks = self.measure_residency(&real, grouping.cluster, grouping.is_cooperative)?;
-        self.function.facts().residency.insert(grouping.shape_key(config), blocks);
+        let key = grouping.shape_key(config, self.function.sms().sms_key());
+        self.function.facts().residency.insert(key, blocks);
         grouping.require_resident(config.grid, blocks)
     }
 }

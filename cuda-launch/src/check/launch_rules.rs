@@ -39,13 +39,13 @@ impl Grouping {
     /// All that the residency of `config` depends on. What the driver's queries take from the
     /// function in place of the launch can lead to a refusal only if the launch is cooperative.
     #[inline(always)]
-    pub(super) fn shape_key(self, config: &LaunchConfig) -> ShapeKey {
+    pub(super) fn shape_key(self, config: &LaunchConfig, sms_key: u64) -> ShapeKey {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let cluster = self.cluster.unwrap_or(Dim3::new(0, 0, 0));
         [
             pair(config.block.count() as u32, config.dynamic_shared_memory),
             pair(cluster.x, cluster.y),
-            cluster.z.into(),
+            sms_key << 32 | u64::from(cluster.z),
             config.attributes.occupancy_key(self.is_cooperative),
         ]
     }
@@ -63,15 +63,16 @@ impl Grouping {
 }
 
 impl Function {
-    /// Makes every check of `config`, and adds its attributes to `native`.
+    /// Makes every check of `config` on the SMs with that key, and adds its attributes to `native`.
     #[inline(always)]
     pub(crate) fn check_cached(
         &self,
         config: &LaunchConfig,
+        sms_key: u64,
         native: &mut NativeAttributes,
     ) -> Result<(), NotPassed> {
         if let Some(grouping) = self.check_all_but_residency(config, native)? {
-            let cached = self.facts().residency.get(grouping.shape_key(config));
+            let cached = self.facts().residency.get(grouping.shape_key(config, sms_key));
             grouping.require_resident(config.grid, cached.ok_or(NotPassed::NeedsDriver)?)?;
         }
         Ok(())
@@ -129,6 +130,11 @@ impl Function {
             threads,
             limit,
         })
+    }
+
+    /// Whether the checks of `config` may depend on which SMs it runs on.
+    pub(crate) fn has_residency(&self, config: &LaunchConfig) -> bool {
+        config.get_cooperative() == Some(true) || !matches!(self.cluster_of(config), Ok(None))
     }
 
     /// The cluster that the launch runs in: the config's, or else the function's.

@@ -1,4 +1,4 @@
-//! How many blocks and clusters of a kernel fit on the device at once.
+//! How many blocks and clusters of a kernel fit on its SMs at once.
 
 use super::launch_rules::NotPassed;
 use crate::resource::function::Function;
@@ -31,7 +31,7 @@ impl Function {
         })
     }
 
-    /// How many clusters of `config`, or of the kernel's own, fit on the device at once.
+    /// How many clusters of `config`, or of the kernel's own, fit on [its SMs](Self::on) at once.
     #[doc(alias = "cuOccupancyMaxActiveClusters")]
     pub fn max_active_clusters(&self, config: &LaunchConfig<'_>) -> Result<Clusters> {
         self.query(config, |locked, config| {

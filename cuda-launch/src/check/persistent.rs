@@ -44,7 +44,7 @@ impl std::fmt::Display for PersistentGrid {
 
 impl Function {
     /// The largest grid that is resident at once with `config`'s block, shared memory, carveout
-    /// and cluster. `config`'s own grid is ignored.
+    /// and cluster. `config`'s own grid is ignored. For a stream of a partition, call [`on`](Self::on) first.
     ///
     /// ```no_run
     /// # use cuda_launch::*;
@@ -66,8 +66,7 @@ impl Function {
         sms: u32,
     ) -> Result<PersistentGrid> {
         self.query(config, |locked, config| {
-            let (cluster, all_sms) =
-                (self.cluster_of(config)?, self.context().limits().sm_count()?.max(1));
+            let (cluster, all_sms) = (self.cluster_of(config)?, self.sms().sm_count()?.max(1));
             let sms = sms.min(all_sms);
             let resident = locked.measure_residency(config, cluster, true)?;
             let blocks = u64::from(resident) * u64::from(sms) / u64::from(all_sms);

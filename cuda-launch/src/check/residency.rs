@@ -1,4 +1,4 @@
-//! Asking the driver how many blocks and clusters of a kernel fit on the device at once.
+//! Asking the driver how many blocks and clusters of a kernel fit on its SMs at once.
 //!
 //! Its queries ignore some of a launch's attributes, such as the carveout, and go by the function's
 //! own. Giving the function those overrides for a moment would change other threads' launches, so a
@@ -36,7 +36,7 @@ impl LockedFunction<'_> {
         if let Some(cluster) = cluster {
             self.require_cluster_runs(config, cluster)?;
         }
-        let sms = self.function.context().limits().sm_count()?;
+        let sms = self.function.sms().sm_count()?;
         let measure = |kernel: Live<RawFunction>, shape: &LaunchConfig| match cluster {
             None => Ok(self.query_blocks_per_sm(kernel, shape)? * sms),
             Some(cluster) => {
@@ -176,7 +176,7 @@ impl LockedFunction<'_> {
         if with >= self.active_clusters(kernel, &plain, 1.into())? {
             return Ok(blocks);
         }
-        Ok(blocks.min(with / self.function.context().limits().sm_count()?.max(1)))
+        Ok(blocks.min(with / self.function.sms().sm_count()?.max(1)))
     }
 
     fn active_clusters(
@@ -185,7 +185,7 @@ impl LockedFunction<'_> {
         config: &LaunchConfig,
         cluster: Dim3,
     ) -> Result<u32> {
-        self.driver.active_clusters(
+        self.function.sms().enter_own_sms()?.active_clusters(
             kernel,
             &occupancy_shape(config).grid(cluster).cluster_dimension(cluster),
         )
@@ -193,8 +193,8 @@ impl LockedFunction<'_> {
 
     fn potential_cluster_size(&self, config: &LaunchConfig) -> Result<u32> {
         let grid = self.function.facts().required_cluster().unwrap_or(Dim3::from(1));
-        self.driver
-            .potential_cluster_size(self.function.live(), &occupancy_shape(config).grid(grid))
+        let driver = self.function.sms().enter_own_sms()?;
+        driver.potential_cluster_size(self.function.live(), &occupancy_shape(config).grid(grid))
     }
 }
 

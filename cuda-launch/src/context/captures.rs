@@ -280,6 +280,9 @@ pub(crate) struct CaptureContents {
     pub(crate) held_functions: AddressMap<HeldFunction>,
     /// In another library's capture, the buffers that its graph keeps alive, by their identities.
     pub(crate) attached_buffers: AddressMap<()>,
+    /// The green contexts of the streams that added to it, by their keys. Each is a `Context`, or `None` if
+    /// another library's graph has it.
+    pub(crate) green_contexts: AddressMap<Option<Box<dyn Any + Send>>>,
     /// The closures that its graph owns, each with its node if the driver named that.
     pub(crate) closures: Vec<(Option<Node>, Arc<Replays>)>,
     /// The keys of the events that its nodes record or wait for.

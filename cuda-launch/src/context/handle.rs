@@ -1,6 +1,7 @@
 //! A context as users hold it.
 
 use super::captures::Use;
+use super::green_contexts::GreenFacts;
 use super::state::ContextState;
 use crate::driver::device::Device;
 use crate::driver::entry::{Entered, require_outside_callback};
@@ -26,13 +27,24 @@ pub struct Context(Arc<Shared>);
 struct Shared {
     raw: BorrowedContext<'static>,
     state: Arc<ContextState>,
-    /// What keeps the context alive. It is `None` only while this is dropped.
+    /// What keeps the context alive, if anything of ours does.
     owner: Option<Box<dyn Send + Sync>>,
+    green: Option<Green>,
+}
+
+/// What a green context has besides the state of its primary context. Only the latter counts as a user of
+/// that state, so a green one can be made under any lock.
+struct Green {
+    facts: GreenFacts,
+    primary: Context,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         let (state, owner) = (self.state.clone(), self.owner.take());
+        if let Some(green) = self.green.take() {
+            return self.state.release(Box::new(move || drop((owner, green.primary))));
+        }
         self.state.release(Box::new(move || {
             let mut users = state.users.lock();
             *users -= 1;
@@ -54,12 +66,17 @@ impl Context {
     #[doc(alias = "cuDevicePrimaryCtxRetain")]
     pub fn primary(ordinal: usize) -> Result<Self> {
         require_outside_callback()?;
-        let (raw, reference) = Device::get(ordinal)?.retain_primary()?;
+        Self::primary_of(Device::get(ordinal)?)
+    }
+
+    fn primary_of(device: Device) -> Result<Self> {
+        let (raw, reference) = device.retain_primary()?;
         // SAFETY: the context lives as long as the reference.
         unsafe { Self::from_raw_with_owner(raw, reference) }
     }
 
-    /// Uses a context that someone else made, and never destroys it.
+    /// Uses a context that someone else made, and never destroys it. It may be a green one, from
+    /// `cuCtxFromGreenCtx`, which shares its kernels, events and memory with the primary context.
     ///
     /// # Safety
     ///
@@ -82,8 +99,17 @@ impl Context {
         // SAFETY: the caller's contract; the handle is lent out only for the lifetime of `self`.
         let raw = unsafe { BorrowedContext::from_raw(raw) };
         let state = ContextState::of(raw)?;
-        *state.users.lock() += 1;
-        Ok(Self(Arc::new(Shared { raw, state, owner: Some(Box::new(owner)) })))
+        let owner = Some(Box::new(owner) as _);
+        let green = match state.facts_if_green(raw) {
+            Some(facts) => {
+                Some(Green { facts, primary: Self::primary_of(Device(state.limits.device))? })
+            }
+            None => {
+                *state.users.lock() += 1;
+                None
+            }
+        };
+        Ok(Self(Arc::new(Shared { raw, state, owner, green })))
     }
 
     /// The driver's handle.
@@ -119,6 +145,15 @@ impl Context {
         Device(self.limits().device)
     }
 
+    /// How many SMs its kernels run on. For a green context, that is fewer than its GPU has.
+    #[doc(alias = "cuCtxGetDevResource")]
+    pub fn sm_count(&self) -> Result<u32> {
+        self.0
+            .green
+            .as_ref()
+            .map_or_else(|| self.limits().sm_count(), |green| Ok(green.facts.sm_count))
+    }
+
     /// The newest CUDA version that the driver implements.
     pub fn driver_version(&self) -> Version {
         self.limits().driver_version
@@ -134,10 +169,12 @@ impl Context {
     ///
     /// It is refused while a capture is in progress in the context, on any thread.
     pub fn synchronize(&self) -> Result<()> {
-        let driver = self.enter()?;
+        let driver = self.enter_own_sms()?;
         self.wait_for_all_work(&driver)
             .inspect_err(|_| self.state().drop_closures_if_lost(&driver))?;
-        self.state().strictness.note_all_finished();
+        if !self.is_green() {
+            self.state().strictness.note_all_finished();
+        }
         self.state().panics.of_context.take()
     }
 
@@ -163,7 +200,7 @@ impl Context {
     /// The thread has its earlier context again afterwards, also if `work` panics.
     #[doc(alias = "cuCtxPushCurrent")]
     pub fn with_current<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        self.enter().map(|_current| work())
+        self.enter_own_sms().map(|_current| work())
     }
 
     /// The address of the driver's function with exactly this symbol, such as `cuMemGetInfo_v2`.
@@ -218,9 +255,63 @@ impl Context {
         Target::new(self.as_borrowed(), self.limits())
     }
 
+    /// For a green context it enters the primary one, so that what is made does not depend on the former.
     #[inline(always)]
     pub(crate) fn enter(&self) -> Result<Entered> {
+        self.0.state.api.enter(self.0.state.raw)
+    }
+
+    /// For the few calls that go by the SMs of the current context.
+    #[inline(always)]
+    pub(crate) fn enter_own_sms(&self) -> Result<Entered> {
         self.0.state.api.enter(self.0.raw)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_green(&self) -> bool {
+        self.0.green.is_some()
+    }
+
+    /// The driver's other handle for a green context, or null.
+    #[inline(always)]
+    pub(crate) fn green_handle(&self) -> sys::CUgreenCtx {
+        self.0.green.as_ref().map_or(std::ptr::null_mut(), |green| green.facts.handle.get())
+    }
+
+    /// Tells its SMs from those of any other green context. It is zero for the whole GPU.
+    #[inline(always)]
+    pub(crate) fn sms_key(&self) -> u64 {
+        self.0.green.as_ref().map_or(0, |green| green.facts.id + 1)
+    }
+
+    /// The context with all the SMs.
+    pub(crate) fn undivided(&self) -> &Self {
+        self.0.green.as_ref().map_or(self, |green| &green.primary)
+    }
+
+    /// The green context `raw`, if it has this one's state. For any other, it is the [undivided](Self::undivided) one.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is null or a context that outlives the result.
+    pub(crate) unsafe fn relative(&self, raw: sys::CUcontext) -> Result<Self> {
+        if raw == self.as_raw() {
+            return Ok(self.clone());
+        }
+        let primary = self.undivided().clone();
+        if raw.is_null() || raw == primary.as_raw() {
+            return Ok(primary);
+        }
+        // SAFETY: the caller's contract.
+        let raw = unsafe { BorrowedContext::from_raw(raw) };
+        let state = ContextState::of(raw)?;
+        Ok(match state.facts_if_green(raw).filter(|_| Arc::ptr_eq(&state, self.state())) {
+            Some(facts) => {
+                let green = Some(Green { facts, primary });
+                Self(Arc::new(Shared { raw, state, owner: None, green }))
+            }
+            None => primary,
+        })
     }
 
     /// Destroys a driver object of this context, now or as soon as that is allowed.

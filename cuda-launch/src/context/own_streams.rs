@@ -127,15 +127,17 @@ struct Lists {
 impl OwnStreams {
     /// # Safety
     ///
-    /// `context` is the current one, and outlives the result and these lists' hold on it.
+    /// `context` is the current one, and outlives the result and these lists' hold on it. `sms` is that
+    /// or one of its green contexts, and outlives the stream.
     pub(crate) unsafe fn create(
         &self,
         driver: &Entered,
         context: BorrowedContext<'static>,
+        sms: BorrowedContext,
         priority: i32,
     ) -> Result<(Arc<OwnStream>, *mut RawStream)> {
         let progress = Progress::new(driver, context)?;
-        let handle = driver.create_stream(priority)?;
+        let handle = driver.enter(sms)?.create_stream(priority)?;
         let raw = handle.get();
         let stream = Arc::new(OwnStream {
             may_capture: AtomicBool::new(false),

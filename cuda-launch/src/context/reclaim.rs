@@ -49,6 +49,7 @@ impl Context {
         unfreed.allocations.extend(more.allocations);
         unfreed.pinned.extend(more.pinned);
         unfreed.closures.extend(more.closures);
+        unfreed.green_contexts.extend(more.green_contexts);
         unfreed.is_exposed |= more.is_exposed;
         drop(unfreed);
         // Each job keeps its own `Context` alive, and the first takes all that has gathered.
@@ -59,8 +60,10 @@ impl Context {
         }));
     }
 
-    fn wait_and_free(&self, Unfreed { allocations, pinned, closures, is_exposed }: Unfreed) {
-        if allocations.is_empty() && pinned.is_empty() && closures.is_empty() {
+    fn wait_and_free(&self, unfreed: Unfreed) {
+        let Unfreed { allocations, pinned, closures, green_contexts, is_exposed } = unfreed;
+        let has_more_than_memory = !closures.is_empty() || !green_contexts.is_empty();
+        if allocations.is_empty() && pinned.is_empty() && !has_more_than_memory {
             return;
         }
         let (state, Ok(driver)) = (self.state(), self.enter()) else {
@@ -78,7 +81,7 @@ impl Context {
             wait_until_idle(&|| state.own_streams.wait_for_all(&driver, &state.captures));
             pinned.into_iter().for_each(|memory| driver.free_pinned(memory));
         }
-        if closures.is_empty() {
+        if !has_more_than_memory {
             return;
         }
         // The first wait has left spare modules for a second. If that fails too, the context is lost.
@@ -87,6 +90,8 @@ impl Context {
         } else {
             std::mem::forget(closures);
         }
+        // SAFETY: their streams and graphs are destroyed, and their work is done or lost.
+        green_contexts.into_iter().for_each(|green| unsafe { driver.destroy(green) });
     }
 
     /// Returns whether it could. `is_exposed` says whether other libraries' work counts.

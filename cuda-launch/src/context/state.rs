@@ -5,6 +5,7 @@ use super::fill_kernel::FillKernel;
 use super::foreign_captures::ForeignCaptures;
 use super::function_changes::FunctionChanges;
 use super::graph_family::Family;
+use super::green_contexts::{GreenContexts, GreenFacts};
 use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
 use super::panics::Panics;
@@ -12,15 +13,17 @@ use super::stream_turns::StreamTurns;
 use super::strict::Strictness;
 use crate::driver::callback;
 use crate::driver::entry::{Api, Entered, require_outside_callback};
-use crate::driver::handle::Live;
+use crate::driver::handle::{Live, Owned, RawGreenContext};
 use crate::driver::lock::{Lock, Rank};
 use crate::driver::memory::Allocation;
 use crate::driver::pinned::HostAllocation;
 use crate::driver::worker::Worker;
 use crate::value::address_map::AddressMap;
 use crate::value::error::Result;
-use crate::value::handle::BorrowedContext;
+use crate::value::handle::{BorrowedContext, Handle};
 use crate::value::limits::Limits;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -31,15 +34,15 @@ static STATES: RwLock<Vec<Arc<ContextState>>> = RwLock::new(Vec::new());
 /// It does not keep the context alive, and may outlive it. So it makes no driver call when dropped.
 pub(crate) struct ContextState {
     pub(crate) api: Api,
-    /// Alive only while `users` is above zero, or a borrowed handle names it.
-    pub(super) raw: BorrowedContext<'static>,
+    /// Never a green one. Alive only while `users` is above zero, or a borrowed handle names it.
+    pub(crate) raw: BorrowedContext<'static>,
     /// The driver's id, which tells this context from a later one at its address.
     id: u64,
     /// A small number that no other state has.
     pub(super) index: usize,
     pub(crate) limits: Limits,
     pub(crate) strictness: Strictness,
-    /// How many `Context`s there are, not counting clones.
+    /// How many `Context`s there are, not counting clones and green ones.
     pub(super) users: Lock<usize>,
 
     pub(crate) captures: Arc<CaptureTable>,
@@ -47,6 +50,7 @@ pub(crate) struct ContextState {
     /// The family of every graph that another library made, since their relatives are unknown.
     pub(crate) foreign_graphs: Arc<Family>,
     pub(crate) function_changes: FunctionChanges,
+    green_contexts: GreenContexts,
     pub(crate) helper_modules: HelperModules,
     pub(crate) fill_kernel: FillKernel,
     pub(crate) own_streams: OwnStreams,
@@ -71,6 +75,7 @@ pub(crate) struct Unfreed {
     pub(crate) pinned: Vec<HostAllocation>,
     /// The closures of nodes, which a queued replay may still call.
     pub(crate) closures: Vec<Box<dyn Send>>,
+    pub(crate) green_contexts: Vec<Owned<RawGreenContext>>,
     /// Whether the address of any allocation was given out.
     pub(crate) is_exposed: bool,
 }
@@ -86,6 +91,7 @@ pub(super) struct QueuedClosures {
 }
 
 impl ContextState {
+    /// A green context has the state of its primary context.
     pub(crate) fn of(context: BorrowedContext) -> Result<Arc<Self>> {
         require_outside_callback()?;
         let api = Api::load()?;
@@ -94,7 +100,21 @@ impl ContextState {
         if let Some(state) = Self::find(&is_it) {
             return Ok(state);
         }
-        let new = Arc::new(Self::new(&api.enter(context)?, context, id)?);
+        let has_it = |state: &Self| state.green_contexts.get(context).is_some_and(|it| it.id == id);
+        if let Some(state) = Self::find(&has_it) {
+            return Ok(state);
+        }
+        let driver = api.enter(context)?;
+        let handle = Handle(driver.current_green_context()?);
+        if !handle.get().is_null() {
+            let (primary, _reference) = driver.device()?.retain_primary()?;
+            // SAFETY: the reference keeps it alive.
+            let state = Self::of(unsafe { BorrowedContext::from_raw(primary) })?;
+            let sm_count = driver.sms_of(context)?.count();
+            state.green_contexts.insert(context, GreenFacts { id, handle, sm_count });
+            return Ok(state);
+        }
+        let new = Arc::new(Self::new(&driver, context, id)?);
         let mut states = STATES.write().unwrap_or_else(PoisonError::into_inner);
         let replaced = match states.iter_mut().find(|state| state.raw == context) {
             Some(state) if is_it(state) => return Ok(state.clone()),
@@ -127,13 +147,14 @@ impl ContextState {
             raw: unsafe { BorrowedContext::from_raw(context.as_raw()) },
             id,
             index: COUNT.fetch_add(1, Relaxed),
-            limits: driver.read_limits()?,
+            limits: driver.read_limits(are_related)?,
             strictness: Strictness::from_the_environment(),
             users: Lock::new(Rank::ContextUsers, 0),
             captures: Arc::default(),
             foreign_captures: ForeignCaptures::new(),
             foreign_graphs: Family::new(),
             function_changes: FunctionChanges::new(),
+            green_contexts: GreenContexts::default(),
             helper_modules: HelperModules::new(),
             fill_kernel: FillKernel::new(),
             own_streams: OwnStreams::default(),
@@ -146,6 +167,11 @@ impl ContextState {
             reclaimer: Worker::new("cuda-launch-reclaim"),
             watcher: Worker::new("cuda-launch-watch"),
         })
+    }
+
+    /// This is the state [`of`](Self::of) `context`.
+    pub(super) fn facts_if_green(&self, context: BorrowedContext) -> Option<GreenFacts> {
+        (context != self.raw).then(|| self.green_contexts.get(context))?
     }
 
     /// Claims an object of this context, or gives the capture in progress that it is a member of.
@@ -180,5 +206,25 @@ impl ContextState {
     /// Runs a destructor's `work` now, or on the releasing thread if it may not run here.
     pub(crate) fn release(&self, work: Box<dyn FnOnce() + Send>) {
         if callback::may_release_here() { work() } else { self.releaser.run_once(work) }
+    }
+}
+
+/// Whether the two share their modules, memory and events, as a primary context and its green ones do.
+#[cold]
+fn are_related([one, other]: [BorrowedContext; 2]) -> Result<bool> {
+    Ok(Arc::ptr_eq(&ContextState::of(one)?, &ContextState::of(other)?))
+}
+
+impl BorrowedContext<'_> {
+    /// Refuses unless `what`, which is in this context, can be used with `other`, which is in `theirs`.
+    #[inline]
+    pub(crate) fn require_same(
+        self,
+        what: &'static str,
+        theirs: BorrowedContext,
+        other: &'static str,
+    ) -> Result<()> {
+        let is_shared = self == theirs || are_related([self, theirs])?;
+        rules::require(is_shared, || Refusal::ContextMismatch { what, other })
     }
 }

@@ -5,7 +5,7 @@ use super::entry::{Api, Entered, output};
 use super::handle::{Claimed, RawContext, RawEvent};
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
-use crate::value::limits::Limits;
+use crate::value::limits::{AreRelated, Limits};
 use cuda_launch_sys::{CUctx_flags, CUevent_flags, CUlimit};
 
 impl Api {
@@ -21,14 +21,16 @@ impl Api {
 }
 
 impl Entered {
-    pub(crate) fn read_limits(&self) -> Result<Limits> {
-        let (mut device, [mut highest, mut lowest]) = (0, [0; 2]);
+    pub(crate) fn device(&self) -> Result<Device> {
+        // SAFETY: the pointer is to a local.
+        output(|device| unsafe { self.raw().cuCtxGetDevice(device) }).map(Device)
+    }
+
+    pub(crate) fn read_limits(&self, are_related: AreRelated) -> Result<Limits> {
+        let (Device(device), [mut highest, mut lowest]) = (self.device()?, [0; 2]);
         // SAFETY: the pointers are to locals.
-        unsafe {
-            self.raw().cuCtxGetDevice(&mut device)?;
-            self.raw().cuCtxGetStreamPriorityRange(&mut lowest, &mut highest)?;
-        }
-        Limits::new(device, self.version(), [highest, lowest], |device, id| {
+        unsafe { self.raw().cuCtxGetStreamPriorityRange(&mut lowest, &mut highest)? };
+        Limits::new(device, self.version(), [highest, lowest], are_related, |device, id| {
             Device(device).count_of(id)
         })
     }

@@ -43,12 +43,17 @@ impl Api {
         require_outside_callback()?;
         // SAFETY: the pointer is to a local.
         let current = output(|current| unsafe { self.raw().cuCtxGetCurrent(current) })?;
-        let is_pushed = current != context.as_raw();
-        if is_pushed {
-            // SAFETY: the context is alive.
-            unsafe { self.raw().cuCtxPushCurrent_v2(context.as_raw())? };
+        if current != context.as_raw() {
+            return Ok(self.push(context)?);
         }
-        Ok(Entered { api: self, context: context.as_raw(), is_pushed })
+        Ok(Entered { api: self, context: current, is_pushed: false })
+    }
+
+    #[inline(always)]
+    pub(super) fn push(self, context: BorrowedContext) -> Result<Entered, CallError> {
+        // SAFETY: the context is alive.
+        unsafe { self.raw().cuCtxPushCurrent_v2(context.as_raw())? };
+        Ok(Entered { api: self, context: context.as_raw(), is_pushed: true })
     }
 }
 

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 pub(crate) use cuda_launch_sys::{
     CUctx_st as RawContext, CUevent_st as RawEvent, CUfunc_st as RawFunction,
     CUgraph_st as RawGraph, CUgraphExec_st as RawInstance, CUgraphNode_st as RawNode,
-    CUmod_st as RawModule, CUstream_st as RawStream,
+    CUgreenCtx_st as RawGreenContext, CUmod_st as RawModule, CUstream_st as RawStream,
 };
 
 /// A handle whose object lives for `'a`.
@@ -137,6 +137,7 @@ macro_rules! destroyed_by {
 destroyed_by! {
     RawEvent: cuEventDestroy_v2,
     RawGraph: cuGraphDestroy,
+    RawGreenContext: cuGreenCtxDestroy,
     RawInstance: cuGraphExecDestroy,
     RawStream: cuStreamDestroy_v2,
 }

@@ -11,6 +11,7 @@ pub(crate) mod device;
 pub(crate) mod entry;
 pub(crate) mod function;
 pub(crate) mod graph;
+pub(crate) mod green;
 pub(crate) mod handle;
 pub(crate) mod lock;
 pub(crate) mod memory;

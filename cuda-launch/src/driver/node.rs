@@ -7,7 +7,7 @@ use super::node_by_kind;
 use super::node_work::RawWork;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
-use crate::value::handle::Handle;
+use crate::value::handle::{BorrowedContext, Handle};
 use crate::value::node::NodeKind;
 use crate::value::refusal::Refusal;
 use cuda_launch_sys::{
@@ -49,6 +49,22 @@ pub(crate) struct NewConditional<'g> {
 }
 
 impl Entered {
+    /// A kernel node goes to the SMs of the current context, whichever one its parameters name.
+    ///
+    /// # Safety
+    ///
+    /// The context that `work` names, if any, is alive.
+    #[inline(always)]
+    unsafe fn enter_sms_of(&self, work: &RawWork) -> Result<Option<Self>, CallError> {
+        match work {
+            RawWork::Kernel(launch) if launch.ctx != self.context() && !launch.ctx.is_null() => {
+                // SAFETY: the caller's contract.
+                self.push(unsafe { BorrowedContext::from_raw(launch.ctx) }).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// # Safety
     ///
     /// `after` are nodes of `graph`. All that `work` points at is alive, and a child graph is claimed.
@@ -63,6 +79,7 @@ impl Entered {
         work.write(self.context(), &mut all);
         // SAFETY: the caller's contract, and the pointers are to locals. The new node is the graph's.
         unsafe {
+            let _sms = self.enter_sms_of(work)?;
             let node = output(|new| {
                 match driver.cuGraphAddNode(new, graph.get(), first, count, &mut all) {
                     Err(CallError::Missing { .. }) => node_by_kind::add(
@@ -88,6 +105,7 @@ impl Entered {
         work.write(self.context(), &mut all);
         // SAFETY: the caller's contract, and the pointer is to a local.
         Ok(unsafe {
+            let _sms = self.enter_sms_of(work)?;
             match self.raw().cuGraphNodeSetParams(node.get(), &mut all) {
                 missing @ Err(CallError::Missing { .. }) => {
                     node_by_kind::set(self.raw(), node.get(), work).unwrap_or(missing)
@@ -110,6 +128,7 @@ impl Entered {
         let (driver, context) = (self.raw(), self.context());
         // SAFETY: the caller's contract, and the pointer is to a local.
         unsafe {
+            let _sms = self.enter_sms_of(&work)?;
             if driver.functions().cuGraphExecNodeSetParams.is_none() {
                 return node_by_kind::set_in_instance(
                     driver,

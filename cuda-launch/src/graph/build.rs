@@ -35,6 +35,9 @@ impl Graph {
         (values, buffers): (&mut Values, &Buffers),
         dependencies: &[Node],
     ) -> Result<Node> {
+        // The graph of a green context stays within its SMs, unless the function names others.
+        let sms = if function.sms().is_green() { function.sms() } else { self.context() };
+        let function = &function.on_sms_of(sms);
         self.source_to_change()?.lock(|locked| {
             let mut native = function.check_for_a_node(locked.driver, config)?;
             // SAFETY: the caller's contract.

@@ -26,7 +26,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
 /// the graph and does not run.
 pub struct Capture<'a> {
-    pub(super) context: &'a Context,
+    /// It has the first stream's SMs.
+    pub(super) context: Context,
     origin: BorrowedStream<'a>,
     forks: RefCell<Vec<BorrowedStream<'a>>>,
     pub(super) active: Arc<ActiveCapture>,
@@ -37,6 +38,8 @@ pub struct Capture<'a> {
 
 impl Stream {
     /// Records what `record` queues on this stream, and on streams forked from it, as a graph.
+    ///
+    /// Each kernel keeps the SMs of the stream that it was captured on, wherever the graph is launched.
     ///
     /// If `record` fails or panics, the capture ends and the streams can be used as before. Other
     /// threads may use CUDA meanwhile, and `record` may allocate and load modules. What it queues on any
@@ -79,6 +82,9 @@ impl Context {
 impl<'a> Capture<'a> {
     fn begin(context: &'a Context, origin: BorrowedStream<'a>) -> Result<Self> {
         origin.borrowed_context().require_same("stream", context.as_borrowed(), "capture")?;
+        let context = Some(origin.sms(context)?)
+            .filter(|sms| sms != context)
+            .unwrap_or_else(|| context.clone());
         let active = ActiveCapture::of_this_thread(open_bodies());
         let standing = Standing::in_family(Family::new());
         begin_on(&origin, &active, &standing.family)?;
@@ -173,7 +179,8 @@ impl<'a> Capture<'a> {
             fork_driver.record(unsafe { Claimed::new(fork.live(), &locked) }, event.claimed())?;
             self.context.enter()?.wait(stream, event.claimed())
         };
-        let joined = self.forks.take().iter().map(join).fold(Ok(()), Result::and);
+        let forks = self.forks.take();
+        let joined = forks.iter().map(join).fold(Ok(()), Result::and);
         // Another library may have ended this capture, and even begun one, in which our nodes are not.
         let mut is_taken_over = false;
         let ended = driver.and_then(|driver| {
@@ -199,20 +206,25 @@ impl<'a> Capture<'a> {
             unfinished_conditionals,
             ..
         } = *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
+        let of_nodes = contents.green_contexts.into_values().filter_map(|it| it?.downcast().ok());
+        // Another library may have added to a fork.
+        let of_forks = forks.iter().filter_map(BorrowedStream::own_sms).filter(|it| it.is_green());
+        table.green_contexts.extend(of_nodes.map(|it| *it).chain(of_forks.cloned()));
         for (node, replays) in contents.closures {
             holdings.add(node, vec![Hold::CapturedClosure(replays)]);
         }
         if is_taken_over {
             let theirs = std::mem::take(&mut holdings);
-            std::mem::forget(
-                std::mem::replace(&mut table, NodeTable::new(Serial::UNKNOWN)).functions,
-            );
+            let NodeTable { functions, green_contexts, .. } =
+                std::mem::replace(&mut table, NodeTable::new(Serial::UNKNOWN));
+            let origin = self.context.is_green().then(|| self.context.clone());
+            std::mem::forget((functions, green_contexts, origin));
             if has_safe_work {
                 theirs.leave_to_an_unseen_graph();
             }
         }
         let graph =
-            Graph::new(self.context, ended?, table, self.standing.clone()).holding(holdings);
+            Graph::new(&self.context, ended?, table, self.standing.clone()).holding(holdings);
         graph.source.keeps_values.store(keeps_values, Relaxed);
         rules::require(unfinished_conditionals == 0, || Refusal::Invalid {
             setting: "capture",

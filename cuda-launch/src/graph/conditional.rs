@@ -281,9 +281,9 @@ impl Capture<'_> {
     /// Does what [`Graph::condition`] does, for the graph that is being captured.
     pub fn condition(&self, initial: u32) -> Result<Condition> {
         let mut condition = None;
-        self.with_locked(&mut |entered, capture| {
-            condition =
-                Some(new_condition(&entered.driver, capture.graph(), &self.standing, initial)?);
+        self.with_locked(&mut |_, capture| {
+            let driver = self.context.enter_own_sms()?;
+            condition = Some(new_condition(&driver, capture.graph(), &self.standing, initial)?);
             Ok(())
         })?;
         Ok(condition.ok_or(capture_lost())?)
@@ -332,7 +332,7 @@ impl Capture<'_> {
         let mut added = None;
         self.with_locked(&mut |entered, mut capture| {
             let (driver, outer) = (
-                &entered.driver,
+                &self.context.enter_own_sms()?,
                 Standing { capture: Some(self.active.clone()), ..self.standing.clone() },
             );
             // SAFETY: the frontier is of the capture's graph, from which no node is removed.
@@ -345,7 +345,7 @@ impl Capture<'_> {
                 )?;
                 (
                     Node::from_raw(new.node.get()),
-                    bodies_of(&new, self.context, outer),
+                    bodies_of(&new, &self.context, outer),
                     driver.continue_after(capture.stream(), new.node),
                 )
             };

@@ -7,7 +7,7 @@ use super::following::Following;
 use super::handle::Graph;
 use super::holdings::{Hold, Holdings};
 use super::instance::{GraphExec, Instantiation};
-use super::node_work::{NodeWork, explain_node_change};
+use super::node_work::NodeWork;
 use super::outline::{Launch, Outline, Work};
 use super::source::Locked;
 use super::template::{Snapshot, Template};
@@ -261,7 +261,7 @@ impl Following {
         let node = locked.own_node(self.first_nodes[at])?;
         // SAFETY: the caller's contract, and the node is the first graph's.
         unsafe {
-            locked.driver.set_instance_node(instance, node, work).map_err(explain_node_change)?;
+            locked.set_in_instance(instance, node, work)?;
             self.is_damaged |=
                 locked.driver.set_node(self.template_node(at, locked), &work).is_err();
         }

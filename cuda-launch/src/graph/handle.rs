@@ -7,6 +7,7 @@ use super::outline::{Arrangement, Outline};
 use super::source::{Locked, Source, Standing};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
+use crate::context::partition::Partition;
 use crate::driver::handle::{Owned, RawGraph};
 use crate::driver::lock::{Lock, Rank};
 use crate::value::error::{Error, Result};
@@ -61,6 +62,13 @@ impl Context {
             NodeTable::new(Serial::next()),
             Standing::in_family(Family::new()),
         ))
+    }
+}
+
+impl Partition {
+    /// A new, empty graph whose nodes run on its SMs.
+    pub fn graph(&self) -> Result<Graph> {
+        self.green.graph()
     }
 }
 
@@ -164,7 +172,11 @@ impl Graph {
         let own = Vec::from_iter(
             locked.table.functions.iter().filter(|it| !it.needs_a_user_object()).cloned(),
         );
-        holds.extend((!own.is_empty()).then(|| Hold::Functions(own.into())));
+        let all = locked.table.green_contexts.iter().chain([self.context()]);
+        let green = Vec::from_iter(all.filter(|it| it.is_green()).cloned());
+        if !own.is_empty() || !green.is_empty() {
+            holds.push(Hold::Functions((own, green).into()));
+        }
         holds
     }
 

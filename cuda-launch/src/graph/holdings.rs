@@ -6,6 +6,7 @@
 
 use super::inner_graphs::InnerGraphs;
 use super::node_table::NodeTable;
+use crate::context::handle::Context;
 use crate::context::panics::Replays;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
@@ -39,8 +40,10 @@ pub(crate) enum Hold {
     Closure(Arc<NodeClosure>),
     /// It keeps nothing alive, and is here to come and go with its node's work.
     Inner(Arc<InnerGraphs>),
-    /// Those of a child graph or a body. A graph's own are in its table.
-    Functions(#[expect(dead_code, reason = "they are only kept")] Arc<[Function]>),
+    /// Those of a child graph or a body, and the green contexts that it runs in. A graph's own are in its table.
+    Functions(
+        #[expect(dead_code, reason = "they are only kept")] Arc<(Vec<Function>, Vec<Context>)>,
+    ),
 }
 
 impl Hold {

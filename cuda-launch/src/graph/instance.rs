@@ -141,7 +141,7 @@ fn explain(error: Error, has_an_unused_condition: bool) -> Error {
             "a condition has no node, as after an `add_if` that failed or a `remove_node`, and the driver removes no condition; give it to a node, if need be with an empty body"
         }
         false => {
-            "the edges may form a cycle, a condition may have no node, or a body may have a node that none can"
+            "the edges may form a cycle, a condition may have no node, or a body may have a node that none can, or one of another partition than its graph"
         }
     };
     let single = "a graph with an allocation, a conditional node or a node that a kernel can update has one instance at a time";

@@ -161,6 +161,7 @@ impl GraphExec {
     ) -> Result<()> {
         if let Some(mut follower) = self.follower() {
             let (at, old) = follower.launch(node)?;
+            let function = &function.on_sms_of(old.function.sms());
             let driver = function.context().enter()?;
             let config = check_successor(&driver, (&old.function, old.config), (function, shape))?;
             if follower.follows_a_trigger(at) {
@@ -173,6 +174,7 @@ impl GraphExec {
         }
         let position = self.find_kernel(node)?;
         let kernel = &mut self.changes.kernels[position];
+        let function = &function.on_sms_of(kernel.function.sms());
         self.versions.first.source.lock(|locked| {
             let node = Version::own_node(locked, kernel.names.first)?;
             let config = locked.check_replacement(

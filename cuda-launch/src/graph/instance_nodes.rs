@@ -1,7 +1,7 @@
 //! Changing an instance's other nodes, and switching nodes off and on.
 
 use super::instance::GraphExec;
-use super::node_work::{NodeWork, explain_node_change};
+use super::node_work::NodeWork;
 use super::source::Source;
 use super::versions::Version;
 use crate::driver::entry::Entered;
@@ -26,8 +26,7 @@ impl GraphExec {
             let own = Version::own_node(locked, names.first)?;
             locked.require_same_kind(names.first, &work)?;
             // SAFETY: the node is the first graph's, and `apply` answers for the work.
-            unsafe { locked.driver.set_instance_node(&mut self.raw, own, work) }
-                .map_err(explain_node_change)?;
+            unsafe { locked.set_in_instance(&mut self.raw, own, work)? };
             Arc::make_mut(&mut self.holdings).replace(names.latest, holds);
             self.changes.has_others = true;
             Ok(())

@@ -75,6 +75,7 @@ impl Graph {
     ) -> Result<()> {
         self.source_to_change()?.lock(|locked| {
             let (old_function, old_config) = locked.kernel(node)?;
+            let function = &function.on_sms_of(old_function.sms());
             let config =
                 locked.check_replacement(node, (&old_function, old_config), (function, shape))?;
             let (position, own, index) =

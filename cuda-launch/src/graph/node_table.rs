@@ -1,5 +1,6 @@
 //! What this crate knows of a graph's nodes. Nothing here calls the driver.
 
+use crate::context::handle::Context;
 use crate::driver::function::Values;
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
@@ -98,6 +99,8 @@ pub(super) struct NodeTable {
     /// Made on first use, since most captured graphs are only instantiated.
     positions: OnceLock<AddressMap<usize>>,
     pub(super) functions: Vec<Function>,
+    /// Those of the streams that added to its capture, which its nodes of any kind may need.
+    pub(super) green_contexts: Vec<Context>,
     function_indices: AddressMap<u32>,
     /// The first is empty. Launches of one function in a row share theirs if they are equal.
     attributes: Vec<Attributes<'static>>,
@@ -118,6 +121,7 @@ impl NodeTable {
             entries: Vec::new(),
             positions: OnceLock::new(),
             functions: Vec::new(),
+            green_contexts: Vec::new(),
             function_indices: AddressMap::default(),
             attributes: vec![Attributes::default()],
             latest_attributes: Vec::new(),
@@ -196,6 +200,7 @@ impl NodeTable {
             function_indices,
             attributes,
             latest_attributes,
+            green_contexts: self.green_contexts.clone(),
             ..Self::new(Serial::next())
         };
         for entry in &mut table.entries {

@@ -4,6 +4,8 @@ use super::handle::Graph;
 use super::holdings::Hold;
 use super::inner_graphs::InnerGraphs;
 use super::source::{Locked, Source};
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, Owned, RawInstance, RawNode};
 use crate::driver::node_work::RawWork;
 use crate::resource::backing::Destination;
 use crate::resource::copy_ends::sealed::Source as _;
@@ -158,13 +160,41 @@ fn apply_child<T>(
     })
 }
 
-pub(super) fn explain_node_change(cause: CallError) -> Error {
+fn explain_node_change(cause: CallError) -> Error {
     let hint = "in an instance, a copy keeps its direction, and each end stays in the pool or out of it; a fill keeps about its size, and a child graph its nodes and edges; change the graph and instantiate it";
     let error = Error::from(cause).with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint);
     error.with_hint(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, hint)
 }
 
 impl Locked<'_> {
+    /// Gives `work`, which is no kernel, to a node of an instance of this graph.
+    ///
+    /// # Safety
+    ///
+    /// As for `Entered::set_instance_node`.
+    pub(super) unsafe fn set_in_instance(
+        &self,
+        instance: &mut Owned<RawInstance>,
+        node: Claimed<RawNode>,
+        work: RawWork,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let mut set = |driver: &Entered| unsafe { driver.set_instance_node(instance, node, work) };
+        let Err(cause) = set(self.driver) else { return Ok(()) };
+        // The driver changes a copy only in the context that it was captured in, and does not say which.
+        if matches!(work, RawWork::Copy(_))
+            && cause.code() == Some(CUresult::CUDA_ERROR_INVALID_VALUE)
+        {
+            let own = &self.source.context;
+            for other in self.table.green_contexts.iter().chain([own.undivided()]) {
+                if other != own && set(&other.enter_own_sms()?).is_ok() {
+                    return Ok(());
+                }
+            }
+        }
+        Err(explain_node_change(cause))
+    }
+
     pub(super) fn require_same_kind(&mut self, node: Node, work: &RawWork) -> Result<()> {
         let (node, work) = (self.kind(node)?, work.kind());
         rules::require(node == work, || Refusal::NodeKindMismatch { node, work })

@@ -15,7 +15,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 impl GraphExec {
-    /// Queues the whole graph on `stream`.
+    /// Queues the whole graph on `stream`, which orders it. Its kernels run on the SMs that they were
+    /// captured or added on, whichever the stream has.
     ///
     /// It is refused while the host is [using](crate::PinnedBuffer::read) pinned memory that a copy
     /// would clash with, or a capture in progress has recorded the event of one of its nodes.
@@ -117,7 +118,8 @@ impl GraphExec {
         stream: &BorrowedStream,
         call: &dyn Fn(&EnteredStream, Claimed<RawStream>) -> Result<()>,
     ) -> Result<()> {
-        stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "graph")?;
+        let context = self.context().undivided().as_borrowed();
+        stream.borrowed_context().require_same("stream", context, "graph")?;
         let entered = stream.enter_with(Cow::Borrowed(self.context().state()))?;
         let remedy = "launch its kernels into the capture instead";
         let claim = entered.claim_uncaptured(Use::Brief, "using an instantiated graph", remedy)?;

@@ -77,8 +77,11 @@ impl Source {
         standing: Standing,
     ) -> Arc<Self> {
         // Kernels of another context run on none of that context's streams.
-        let others =
-            table.functions.iter().map(Function::context).filter(|other| *other != context);
+        let others = table
+            .functions
+            .iter()
+            .map(Function::context)
+            .filter(|other| other.undivided() != context.undivided());
         others.for_each(|other| other.state().note_untracked_work());
         Arc::new(Self {
             raw,
@@ -105,8 +108,10 @@ impl Source {
         other: &Self,
         work: impl FnOnce(&mut Locked, Option<&mut Locked>) -> Result<T>,
     ) -> Result<T> {
-        let (driver, other) =
-            (self.context.enter()?, Some(other).filter(|other| !std::ptr::eq(self, *other)));
+        let (driver, other) = (
+            self.context.enter_own_sms()?,
+            Some(other).filter(|other| !std::ptr::eq(self, *other)),
+        );
         other.inspect(|other| self.standing.family.merge(&other.standing.family));
         let (family, mut table) = (self.standing.family.lock(), self.table.lock());
         let mut other = other.map(|other| (other, other.table.lock_as(Rank::SecondNodeTable)));
@@ -309,7 +314,10 @@ impl<'a> Locked<'a> {
     /// `launch` is that of one of the graph's nodes.
     fn foreign_function(&mut self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<FunctionIndex> {
         let key = if launch.func.is_null() { launch.kern.addr() } else { launch.func.addr() };
-        if let Some(index) = self.table.find_function(key) {
+        // SAFETY: whoever added the node answers for its green context, as for its module.
+        let sms = &unsafe { self.source.context.relative(launch.ctx)? };
+        let has_sms = |at: &FunctionIndex| self.table.function(*at).sms() == sms;
+        if let Some(index) = self.table.find_function(key).filter(has_sms) {
             return Ok(index);
         }
         // SAFETY: a launch is unsafe in any library, and whoever made this one into a graph
@@ -321,6 +329,7 @@ impl<'a> Locked<'a> {
                 Function::from_raw(&self.source.context, launch.func)?
             }
         };
+        let function = function.on_sms_of(sms);
         Ok(self.table_mut().add_function(key, function))
     }
 }

@@ -178,8 +178,11 @@ impl Locked<'_> {
     /// Has a kernel node do `launch`, unless it does already.
     fn run_on(&mut self, node: Node, launch: &Launch, substitute: Option<&Function>) -> Result<()> {
         let function = substitute.unwrap_or(&launch.function);
-        let does_it =
-            |own: &Launch| own.function.as_raw() == function.as_raw() && own.has_values_of(launch);
+        let does_it = |own: &Launch| {
+            own.function.as_raw() == function.as_raw()
+                && own.function.sms() == function.sms()
+                && own.has_values_of(launch)
+        };
         if substitute.is_none() && self.work(node)?.launch().is_some_and(does_it) {
             return Ok(());
         }

@@ -61,6 +61,7 @@ impl Context {
                 }
                 Access::Captured(mut capture) => {
                     require_no_body_here(capture.capture, "an allocation")?;
+                    capture.keep_sms_of(&entered)?;
                     let order = Some(Order::InCapture(capture.capture.tag()));
                     let memory = driver.allocate_in_order(capture.stream(), bytes)?;
                     let backing = made.insert(Arc::new(Backing::new(self, memory, order)));
@@ -102,6 +103,7 @@ impl BorrowedStream<'_> {
                     let tag = capture.capture.tag();
                     if backing.is_of_capture(tag) {
                         require_no_body_here(capture.capture, "a release of memory")?;
+                        capture.keep_sms_of(&entered)?;
                         capture.follow_uses(&entered, backing.address(), Follow::EveryUse)?;
                     }
                     if backing.free_in_order(&entered.driver, capture.stream(), Some(tag))? {

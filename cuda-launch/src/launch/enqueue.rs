@@ -2,6 +2,7 @@
 
 use crate::driver::function::Values;
 use crate::resource::function::Function;
+use crate::resource::stream::BorrowedStream;
 use crate::value::config::LaunchConfig;
 use crate::value::error::{Error, Result};
 use cuda_launch_sys::{CUlaunchConfig, CUresult, CallError};
@@ -14,6 +15,7 @@ impl Function {
     #[inline(always)]
     pub(super) unsafe fn enqueue(
         &self,
+        stream: &BorrowedStream,
         config: &LaunchConfig,
         shape: &CUlaunchConfig,
         values: &mut Values,
@@ -22,7 +24,7 @@ impl Function {
         unsafe {
             match self.context().state().api.launch_kernel(self.live(), shape, values) {
                 Ok(()) => Ok(()),
-                Err(cause) => self.recheck_and_retry(cause, &{ *config }, shape, values),
+                Err(cause) => self.recheck_and_retry(cause, stream, &{ *config }, shape, values),
             }
         }
     }
@@ -38,6 +40,7 @@ impl Function {
     unsafe fn recheck_and_retry(
         &self,
         cause: CallError,
+        stream: &BorrowedStream,
         config: &LaunchConfig,
         shape: &CUlaunchConfig,
         values: &mut Values,
@@ -53,7 +56,7 @@ impl Function {
         );
         let mut outcome = Err(cause);
         if is_about_the_config {
-            self.check(config)?;
+            self.on(stream)?.check(config)?;
             // SAFETY: the caller's contract.
             outcome =
                 unsafe { self.context().state().api.launch_kernel(self.live(), shape, values) };

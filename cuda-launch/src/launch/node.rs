@@ -18,6 +18,9 @@ impl Graph {
     /// [`add_wait`](Self::add_wait). One that the driver will not put on a node is an error.
     /// A driver older than CUDA 12.3 has only full edges, so there PDL gives no overlap.
     ///
+    /// It runs on the SMs that the function has been put [on](Function::on), if those are a partition's, or else
+    /// on the graph's own.
+    ///
     /// # Safety
     ///
     /// The arguments are what the kernel takes; their number and sizes are checked, if they are [known](crate::Function::parameter_sizes).
@@ -44,7 +47,7 @@ impl Graph {
     /// `config`, checked as a launch is. It lets go of the buffers that it had. Instances made earlier
     /// keep theirs.
     ///
-    /// The node keeps its attributes and edges, and `config` may have no attribute of a node's but those.
+    /// The node keeps its SMs, attributes and edges, and `config` may have no attribute of a node's but those.
     ///
     /// # Safety
     ///

@@ -37,10 +37,14 @@ impl Function {
             let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
             stream.note_launch(context.state());
             let mut native = NativeAttributes::new();
-            if is_capturing.map_or_else(|| entered.driver_says_capturing(), Ok)? {
+            let is_capturing = is_capturing.map_or_else(|| entered.driver_says_capturing(), Ok)?;
+            let needs_sms = is_capturing || self.has_residency(config);
+            let placed = needs_sms.then(|| self.on_related(stream)).transpose()?;
+            let placed = placed.as_ref().unwrap_or(self);
+            if is_capturing {
                 // SAFETY: the caller's contract.
                 let node =
-                    unsafe { self.launch_captured(&entered, config, &mut native, arguments)? };
+                    unsafe { placed.launch_captured(&entered, config, &mut native, arguments)? };
                 return Ok(Launched { node, outputs: outputs(config, &native) });
             }
             if let Some(attribute) = config.attributes.capture_only() {
@@ -51,7 +55,7 @@ impl Function {
                 let remedy = "launch on the capturing stream or one that is forked from it; if this is meant, use `Function::vouched_for`";
                 entered.state.require_no_capture_here(&entered.driver, "a launch on a stream outside the capture", remedy)?;
             }
-            self.check_cached_then_fresh(&entered.driver, config, &mut native)?;
+            placed.check_cached_then_fresh(&entered.driver, config, &mut native)?;
             let strictness = &context.state().strictness;
             if strictness.is_stream_marked(stream.key()) {
                 self.check_pdl("programmatic_event")?;
@@ -59,7 +63,7 @@ impl Function {
             let shape = self.native_config(config, stream.live().get(), &mut native);
             // SAFETY: the caller's contract.
             lend_once(arguments, stream, &mut |values| unsafe {
-                self.enqueue(config, &shape, values)
+                self.enqueue(stream, config, &shape, values)
             })?;
             if strictness.is_on() {
                 strictness.clear_stream(stream.key());

@@ -11,6 +11,7 @@ use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::launched::Launched;
 use crate::value::native::NativeAttributes;
+use std::sync::Arc;
 
 impl Function {
     /// Checks the launch and queues it on `stream`, from any thread.
@@ -38,7 +39,8 @@ impl Function {
         mut arguments: impl KernelArgs,
     ) -> Result<Launched> {
         let (stream, state) = (stream.as_stream(), self.context().state());
-        let is_in_context = stream.borrowed_context() == self.context().as_borrowed();
+        let is_in_context = stream.borrowed_context() == self.context().as_borrowed()
+            || stream.own().is_some_and(|(_, own)| Arc::ptr_eq(own, state));
         let mut is_in_last_capture = false;
         let is_capturing = if !is_in_context || arguments.is_tracked() {
             None
@@ -55,19 +57,27 @@ impl Function {
             state.api.is_capturing(stream.live()).ok()
         };
         let mut native = NativeAttributes::new();
-        let is_warm = is_capturing.is_some()
+        // Otherwise the driver refuses what does not fit the stream's SMs, and no node has to remember them.
+        let needs_sms = is_capturing == Some(true) || config.get_cooperative() == Some(true);
+        let sms_key = is_capturing.and_then(|_| stream.sms_key(self.sms(), needs_sms));
+        let is_warm = (is_capturing == Some(false) || sms_key == Some(self.sms().sms_key()))
             && config.attributes.capture_only().is_none()
             && !config.attributes.has_outputs()
             && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
             && self.has_right_kinds(arguments.kinds())
             && (is_capturing == Some(true) || !self.has_more_to_check_strictly(&stream, config))
-            && passes(self.check_cached(config, &mut native));
+            && match sms_key {
+                Some(key) => passes(self.check_cached(config, key, &mut native)),
+                None => false,
+            };
         // SAFETY: the caller's contract.
         unsafe {
             if is_warm {
                 let shape = self.native_config(config, stream.live().get(), &mut native);
                 if is_capturing == Some(false) {
-                    arguments.with_values(|values, _, _| self.enqueue(config, &shape, values))?;
+                    arguments.with_values(|values, _, _| {
+                        self.enqueue(&stream, config, &shape, values)
+                    })?;
                     return Ok(Launched::default());
                 }
                 if self.is_simple_to_capture(config) {

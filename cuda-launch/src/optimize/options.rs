@@ -2,6 +2,7 @@
 
 use crate::resource::function::Function;
 use crate::resource::memory::{DeviceMemory, private::Token};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -65,8 +66,9 @@ impl Overlap {
     }
 
     /// What is known of the kernel that a node has as `function`.
-    pub(super) fn known<'a>(&'a self, function: &'a Function) -> &'a Function {
-        self.functions.get(&function.as_raw().addr()).unwrap_or(function)
+    pub(super) fn known<'a>(&'a self, function: &'a Function) -> Cow<'a, Function> {
+        let known = self.functions.get(&function.as_raw().addr());
+        known.map_or(Cow::Borrowed(function), |known| Cow::Owned(known.on_sms_of(function.sms())))
     }
 
     pub(super) fn declared_buffer_at(&self, address: u64) -> Option<Range<u64>> {

@@ -80,7 +80,7 @@ impl<'a> Placer<'a> {
         launch: &Launch,
         earlier: Option<&Placed>,
     ) -> Result<Placed> {
-        let function = self.recipe.options.known(&launch.function).clone();
+        let function = self.recipe.options.known(&launch.function).into_owned();
         let pinned = if self.has_early_edge[at] {
             Some(Hindrance::EarlyEdge)
         } else {
@@ -125,7 +125,7 @@ impl<'a> Placer<'a> {
             Err(error) if error.refusal().is_some() => 0,
             answer => answer?.0,
         };
-        let blocks = u64::from(per_sm) * u64::from(self.recipe.context.limits().sm_count()?);
+        let blocks = u64::from(per_sm) * u64::from(function.sms().sm_count()?);
         Ok(*self.resident.entry(key).or_insert(blocks))
     }
 

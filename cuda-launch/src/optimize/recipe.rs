@@ -38,7 +38,7 @@ impl Recipe {
         let mut extents = Extents::new(&driver, &self.options);
         for at in positions {
             if let Some(launch) = outline.work[at].launch_mut() {
-                launch.touches = extents.touches(self.options.known(&launch.function), launch)?;
+                launch.touches = extents.touches(&self.options.known(&launch.function), launch)?;
             }
         }
         Ok(())

@@ -64,6 +64,22 @@ impl LockedCapture<'_> {
         unsafe { Claimed::new(Live::new(self.info.graph.get()), self) }
     }
 
+    /// Has the graph keep the green context of `entered` alive, if it is this crate's stream and has one.
+    /// It comes before any node but a kernel, whose function keeps it.
+    pub(crate) fn keep_sms_of(&mut self, entered: &EnteredStream) -> Result<()> {
+        let Some(sms) = entered.stream.own_sms().filter(|sms| sms.is_green()) else {
+            return Ok(());
+        };
+        if !self.contents.green_contexts.contains_key(&(sms.sms_key() as usize)) {
+            let mut kept = Some(Box::new(sms.clone()));
+            if let Some(kept) = kept.take_if(|_| self.capture.is_foreign()) {
+                entered.driver.attach(self.graph(), kept, &entered.state.releaser)?;
+            }
+            self.contents.green_contexts.insert(sms.sms_key() as usize, kept.map(|it| it as _));
+        }
+        Ok(())
+    }
+
     /// Makes `event`, which is of `state`'s context, a member of the capture, to be recorded in it.
     pub(crate) fn admit_event<'e>(
         &'e self,
@@ -134,7 +150,9 @@ impl BorrowedStream<'_> {
         &'a self,
         state: Cow<'a, Arc<ContextState>>,
     ) -> Result<EnteredStream<'a>> {
-        let driver = state.api.enter(self.borrowed_context())?;
+        // Only a default stream needs a green context to be current.
+        let driver =
+            state.api.enter(if self.is_default() { self.borrowed_context() } else { state.raw })?;
         Ok(EnteredStream { stream: self, state, driver })
     }
 }
@@ -221,12 +239,13 @@ impl EnteredStream<'_> {
         work: &mut dyn FnMut(Access) -> Result<()>,
     ) -> Result<()> {
         let remedy = "queue it on the capturing stream, or on one that is forked from it";
-        self.access(&mut |access| {
-            match &access {
+        self.access(&mut |mut access| {
+            match &mut access {
                 Access::Free(_) => {
                     self.state.require_no_capture_here(&self.driver, operation, remedy)
                 }
-                Access::Captured(locked) => require_no_body_here(locked.capture, operation),
+                Access::Captured(locked) => require_no_body_here(locked.capture, operation)
+                    .and_then(|()| locked.keep_sms_of(self)),
             }?;
             work(access)
         })

@@ -6,6 +6,7 @@ use crate::context::handle::Context;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Live, RawFunction};
 use crate::driver::lock::Lock;
+use crate::value::address_map::mix;
 use crate::value::error::{Error, Result};
 use crate::value::handle::Handle;
 use crate::value::hindrance::Hindrance;
@@ -25,7 +26,11 @@ pub(crate) const UNNAMED_KERNEL: &str = "kernel at";
 /// number of threads can launch it at once.
 #[doc(alias = "CUfunction")]
 #[derive(Clone)]
-pub struct Function(Arc<Shared>);
+pub struct Function(
+    Arc<Shared>,
+    /// The context whose SMs it runs on, if those are not the SMs of the one that it is loaded in.
+    Option<Context>,
+);
 
 struct Shared {
     raw: Handle<RawFunction>,
@@ -132,7 +137,7 @@ impl Function {
         }
         let is_of_own_module = matches!(owner, Owner::Module(_));
         let (Owner::Module(owner) | Owner::Other(owner)) = owner;
-        Ok(Self(Arc::new(Shared {
+        let shared = Shared {
             raw: Handle(raw),
             name,
             facts,
@@ -142,7 +147,8 @@ impl Function {
             has_been_in_a_graph: false.into(),
             copies: Lock::default(),
             context: context.clone(),
-        })))
+        };
+        Ok(Self(Arc::new(shared), None))
     }
 
     /// The same kernel, of which `text` is known.
@@ -155,7 +161,19 @@ impl Function {
         let twin = unsafe { Self::new(self.context(), self.as_raw(), Some(&name), text, owner)? };
         let cache_preference = self.facts().cache_preference.load(Relaxed);
         twin.facts().cache_preference.store(cache_preference, Relaxed);
-        Ok(twin)
+        Ok(twin.on_sms_of(self.sms()))
+    }
+
+    /// The context whose SMs its checks go by, and its nodes run on.
+    #[inline(always)]
+    pub(crate) fn sms(&self) -> &Context {
+        self.1.as_ref().unwrap_or(&self.0.context)
+    }
+
+    /// The same kernel on the SMs of `context`, which shares its modules with the kernel's own.
+    pub(crate) fn on_sms_of(&self, context: &Context) -> Self {
+        let is_other = context.sms_key() != self.context().sms_key();
+        Self(self.0.clone(), is_other.then(|| context.clone()))
     }
 
     /// The driver's handle.
@@ -188,10 +206,14 @@ impl Function {
         unsafe { Live::new(self.as_raw()) }
     }
 
-    /// A number that its clones share, and that no other live `Function` has.
+    /// A number that it shares with its clones on the same SMs, and that no other live `Function` has.
     #[inline]
     pub(crate) fn identity(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        let address = Arc::as_ptr(&self.0).addr();
+        // An odd number is no address, and two of these are equal once in 2^63.
+        self.1
+            .as_ref()
+            .map_or(address, |sms| mix(mix(1, address as u64), sms.sms_key()) as usize | 1)
     }
 
     /// A clone for a graph to keep.
@@ -220,10 +242,12 @@ impl Function {
         &self.0.copies
     }
 
-    /// Whether it is the same kernel, of which the same is known.
+    /// Whether it is the same kernel on the same SMs, of which the same is known.
     pub(crate) fn is_same_kernel(&self, other: &Self) -> bool {
         self.identity() == other.identity()
-            || (self.as_raw() == other.as_raw() && self.text().says_the_same(other.text()))
+            || (self.as_raw() == other.as_raw()
+                && self.sms().sms_key() == other.sms().sms_key()
+                && self.text().says_the_same(other.text()))
     }
 
     /// Whether the driver still has the cached value of `setting`.

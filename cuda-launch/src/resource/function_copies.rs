@@ -20,17 +20,19 @@ impl Function {
         let copy = match known {
             Some(copy) => copy,
             None => {
-                let new = self.load_copy(|module, kernel, address_of| {
-                    let variant = Variant::new(kernel.name(), rewrite.clone());
-                    let mut new = module.variants(&[variant], OldTarget::Raise, address_of);
-                    new.outcomes.pop().and_then(|it| it.left_alone).map_or(Ok(new.text), Err)
-                })?;
+                // The list must keep no partition alive.
+                let new =
+                    self.on_sms_of(self.context()).load_copy(|module, kernel, address_of| {
+                        let variant = Variant::new(kernel.name(), rewrite.clone());
+                        let mut new = module.variants(&[variant], OldTarget::Raise, address_of);
+                        new.outcomes.pop().and_then(|it| it.left_alone).map_or(Ok(new.text), Err)
+                    })?;
                 // Another thread's copy may have come first. Then ours is dropped outside the lock.
                 self.copies().lock().entry(rewrite.clone()).or_insert_with(|| new.clone()).clone()
             }
         };
         copy.iter().try_for_each(|copy| self.give_settings_to(copy))?;
-        Ok(copy)
+        Ok(copy.map(|copy| copy.on_sms_of(self.sms())))
     }
 
     /// Loads the module that `write` makes from the kernel's PTX and its variables' addresses.
@@ -64,7 +66,7 @@ impl Function {
             [] => copy,
             constant => copy.with_text(copy.text().with_constant(constant))?,
         };
-        self.give_settings_to(&copy).map(|()| Ok(copy))
+        self.give_settings_to(&copy).map(|()| Ok(copy.on_sms_of(self.sms())))
     }
 
     /// Where a variable of the kernel's module is, if the driver knows it by that name.

@@ -22,6 +22,7 @@ pub(crate) mod module;
 mod ordering;
 pub(crate) mod pinned;
 pub(crate) mod pinned_memory;
+mod placement;
 pub(crate) mod plain;
 pub(crate) mod residency_cache;
 pub(crate) mod signature;

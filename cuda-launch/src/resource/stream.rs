@@ -3,6 +3,7 @@
 use crate::context::captures::Member;
 use crate::context::handle::Context;
 use crate::context::own_streams::OwnStream;
+use crate::context::partition::Partition;
 use crate::context::state::ContextState;
 use crate::driver::callback;
 use crate::driver::handle::{Live, RawStream};
@@ -32,7 +33,10 @@ pub struct BorrowedStream<'a> {
     raw: Handle<RawStream>,
     context: BorrowedContext<'a>,
     /// For a stream of this crate's own, what its `Stream` holds.
-    own: Option<(Handle<OwnStream>, Handle<Arc<ContextState>>)>,
+    own: Option<Handle<OwnStream>>,
+    /// The `Context` whose SMs it has, or null if the stream is another library's. Its type would cost
+    /// this one its unwind safety.
+    sms: Handle<()>,
 }
 
 impl<'a> BorrowedStream<'a> {
@@ -41,10 +45,12 @@ impl<'a> BorrowedStream<'a> {
     /// # Safety
     ///
     /// `raw` is a stream of `context` that lives for `'a`. No other library ends a capture of it
-    /// while a call of this crate's is adding to that capture.
+    /// while a call of this crate's is adding to that capture. If it belongs to a green context, `context`
+    /// is that or the primary one, and the green context outlives the graphs that are captured on the stream
+    /// and the functions that are put [on](crate::Function::on) it.
     #[inline]
     pub const unsafe fn from_raw(context: BorrowedContext<'a>, raw: sys::CUstream) -> Self {
-        Self { raw: Handle(raw), context, own: None }
+        Self { raw: Handle(raw), context, own: None, sms: Handle(std::ptr::null_mut()) }
     }
 
     /// The driver's handle.
@@ -79,7 +85,14 @@ impl<'a> BorrowedStream<'a> {
     #[inline]
     pub(crate) fn own(&self) -> Option<(&OwnStream, &Arc<ContextState>)> {
         // SAFETY: both point into allocations that the `Stream` holds, and it outlives `self`.
-        self.own.map(|(own, state)| unsafe { (&*own.get(), &*state.get()) })
+        self.own.map(|own| unsafe { (&*own.get(), (*self.sms.get().cast::<Context>()).state()) })
+    }
+
+    /// The context whose SMs it has, unless the stream is another library's.
+    #[inline]
+    pub(crate) fn own_sms(&self) -> Option<&Context> {
+        // SAFETY: it is null, or points at a `Context` that outlives `self`.
+        unsafe { self.sms.get().cast::<Context>().as_ref() }
     }
 
     pub(crate) fn state(&self) -> Result<Cow<'_, Arc<ContextState>>> {
@@ -148,6 +161,21 @@ pub struct Stream {
     borrowed: BorrowedStream<'static>,
     own: ManuallyDrop<Arc<OwnStream>>,
     context: Context,
+    /// The context whose SMs it has, which is another for a partition's stream.
+    sms: Arc<Context>,
+}
+
+impl Partition {
+    /// A new stream on its SMs, at the default priority.
+    pub fn stream(&self) -> Result<Stream> {
+        self.stream_with_priority(Priority::Lowest)
+    }
+
+    /// A new stream on its SMs, at `priority`.
+    #[doc(alias = "cuGreenCtxStreamCreate")]
+    pub fn stream_with_priority(&self, priority: impl Into<Priority>) -> Result<Stream> {
+        self.context().stream_on(&self.green, self.context().priority_level(priority.into())?)
+    }
 }
 
 impl Context {
@@ -159,35 +187,43 @@ impl Context {
     /// A new stream at `priority`.
     #[doc(alias = "cuStreamCreateWithPriority")]
     pub fn stream_with_priority(&self, priority: impl Into<Priority>) -> Result<Stream> {
-        self.stream_at_level(self.priority_level(priority.into())?)
+        self.stream_on(self, self.priority_level(priority.into())?)
     }
 
-    pub(crate) fn stream_at_level(&self, level: i32) -> Result<Stream> {
+    /// `sms` is this context or one of its green ones.
+    pub(crate) fn stream_on(&self, sms: &Self, level: i32) -> Result<Stream> {
         let (driver, state) = (self.enter()?, self.state());
-        // SAFETY: the `Stream` holds the context, and lends it only for its own life. The state
+        // SAFETY: the `Stream` holds both contexts, and lends them only for its own life. The state
         // lets go of destroyed streams before the last `Context` is gone.
         let (context, (own, raw)) = unsafe {
             let context = BorrowedContext::from_raw(self.as_raw());
-            (context, state.own_streams.create(&driver, context, level)?)
+            (context, state.own_streams.create(&driver, state.raw, sms.as_borrowed(), level)?)
         };
         state.captures.forget(RawStream::key(raw));
         state.strictness.clear_stream(RawStream::key(raw));
-        let pointers =
-            (Handle(Arc::as_ptr(&own).cast_mut()), Handle((&raw const *state).cast_mut()));
-        let borrowed = BorrowedStream { raw: Handle(raw), context, own: Some(pointers) };
-        Ok(Stream { borrowed, own: ManuallyDrop::new(own), context: self.clone() })
+        let sms = Arc::new(sms.clone());
+        let borrowed = BorrowedStream {
+            raw: Handle(raw),
+            context,
+            own: Some(Handle(Arc::as_ptr(&own).cast_mut())),
+            sms: Handle(Arc::as_ptr(&sms).cast_mut().cast()),
+        };
+        Ok(Stream { borrowed, own: ManuallyDrop::new(own), context: self.clone(), sms })
     }
 
     /// The context's legacy default stream, which cannot be captured.
     pub fn legacy_stream(&self) -> BorrowedStream<'_> {
-        // SAFETY: every context has this stream.
-        unsafe { BorrowedStream::from_raw(self.as_borrowed(), sys::CU_STREAM_LEGACY) }
+        self.default_stream(sys::CU_STREAM_LEGACY)
     }
 
-    /// The per-thread default stream, of whichever thread uses the result.
+    /// The per-thread default stream, of whichever thread uses the result. A green context has none.
     pub fn per_thread_stream(&self) -> BorrowedStream<'_> {
-        // SAFETY: every context has this stream on every thread.
-        unsafe { BorrowedStream::from_raw(self.as_borrowed(), sys::CU_STREAM_PER_THREAD) }
+        self.default_stream(sys::CU_STREAM_PER_THREAD)
+    }
+
+    fn default_stream(&self, raw: sys::CUstream) -> BorrowedStream<'_> {
+        let sms = Handle(std::ptr::from_ref(self).cast_mut().cast());
+        BorrowedStream { raw: Handle(raw), context: self.as_borrowed(), own: None, sms }
     }
 
     pub(crate) fn priority_level(&self, value: Priority) -> Result<i32> {
@@ -196,7 +232,7 @@ impl Context {
 }
 
 impl Stream {
-    /// The context that it belongs to.
+    /// The context that it belongs to. For a partition's stream, that is the [partition's](Partition::context).
     pub fn context(&self) -> &Context {
         &self.context
     }
@@ -242,7 +278,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let (own, raw) = (unsafe { ManuallyDrop::take(&mut self.own) }, self.borrowed.raw);
-        self.context.release(move |context, driver| {
+        self.sms.release(move |context, driver| {
             let state = context.state();
             state.strictness.clear_stream(RawStream::key(raw.get()));
             if !state.own_streams.destroy(driver, &state.captures, &own, raw.get()) {

@@ -2,6 +2,7 @@
 
 use crate::context::handle::Context;
 use crate::context::panics::Destination;
+use crate::context::partition::Partition;
 use crate::driver::entry::require_outside_callback;
 use crate::driver::lock::Lock;
 use crate::resource::stream::Stream;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 /// A GPU has at most this many hardware queues, so more streams would add no overlap.
 const MOST_BUSY: usize = 32;
 
-/// Streams of one context, made as needed and reused. Clones share them.
+/// Streams of one context or [partition](Partition::stream_pool), made as needed and reused. Clones share them.
 ///
 /// A pipeline has its streams to itself while its [`Submission`](crate::Submission) lives. Work that
 /// nobody waits for gives its streams back while they are still busy. Once 32 of one priority are,
@@ -24,6 +25,8 @@ pub struct StreamPool(Arc<Shared>);
 
 struct Shared {
     context: Context,
+    /// The context whose SMs the streams have.
+    sms: Context,
     levels: Lock<Vec<Level>>,
 }
 
@@ -52,10 +55,25 @@ pub struct Scheduler {
     level: i32,
 }
 
+impl Partition {
+    /// A new, empty pool of streams on its SMs.
+    pub fn stream_pool(&self) -> StreamPool {
+        StreamPool::on(self.context(), &self.green)
+    }
+}
+
 impl StreamPool {
     /// An empty pool.
     pub fn new(context: &Context) -> Self {
-        Self(Arc::new(Shared { context: context.clone(), levels: Lock::default() }))
+        Self::on(context, context)
+    }
+
+    fn on(context: &Context, sms: &Context) -> Self {
+        Self(Arc::new(Shared {
+            context: context.clone(),
+            sms: sms.clone(),
+            levels: Lock::default(),
+        }))
     }
 
     /// The scheduler for this pool's streams at `priority`.
@@ -84,7 +102,7 @@ impl Scheduler {
         };
         let stream = match reused {
             Some(stream) => stream,
-            None => Arc::new(self.context().stream_at_level(self.level)?),
+            None => Arc::new(self.context().stream_on(&self.pool.0.sms, self.level)?),
         };
         stream.mark_idle(false);
         self.context().state().panics.set_destination(stream.key(), panics.clone());

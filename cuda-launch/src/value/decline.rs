@@ -47,7 +47,7 @@ pub enum DeclineReason {
     Edges,
     /// A node does another kind of work.
     Kind,
-    /// A kernel cannot take the place of the instance's.
+    /// A kernel cannot take the place of the instance's, as one of another partition cannot.
     Function,
     /// A copy, a fill or a conditional node has changed in a way that an instance cannot follow.
     Parameters,
@@ -117,7 +117,9 @@ impl fmt::Display for DeclineReason {
             }
             Self::Edges => "its edges differ from the instance's",
             Self::Kind => "the instance has another kind of node there",
-            Self::Function => "its kernel cannot take the place of the instance's",
+            Self::Function => {
+                "its kernel cannot take the place of the instance's, or is on other SMs"
+            }
             Self::Parameters => {
                 "its parameters have changed in a way that the driver cannot follow, as when a copy changes its direction or moves into or out of the pool"
             }

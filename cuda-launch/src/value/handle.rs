@@ -1,7 +1,5 @@
 //! Driver handles that may cross threads.
 
-use super::error::Result;
-use super::refusal::Refusal;
 use cuda_launch_sys as sys;
 use std::marker::PhantomData;
 
@@ -66,21 +64,6 @@ impl BorrowedContext<'_> {
     #[inline]
     pub const fn as_raw(self) -> sys::CUcontext {
         self.raw.get()
-    }
-
-    /// Refuses unless `what`, which is in this context, and `other`, which is in `theirs`, share one.
-    #[inline]
-    pub(crate) fn require_same(
-        self,
-        what: &'static str,
-        theirs: BorrowedContext,
-        other: &'static str,
-    ) -> Result<()> {
-        if self.raw == theirs.raw {
-            Ok(())
-        } else {
-            Err(Refusal::ContextMismatch { what, other }.into())
-        }
     }
 }
 

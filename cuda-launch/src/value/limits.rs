@@ -2,6 +2,7 @@
 
 use super::dim::Dim3;
 use super::error::Result;
+use super::handle::BorrowedContext;
 use cuda_launch_sys::{CUdevice, CUdevice_attribute as Id, Version};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -11,6 +12,9 @@ const CACHED: usize = 256;
 /// Reads a device attribute that is a count.
 pub(crate) type ReadCount = fn(CUdevice, Id) -> Result<u32>;
 
+/// Asks whether two contexts with different handles share their objects.
+pub(crate) type AreRelated = fn([BorrowedContext; 2]) -> Result<bool>;
+
 pub(crate) struct Limits {
     pub(crate) device: CUdevice,
     pub(crate) driver_version: Version,
@@ -19,6 +23,7 @@ pub(crate) struct Limits {
     pub(crate) max_block: Dim3,
     /// The most urgent stream priority, which is the lowest number, and the least urgent.
     pub(crate) priorities: [i32; 2],
+    pub(super) are_related: AreRelated,
     read: ReadCount,
     /// Each attribute plus one, or zero until it has been read.
     cache: [AtomicU32; CACHED],
@@ -29,6 +34,7 @@ impl Limits {
         device: CUdevice,
         driver_version: Version,
         priorities: [i32; 2],
+        are_related: AreRelated,
         read: ReadCount,
     ) -> Result<Self> {
         let count = |id| read(device, id);
@@ -50,6 +56,7 @@ impl Limits {
                 count(Id::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
             ),
             priorities,
+            are_related,
             read,
             cache: [const { AtomicU32::new(0) }; CACHED],
         })
@@ -73,6 +80,7 @@ impl Limits {
         Ok(value)
     }
 
+    /// Those of the whole device.
     pub(crate) fn sm_count(&self) -> Result<u32> {
         self.get(Id::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }

@@ -337,6 +337,16 @@ pub enum Refusal {
         /// What it was to do.
         work: NodeKind,
     },
+    /// The GPU cannot give a partition of this size.
+    #[non_exhaustive]
+    PartitionSize {
+        /// The SMs asked for.
+        sms: u32,
+        /// Each size that it can give is a multiple of this.
+        step: u32,
+        /// The largest that it can give after the sizes before this one, or zero.
+        most: u32,
+    },
     /// A tensor map breaks one of the driver's rules.
     #[non_exhaustive]
     TensorMapRule {

@@ -93,6 +93,14 @@ impl fmt::Display for Refusal {
                 cluster.iter().try_for_each(|size| write!(f, " in clusters of {size}"))?;
                 write!(f, "; size it with `persistent_grid`")
             }
+            Self::PartitionSize { sms, most: 0, .. } => write!(
+                f,
+                "no SMs are left for a partition of {sms}, besides the rest; use the rest, or ask for less before it"
+            ),
+            Self::PartitionSize { sms, step, most } => write!(
+                f,
+                "a partition cannot have {sms} SMs; ask for a multiple of {step}, from {step} to {most}"
+            ),
             Self::NothingFits { sms } => write!(
                 f,
                 "no block or cluster of this size fits on {sms} SMs; allow more SMs, or shrink it"

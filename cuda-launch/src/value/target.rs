@@ -84,8 +84,10 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub(crate) fn can_record(&self, setting: &'static str, event: BorrowedEvent) -> Result<()> {
         require(!event.is_known_to_keep_time, || Refusal::TimingEvent { setting })?;
-        event
-            .context
-            .map_or(Ok(()), |context| context.require_same("event", self.context, "function"))
+        let is_shared = match event.context {
+            Some(own) if own != self.context => (self.limits.are_related)([own, self.context])?,
+            _ => true,
+        };
+        require(is_shared, || Refusal::ContextMismatch { what: "event", other: "function" })
     }
 }

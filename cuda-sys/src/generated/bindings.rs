@@ -3675,3 +3675,175 @@ impl Default for CUDA_FABRIC_COPY_BATCH_OP_st {
         }
     }
 }
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUdevResourceDesc_st {
+    _unused: [u8; 0],
+}
+pub type CUdevResourceDesc = *mut CUdevResourceDesc_st;
+impl CUgreenCtxCreate_flags {
+    pub const CU_GREEN_CTX_NONE: CUgreenCtxCreate_flags = CUgreenCtxCreate_flags(0);
+    pub const CU_GREEN_CTX_DEFAULT_STREAM: CUgreenCtxCreate_flags = CUgreenCtxCreate_flags(1);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUgreenCtxCreate_flags(pub ::core::ffi::c_uint);
+impl CUdevResourceType {
+    pub const CU_DEV_RESOURCE_TYPE_INVALID: CUdevResourceType = CUdevResourceType(0);
+    pub const CU_DEV_RESOURCE_TYPE_SM: CUdevResourceType = CUdevResourceType(1);
+    pub const CU_DEV_RESOURCE_TYPE_WORKQUEUE_CONFIG: CUdevResourceType = CUdevResourceType(1000);
+    pub const CU_DEV_RESOURCE_TYPE_WORKQUEUE: CUdevResourceType = CUdevResourceType(10000);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUdevResourceType(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUdevSmResource_st {
+    pub smCount: ::core::ffi::c_uint,
+    pub minSmPartitionSize: ::core::ffi::c_uint,
+    pub smCoscheduledAlignment: ::core::ffi::c_uint,
+    pub flags: ::core::ffi::c_uint,
+    pub localityDomainId: ::core::ffi::c_uint,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CUdevSmResource_st"][::core::mem::size_of::<CUdevSmResource_st>() - 20usize];
+    ["Alignment of CUdevSmResource_st"][::core::mem::align_of::<CUdevSmResource_st>() - 4usize];
+    ["Offset of field: CUdevSmResource_st::smCount"]
+        [::core::mem::offset_of!(CUdevSmResource_st, smCount) - 0usize];
+    ["Offset of field: CUdevSmResource_st::minSmPartitionSize"]
+        [::core::mem::offset_of!(CUdevSmResource_st, minSmPartitionSize) - 4usize];
+    ["Offset of field: CUdevSmResource_st::smCoscheduledAlignment"]
+        [::core::mem::offset_of!(CUdevSmResource_st, smCoscheduledAlignment) - 8usize];
+    ["Offset of field: CUdevSmResource_st::flags"]
+        [::core::mem::offset_of!(CUdevSmResource_st, flags) - 12usize];
+    ["Offset of field: CUdevSmResource_st::localityDomainId"]
+        [::core::mem::offset_of!(CUdevSmResource_st, localityDomainId) - 16usize];
+};
+pub type CUdevSmResource = CUdevSmResource_st;
+impl CUdevWorkqueueConfigScope {
+    pub const CU_WORKQUEUE_SCOPE_DEVICE_CTX: CUdevWorkqueueConfigScope =
+        CUdevWorkqueueConfigScope(0);
+    pub const CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED: CUdevWorkqueueConfigScope =
+        CUdevWorkqueueConfigScope(1);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUdevWorkqueueConfigScope(pub ::core::ffi::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUdevWorkqueueConfigResource_st {
+    pub device: CUdevice,
+    pub wqConcurrencyLimit: ::core::ffi::c_uint,
+    pub sharingScope: CUdevWorkqueueConfigScope,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CUdevWorkqueueConfigResource_st"]
+        [::core::mem::size_of::<CUdevWorkqueueConfigResource_st>() - 12usize];
+    ["Alignment of CUdevWorkqueueConfigResource_st"]
+        [::core::mem::align_of::<CUdevWorkqueueConfigResource_st>() - 4usize];
+    ["Offset of field: CUdevWorkqueueConfigResource_st::device"]
+        [::core::mem::offset_of!(CUdevWorkqueueConfigResource_st, device) - 0usize];
+    ["Offset of field: CUdevWorkqueueConfigResource_st::wqConcurrencyLimit"]
+        [::core::mem::offset_of!(CUdevWorkqueueConfigResource_st, wqConcurrencyLimit) - 4usize];
+    ["Offset of field: CUdevWorkqueueConfigResource_st::sharingScope"]
+        [::core::mem::offset_of!(CUdevWorkqueueConfigResource_st, sharingScope) - 8usize];
+};
+impl Default for CUdevWorkqueueConfigResource_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUdevWorkqueueConfigResource = CUdevWorkqueueConfigResource_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUdevWorkqueueResource_st {
+    pub reserved: [::core::ffi::c_uchar; 40usize],
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CUdevWorkqueueResource_st"]
+        [::core::mem::size_of::<CUdevWorkqueueResource_st>() - 40usize];
+    ["Alignment of CUdevWorkqueueResource_st"]
+        [::core::mem::align_of::<CUdevWorkqueueResource_st>() - 1usize];
+    ["Offset of field: CUdevWorkqueueResource_st::reserved"]
+        [::core::mem::offset_of!(CUdevWorkqueueResource_st, reserved) - 0usize];
+};
+impl Default for CUdevWorkqueueResource_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUdevWorkqueueResource = CUdevWorkqueueResource_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUdevResource_st {
+    pub type_: CUdevResourceType,
+    pub _internal_padding: [::core::ffi::c_uchar; 92usize],
+    pub __bindgen_anon_1: CUdevResource_st___bindgen_anon_1,
+    pub nextResource: *mut CUdevResource_st,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUdevResource_st___bindgen_anon_1 {
+    pub sm: CUdevSmResource,
+    pub wqConfig: CUdevWorkqueueConfigResource,
+    pub wq: CUdevWorkqueueResource,
+    pub _oversize: [::core::ffi::c_uchar; 40usize],
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CUdevResource_st___bindgen_anon_1"]
+        [::core::mem::size_of::<CUdevResource_st___bindgen_anon_1>() - 40usize];
+    ["Alignment of CUdevResource_st___bindgen_anon_1"]
+        [::core::mem::align_of::<CUdevResource_st___bindgen_anon_1>() - 4usize];
+    ["Offset of field: CUdevResource_st___bindgen_anon_1::sm"]
+        [::core::mem::offset_of!(CUdevResource_st___bindgen_anon_1, sm) - 0usize];
+    ["Offset of field: CUdevResource_st___bindgen_anon_1::wqConfig"]
+        [::core::mem::offset_of!(CUdevResource_st___bindgen_anon_1, wqConfig) - 0usize];
+    ["Offset of field: CUdevResource_st___bindgen_anon_1::wq"]
+        [::core::mem::offset_of!(CUdevResource_st___bindgen_anon_1, wq) - 0usize];
+    ["Offset of field: CUdevResource_st___bindgen_anon_1::_oversize"]
+        [::core::mem::offset_of!(CUdevResource_st___bindgen_anon_1, _oversize) - 0usize];
+};
+impl Default for CUdevResource_st___bindgen_anon_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CUdevResource_st"][::core::mem::size_of::<CUdevResource_st>() - 144usize];
+    ["Alignment of CUdevResource_st"][::core::mem::align_of::<CUdevResource_st>() - 8usize];
+    ["Offset of field: CUdevResource_st::type_"]
+        [::core::mem::offset_of!(CUdevResource_st, type_) - 0usize];
+    ["Offset of field: CUdevResource_st::_internal_padding"]
+        [::core::mem::offset_of!(CUdevResource_st, _internal_padding) - 4usize];
+    ["Offset of field: CUdevResource_st::nextResource"]
+        [::core::mem::offset_of!(CUdevResource_st, nextResource) - 136usize];
+};
+impl Default for CUdevResource_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUdevResource_v1 = CUdevResource_st;
+pub type CUdevResource = CUdevResource_v1;

@@ -8,7 +8,9 @@ use core::mem::transmute;
 pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuCtxCreate_v2", Version::new(11, 8)),
     ("cuCtxDestroy_v2", Version::new(11, 8)),
+    ("cuCtxFromGreenCtx", Version::new(12, 4)),
     ("cuCtxGetCurrent", Version::new(11, 8)),
+    ("cuCtxGetDevResource", Version::new(12, 4)),
     ("cuCtxGetDevice", Version::new(11, 8)),
     ("cuCtxGetFlags", Version::new(11, 8)),
     ("cuCtxGetId", Version::new(12, 0)),
@@ -21,6 +23,8 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuCtxSetCurrent", Version::new(11, 8)),
     ("cuCtxSetLimit", Version::new(11, 8)),
     ("cuCtxSynchronize", Version::new(11, 8)),
+    ("cuDevResourceGenerateDesc", Version::new(12, 4)),
+    ("cuDevSmResourceSplitByCount", Version::new(12, 4)),
     ("cuDeviceGet", Version::new(11, 8)),
     ("cuDeviceGetAttribute", Version::new(11, 8)),
     ("cuDeviceGetCount", Version::new(11, 8)),
@@ -100,6 +104,9 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuGraphRemoveDependencies_v2", Version::new(12, 3)),
     ("cuGraphRetainUserObject", Version::new(11, 8)),
     ("cuGraphUpload", Version::new(11, 8)),
+    ("cuGreenCtxCreate", Version::new(12, 4)),
+    ("cuGreenCtxDestroy", Version::new(12, 4)),
+    ("cuGreenCtxStreamCreate", Version::new(12, 5)),
     ("cuInit", Version::new(11, 8)),
     ("cuKernelGetFunction", Version::new(12, 0)),
     ("cuLaunchHostFunc", Version::new(11, 8)),
@@ -141,6 +148,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuStreamGetCaptureInfo_v2", Version::new(11, 8)),
     ("cuStreamGetCaptureInfo_v3", Version::new(12, 3)),
     ("cuStreamGetFlags", Version::new(11, 8)),
+    ("cuStreamGetGreenCtx", Version::new(12, 4)),
     ("cuStreamGetId", Version::new(12, 0)),
     ("cuStreamGetPriority", Version::new(11, 8)),
     ("cuStreamIsCapturing", Version::new(11, 8)),
@@ -164,8 +172,13 @@ pub struct Functions {
         Option<unsafe extern "C" fn(*mut CUcontext, ::core::ffi::c_uint, CUdevice) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxDestroy_v2: Option<unsafe extern "C" fn(CUcontext) -> CUresult>,
+    /// Since CUDA 12.4.
+    pub cuCtxFromGreenCtx: Option<unsafe extern "C" fn(*mut CUcontext, CUgreenCtx) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxGetCurrent: Option<unsafe extern "C" fn(*mut CUcontext) -> CUresult>,
+    /// Since CUDA 12.4.
+    pub cuCtxGetDevResource:
+        Option<unsafe extern "C" fn(CUcontext, *mut CUdevResource, CUdevResourceType) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxGetDevice: Option<unsafe extern "C" fn(*mut CUdevice) -> CUresult>,
     /// Since CUDA 11.8.
@@ -192,6 +205,25 @@ pub struct Functions {
     pub cuCtxSetLimit: Option<unsafe extern "C" fn(CUlimit, usize) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuCtxSynchronize: Option<unsafe extern "C" fn() -> CUresult>,
+    /// Since CUDA 12.4.
+    pub cuDevResourceGenerateDesc: Option<
+        unsafe extern "C" fn(
+            *mut CUdevResourceDesc,
+            *mut CUdevResource,
+            ::core::ffi::c_uint,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 12.4.
+    pub cuDevSmResourceSplitByCount: Option<
+        unsafe extern "C" fn(
+            *mut CUdevResource,
+            *mut ::core::ffi::c_uint,
+            *const CUdevResource,
+            *mut CUdevResource,
+            ::core::ffi::c_uint,
+            ::core::ffi::c_uint,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuDeviceGet: Option<unsafe extern "C" fn(*mut CUdevice, ::core::ffi::c_int) -> CUresult>,
     /// Since CUDA 11.8.
@@ -539,6 +571,26 @@ pub struct Functions {
     >,
     /// Since CUDA 11.8.
     pub cuGraphUpload: Option<unsafe extern "C" fn(CUgraphExec, CUstream) -> CUresult>,
+    /// Since CUDA 12.4.
+    pub cuGreenCtxCreate: Option<
+        unsafe extern "C" fn(
+            *mut CUgreenCtx,
+            CUdevResourceDesc,
+            CUdevice,
+            ::core::ffi::c_uint,
+        ) -> CUresult,
+    >,
+    /// Since CUDA 12.4.
+    pub cuGreenCtxDestroy: Option<unsafe extern "C" fn(CUgreenCtx) -> CUresult>,
+    /// Since CUDA 12.5.
+    pub cuGreenCtxStreamCreate: Option<
+        unsafe extern "C" fn(
+            *mut CUstream,
+            CUgreenCtx,
+            ::core::ffi::c_uint,
+            ::core::ffi::c_int,
+        ) -> CUresult,
+    >,
     /// Since CUDA 11.8.
     pub cuInit: Option<unsafe extern "C" fn(::core::ffi::c_uint) -> CUresult>,
     /// Since CUDA 12.0.
@@ -765,6 +817,8 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuStreamGetFlags:
         Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_uint) -> CUresult>,
+    /// Since CUDA 12.4.
+    pub cuStreamGetGreenCtx: Option<unsafe extern "C" fn(CUstream, *mut CUgreenCtx) -> CUresult>,
     /// Since CUDA 12.0.
     pub cuStreamGetId:
         Option<unsafe extern "C" fn(CUstream, *mut ::core::ffi::c_ulonglong) -> CUresult>,
@@ -845,7 +899,9 @@ impl Functions {
             Self {
                 cuCtxCreate_v2: transmute(find(c"cuCtxCreate_v2")),
                 cuCtxDestroy_v2: transmute(find(c"cuCtxDestroy_v2")),
+                cuCtxFromGreenCtx: transmute(find(c"cuCtxFromGreenCtx")),
                 cuCtxGetCurrent: transmute(find(c"cuCtxGetCurrent")),
+                cuCtxGetDevResource: transmute(find(c"cuCtxGetDevResource")),
                 cuCtxGetDevice: transmute(find(c"cuCtxGetDevice")),
                 cuCtxGetFlags: transmute(find(c"cuCtxGetFlags")),
                 cuCtxGetId: transmute(find(c"cuCtxGetId")),
@@ -858,6 +914,8 @@ impl Functions {
                 cuCtxSetCurrent: transmute(find(c"cuCtxSetCurrent")),
                 cuCtxSetLimit: transmute(find(c"cuCtxSetLimit")),
                 cuCtxSynchronize: transmute(find(c"cuCtxSynchronize")),
+                cuDevResourceGenerateDesc: transmute(find(c"cuDevResourceGenerateDesc")),
+                cuDevSmResourceSplitByCount: transmute(find(c"cuDevSmResourceSplitByCount")),
                 cuDeviceGet: transmute(find(c"cuDeviceGet")),
                 cuDeviceGetAttribute: transmute(find(c"cuDeviceGetAttribute")),
                 cuDeviceGetCount: transmute(find(c"cuDeviceGetCount")),
@@ -945,6 +1003,9 @@ impl Functions {
                 cuGraphRemoveDependencies_v2: transmute(find(c"cuGraphRemoveDependencies_v2")),
                 cuGraphRetainUserObject: transmute(find(c"cuGraphRetainUserObject")),
                 cuGraphUpload: transmute(find(c"cuGraphUpload")),
+                cuGreenCtxCreate: transmute(find(c"cuGreenCtxCreate")),
+                cuGreenCtxDestroy: transmute(find(c"cuGreenCtxDestroy")),
+                cuGreenCtxStreamCreate: transmute(find(c"cuGreenCtxStreamCreate")),
                 cuInit: transmute(find(c"cuInit")),
                 cuKernelGetFunction: transmute(find(c"cuKernelGetFunction")),
                 cuLaunchHostFunc: transmute(find(c"cuLaunchHostFunc")),
@@ -992,6 +1053,7 @@ impl Functions {
                 cuStreamGetCaptureInfo_v2: transmute(find(c"cuStreamGetCaptureInfo_v2")),
                 cuStreamGetCaptureInfo_v3: transmute(find(c"cuStreamGetCaptureInfo_v3")),
                 cuStreamGetFlags: transmute(find(c"cuStreamGetFlags")),
+                cuStreamGetGreenCtx: transmute(find(c"cuStreamGetGreenCtx")),
                 cuStreamGetId: transmute(find(c"cuStreamGetId")),
                 cuStreamGetPriority: transmute(find(c"cuStreamGetPriority")),
                 cuStreamIsCapturing: transmute(find(c"cuStreamIsCapturing")),
@@ -1051,6 +1113,24 @@ impl Driver {
         CallError::check("cuCtxDestroy_v2", unsafe { entry_point(ctx) })
     }
 
+    /// Calls `cuCtxFromGreenCtx`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuCtxFromGreenCtx(
+        &self,
+        pContext: *mut CUcontext,
+        hCtx: CUgreenCtx,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuCtxFromGreenCtx else {
+            return Err(self.missing("cuCtxFromGreenCtx"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuCtxFromGreenCtx", unsafe { entry_point(pContext, hCtx) })
+    }
+
     /// Calls `cuCtxGetCurrent`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -1063,6 +1143,25 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuCtxGetCurrent", unsafe { entry_point(pctx) })
+    }
+
+    /// Calls `cuCtxGetDevResource`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuCtxGetDevResource(
+        &self,
+        hCtx: CUcontext,
+        resource: *mut CUdevResource,
+        type_: CUdevResourceType,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuCtxGetDevResource else {
+            return Err(self.missing("cuCtxGetDevResource"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuCtxGetDevResource", unsafe { entry_point(hCtx, resource, type_) })
     }
 
     /// Calls `cuCtxGetDevice`, which came in CUDA 11.8 or earlier.
@@ -1249,6 +1348,51 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuCtxSynchronize", unsafe { entry_point() })
+    }
+
+    /// Calls `cuDevResourceGenerateDesc`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuDevResourceGenerateDesc(
+        &self,
+        phDesc: *mut CUdevResourceDesc,
+        resources: *mut CUdevResource,
+        nbResources: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuDevResourceGenerateDesc else {
+            return Err(self.missing("cuDevResourceGenerateDesc"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuDevResourceGenerateDesc", unsafe {
+            entry_point(phDesc, resources, nbResources)
+        })
+    }
+
+    /// Calls `cuDevSmResourceSplitByCount`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuDevSmResourceSplitByCount(
+        &self,
+        result: *mut CUdevResource,
+        nbGroups: *mut ::core::ffi::c_uint,
+        input: *const CUdevResource,
+        remainder: *mut CUdevResource,
+        flags: ::core::ffi::c_uint,
+        minCount: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuDevSmResourceSplitByCount else {
+            return Err(self.missing("cuDevSmResourceSplitByCount"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuDevSmResourceSplitByCount", unsafe {
+            entry_point(result, nbGroups, input, remainder, flags, minCount)
+        })
     }
 
     /// Calls `cuDeviceGet`, which came in CUDA 11.8 or earlier.
@@ -2783,6 +2927,62 @@ impl Driver {
         CallError::check("cuGraphUpload", unsafe { entry_point(hGraph, hStream) })
     }
 
+    /// Calls `cuGreenCtxCreate`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGreenCtxCreate(
+        &self,
+        phCtx: *mut CUgreenCtx,
+        desc: CUdevResourceDesc,
+        dev: CUdevice,
+        flags: ::core::ffi::c_uint,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGreenCtxCreate else {
+            return Err(self.missing("cuGreenCtxCreate"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGreenCtxCreate", unsafe { entry_point(phCtx, desc, dev, flags) })
+    }
+
+    /// Calls `cuGreenCtxDestroy`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGreenCtxDestroy(&self, hCtx: CUgreenCtx) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGreenCtxDestroy else {
+            return Err(self.missing("cuGreenCtxDestroy"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGreenCtxDestroy", unsafe { entry_point(hCtx) })
+    }
+
+    /// Calls `cuGreenCtxStreamCreate`, which came in CUDA 12.5.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGreenCtxStreamCreate(
+        &self,
+        phStream: *mut CUstream,
+        greenCtx: CUgreenCtx,
+        flags: ::core::ffi::c_uint,
+        priority: ::core::ffi::c_int,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGreenCtxStreamCreate else {
+            return Err(self.missing("cuGreenCtxStreamCreate"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGreenCtxStreamCreate", unsafe {
+            entry_point(phStream, greenCtx, flags, priority)
+        })
+    }
+
     /// Calls `cuInit`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -3625,6 +3825,24 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuStreamGetFlags", unsafe { entry_point(hStream, flags) })
+    }
+
+    /// Calls `cuStreamGetGreenCtx`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuStreamGetGreenCtx(
+        &self,
+        hStream: CUstream,
+        phCtx: *mut CUgreenCtx,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuStreamGetGreenCtx else {
+            return Err(self.missing("cuStreamGetGreenCtx"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuStreamGetGreenCtx", unsafe { entry_point(hStream, phCtx) })
     }
 
     /// Calls `cuStreamGetId`, which came in CUDA 12.0.

@@ -15,6 +15,7 @@ mod operation;
 mod operations;
 mod overlapping;
 mod pairs;
+mod partitions;
 mod verdict;
 
 pub use mix::all_at_random;

@@ -4,7 +4,7 @@ use crate::{DropCounter, eventually, kernels};
 use cuda_launch::*;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// A graph is replaced after this many additions, so that a clone stays cheap.
 const MOST_ADDITIONS: usize = 16;
@@ -69,6 +69,7 @@ pub struct Objects {
     pub module: Module,
     pub low: Scheduler,
     pub high: Scheduler,
+    partition: OnceLock<Partition>,
     built: Mutex<Option<Arc<Built>>>,
     /// A clone of the graph, which one thread makes and any may drop.
     pub relative: Mutex<Option<Graph>>,
@@ -94,6 +95,7 @@ impl Objects {
             module: context.load_module(kernels::BETWEEN)?,
             low: pool.scheduler(Priority::Lowest)?,
             high: pool.scheduler(Priority::Highest)?,
+            partition: OnceLock::new(),
             built: Mutex::default(),
             relative: Mutex::default(),
             queued: Closures::default(),
@@ -128,6 +130,14 @@ impl Objects {
     pub fn add_kernel(&self, graph: &Graph, config: &LaunchConfig, after: &[Node]) -> Result<Node> {
         // SAFETY: these are the kernel's parameters.
         unsafe { graph.add_kernel(&self.kernel, config, (&self.end, 0u64), after) }
+    }
+
+    /// It is made on first use, so that the other races are those of an undivided GPU.
+    pub fn partition(&self) -> Result<&Partition> {
+        match self.partition.get() {
+            Some(partition) => Ok(partition),
+            None => self.context.split(&[8]).map(|(_, rest)| self.partition.get_or_init(|| rest)),
+        }
     }
 
     pub fn built(&self) -> Arc<Built> {

@@ -5,6 +5,7 @@ use super::branches::BRANCHES;
 use super::objects::Player;
 use super::operation::{Operation, PLAIN, STALE_EVENT};
 use super::overlapping::OVERLAPPING;
+use super::partitions::PARTITIONS;
 use crate::{block_on, kernels};
 use cuda_launch::sys::CUresult;
 use cuda_launch::*;
@@ -13,7 +14,13 @@ const NO_FILE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
 /// Every operation.
 pub fn all() -> Vec<&'static Operation> {
-    AROUND_LAUNCHES.iter().chain(BETWEEN_LAUNCHES).chain(OVERLAPPING).chain(BRANCHES).collect()
+    AROUND_LAUNCHES
+        .iter()
+        .chain(BETWEEN_LAUNCHES)
+        .chain(OVERLAPPING)
+        .chain(BRANCHES)
+        .chain(PARTITIONS)
+        .collect()
 }
 
 const AROUND_LAUNCHES: &[Operation] = &[

@@ -98,6 +98,7 @@ impl State {
             return Ok(None);
         };
         let node = self.add_node(graph, work)?;
+        self.captured_in.insert(node, self.streams[&stream].green);
         let last = vec![(node, CUgraphEdgeData::default())];
         let frontier = std::mem::replace(&mut self.stream(raw)?.frontier, last);
         let edges = &mut self.graphs.get_mut(&graph).ok_or(STALE)?.edges;

@@ -109,7 +109,10 @@ fn admit(state: &mut State, call: &Call) -> Outcome {
         return Err(CUresult::CUDA_ERROR_NOT_PERMITTED);
     }
     if let Some((function, passes, code)) = FAILURE.get()
-        && function.map_or(!name.contains("Destroy"), |function| function == name)
+        && function
+            .map_or(!name.contains("Destroy") && !name.contains("PrimaryCtxRelease"), |function| {
+                function == name
+            })
     {
         FAILURE.set(passes.checked_sub(1).map(|passes| (function, passes, code)));
         if passes == 0 {

@@ -73,6 +73,7 @@ impl State {
         let node = self.addresses.take(Kind::Node);
         self.graphs.get_mut(&graph).ok_or(STALE)?.nodes.insert(node, work);
         self.node_owners.insert(node, graph);
+        self.captured_in.remove(&node);
         Ok(node)
     }
 
@@ -182,6 +183,9 @@ impl State {
         let mut graph = self.graphs[&graph].clone();
         self.retain(&graph.objects)?;
         for node in graph.in_order().into_iter().filter(|node| !graph.disabled.contains(node)) {
+            if let Some(Work::Kernel(launch)) = graph.nodes.get(&node) {
+                self.sms(launch.green)?;
+            }
             match graph.nodes.remove(&node).ok_or(STALE)? {
                 Work::Kernel(mut launch) if !has_priorities => {
                     launch.attributes.remove(&CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY.0);
@@ -263,6 +267,9 @@ impl State {
                 },
                 (Work::Copy { .. }, _) if !self.has_like_ends(old, new) => {
                     info(Why::CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED, *node)
+                }
+                (Work::Kernel(old), Work::Kernel(new)) if old.green != new.green => {
+                    info(Why::CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE, *node)
                 }
                 (Work::Kernel(old), Work::Kernel(new)) => {
                     let fixed = [

@@ -113,19 +113,15 @@ impl Function {
         }
     }
 
-    pub fn active_clusters(
-        &self,
-        machine: &Machine,
-        launch: &Launch,
-        cluster: [u32; 3],
-    ) -> Outcome<u32> {
+    pub fn active_clusters(&self, sms: u32, launch: &Launch, cluster: [u32; 3]) -> Outcome<u32> {
         let most = self
             .potential_cluster_size(launch)
+            .min(sms)
             .min(self.kernel.max_cluster.map_or(u32::MAX, |most| most as u32));
         require((1..=most.into()).contains(&volume(cluster)), BAD_CLUSTER)?;
         let per_sm = self.blocks_per_sm(volume(launch.block) as u32, launch.shared_memory).min(8);
         let in_group = |sms: u32| sms * per_sm / volume(cluster) as u32;
-        Ok(machine.sms / GROUP * in_group(GROUP) + in_group(machine.sms % GROUP))
+        Ok(sms / GROUP * in_group(GROUP) + in_group(sms % GROUP))
     }
 }
 
@@ -173,10 +169,10 @@ impl State {
             .words(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
             .filter(|cluster| *cluster != [0; 3])
             .or(required);
+        let sms = self.sms(launch.green)?.len() as u32;
         let resident = match cluster {
             None => u128::from(
-                self.machine.sms
-                    * function.blocks_per_sm(volume(launch.block) as u32, launch.shared_memory),
+                sms * function.blocks_per_sm(volume(launch.block) as u32, launch.shared_memory),
             ),
             Some(cluster) => {
                 require(
@@ -184,8 +180,7 @@ impl State {
                         && required.is_none_or(|required| required == cluster),
                     BAD_CLUSTER,
                 )?;
-                u128::from(function.active_clusters(&self.machine, launch, cluster)?)
-                    * volume(cluster)
+                u128::from(function.active_clusters(sms, launch, cluster)?) * volume(cluster)
             }
         };
         let is_cooperative = launch.word(Id::CU_LAUNCH_ATTRIBUTE_COOPERATIVE) != 0;

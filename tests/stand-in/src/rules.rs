@@ -22,7 +22,8 @@ const GRAPH_ON_A_STREAM: [&str; 2] = ["cuGraphLaunch", "cuGraphUpload"];
 /// These fail or crash beside a graph's launch or upload on their stream.
 const UNSAFE_BESIDE_A_GRAPH: [&str; 3] =
     ["cuStreamQuery", "cuStreamSynchronize", "cuStreamWaitEvent"];
-const SAFE_BESIDE_A_CAPTURE: [&str; 2] = ["cuStreamIsCapturing", "cuStreamGetFlags"];
+const SAFE_BESIDE_A_CAPTURE: [&str; 3] =
+    ["cuStreamIsCapturing", "cuStreamGetFlags", "cuStreamGetGreenCtx"];
 /// How the names start of the calls that queue work or ask about it.
 const ABOUT_WORK: [&str; 6] =
     ["cuLaunch", "cuStream", "cuEvent", "cuMem", "cuGraphLaunch", "cuGraphUpload"];
@@ -78,12 +79,13 @@ impl Call {
         let of_stream = call.streams.first().map(|stream| state.streams[stream].context);
         let of_event = call.events.first().and_then(|event| Some(state.events.get(event)?.context));
         call.context = call.context.or(of_stream).or(of_event).or(current_context().ok());
+        call.context = call.context.map(|context| state.undivided(context));
         call
     }
 
     /// Whether it waits while another thread is in `cuMemFree` or a call like it.
     pub fn can_be_stalled(&self) -> bool {
-        self.name != "cuMemGetInfo_v2"
+        !["cuMemGetInfo_v2", "cuStreamGetGreenCtx"].contains(&self.name)
             && ABOUT_WORK.iter().any(|start| self.name.starts_with(start))
     }
 

@@ -50,6 +50,8 @@ pub struct Launch {
     pub function: usize,
     /// The stream's handle.
     pub stream: usize,
+    /// The green context that it runs in, as a `CUcontext`, or zero.
+    pub green: usize,
     /// The grid.
     pub grid: [u32; 3],
     /// The block.
@@ -80,6 +82,12 @@ pub struct Context {
     pub fault: Option<CUresult>,
 }
 
+pub struct Green {
+    pub device: CUdevice,
+    pub id: u64,
+    pub sms: std::ops::Range<u32>,
+}
+
 pub struct Module {
     pub context: usize,
     /// Whether the library loaded it for itself, to go with the context.
@@ -105,6 +113,8 @@ pub struct Pinned {
 #[derive(Default)]
 pub struct Stream {
     pub context: usize,
+    /// Its green context, or zero.
+    pub green: usize,
     pub flags: u32,
     /// The serial number of its queue of work.
     pub queue: usize,
@@ -236,6 +246,8 @@ pub struct State {
     pub addresses: Addresses,
     pub last_serial: usize,
     pub contexts: BTreeMap<usize, Context>,
+    /// By their handles as contexts.
+    pub greens: BTreeMap<usize, Green>,
     pub limits: BTreeMap<u32, usize>,
     pub modules: BTreeMap<usize, Module>,
     pub functions: BTreeMap<usize, Function>,
@@ -249,6 +261,8 @@ pub struct State {
     pub graphs: BTreeMap<usize, Graph>,
     /// The graph of each node. An instance borrows its graph's nodes.
     pub node_owners: BTreeMap<usize, usize>,
+    /// For each captured node, the green context of its stream, or zero.
+    pub captured_in: BTreeMap<usize, usize>,
     pub objects: BTreeMap<usize, UserObject>,
     /// For each node, the array of arguments that a query lent out.
     pub lent_arguments: BTreeMap<usize, Vec<usize>>,
@@ -309,9 +323,9 @@ impl State {
             + self.objects.len()
     }
 
-    /// The thread's context, which must be alive.
+    /// The thread's context, which must be alive. For a green one, it is the primary context.
     pub fn current(&self) -> Outcome<usize> {
-        let context = current_context()?;
+        let context = self.undivided(current_context()?);
         require(self.contexts.contains_key(&context), STALE).map(|()| context)
     }
 
@@ -322,7 +336,8 @@ impl State {
 
     pub fn add_stream(&mut self, context: usize, flags: u32) -> usize {
         let (key, queue) = (self.addresses.take(Kind::Stream), self.new_serial());
-        self.streams.insert(key, Stream { context, flags, queue, ..Stream::default() });
+        let (context, green) = (self.undivided(context), self.green(context));
+        self.streams.insert(key, Stream { context, green, flags, queue, ..Stream::default() });
         key
     }
 
@@ -331,7 +346,10 @@ impl State {
         if raw > CU_STREAM_PER_THREAD {
             return find(&mut self.streams, raw).map(|_| raw.addr());
         }
-        let owner = (self.current()?, (raw == CU_STREAM_PER_THREAD).then(this_thread));
+        let owner = (
+            self.current().and(current_context())?,
+            (raw == CU_STREAM_PER_THREAD).then(this_thread),
+        );
         if !self.default_streams.contains_key(&owner) {
             let key = self.add_stream(owner.0, 0);
             self.default_streams.insert(owner, key);

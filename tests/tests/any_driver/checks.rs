@@ -355,7 +355,7 @@ fn a_change_behind_our_back_is_noticed(context: &Context) -> Result<()> {
 }
 
 fn verdicts_agree_with_the_bare_driver(context: &Context) -> Result<()> {
-    let report = differential::run(context, 2026, 20_000)?;
+    let report = differential::run(&context.stream()?, 2026, 20_000)?;
     println!(
         "accepted {}, refused {:?}, hazards {:?}",
         report.accepted, report.refused, report.hazards

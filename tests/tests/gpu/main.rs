@@ -45,6 +45,7 @@ mod graphs;
 mod growth;
 mod kernels;
 mod overlap;
+mod partitions;
 mod persistent;
 mod priorities;
 mod races;

@@ -37,6 +37,7 @@ mod loader;
 mod no_stream_callbacks;
 mod old_machines;
 mod overlapping_calls;
+mod partitions;
 mod plans;
 mod races;
 #[allow(dead_code)] // A spec need not have every relation.

@@ -143,14 +143,18 @@ fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
         "cuCtxPopCurrent_v2",
     ][..];
     let manual = include_str!("../../../docs/performance.md");
-    for (stream, expected) in [
-        (own.as_stream(), &["cuLaunchKernelEx"][..]),
-        (exposed.as_stream(), asks_first),
-        (borrowed, asks_first),
-        (context.legacy_stream(), enters),
-        (context.per_thread_stream(), enters),
+    for (stream, is_borrowed, expected) in [
+        (own.as_stream(), false, &["cuLaunchKernelEx"][..]),
+        (exposed.as_stream(), false, asks_first),
+        (borrowed, true, asks_first),
+        (context.legacy_stream(), false, enters),
+        (context.per_thread_stream(), false, enters),
     ] {
         for config in work.configs() {
+            let mut expected = expected.to_vec();
+            if config.get_cooperative().is_some() && is_borrowed {
+                expected.insert(1, "cuStreamGetGreenCtx");
+            }
             assert_eq!(calls_of(|| work.launch(&stream, &config))?, expected, "{config}");
         }
         let row = format!("| `{}` |", expected.join("`, `").replace("_v2", ""));

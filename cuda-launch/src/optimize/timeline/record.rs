@@ -74,7 +74,7 @@ impl Graph {
             DeviceBuffer::<u64>::zeroed(self.context(), outline.work.len() * Stamps::WORDS)?;
         let (mut timed, mut untimed, mut copies) = (Vec::new(), Vec::new(), HashMap::new());
         for (at, launch) in outline.launches() {
-            let function = options.known(&launch.function);
+            let function = &*options.known(&launch.function);
             let copy = match copies.entry(function.identity()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(stamped(function)?),

@@ -58,7 +58,7 @@ impl Subject {
                 ]);
                 continue;
             };
-            let function = options.known(&launch.function);
+            let function = &*options.known(&launch.function);
             let Class { kernel, grid, block } = Class::new(function, launch);
             graph.add(kernel.bytes().chain([1]));
             graph.add_numbers(grid.into_iter().chain(block).map(u64::from));
@@ -78,7 +78,7 @@ impl Subject {
                 (link.kind == EdgeKind::Full).into(),
             ]);
         }
-        let gpu = format!("{}, {} SMs", context.device().name()?, context.limits().sm_count()?);
+        let gpu = format!("{}, {} SMs", context.device().name()?, context.sm_count()?);
         Ok(Self { gpu, kernels, graph: graph.text() })
     }
 

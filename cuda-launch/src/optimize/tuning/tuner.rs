@@ -199,7 +199,7 @@ impl Search<'_, '_> {
         let mut longest_trial = began.elapsed();
 
         // It ends once every move has been tried on the best so far.
-        let sms = self.graph.context().limits().sm_count()?;
+        let sms = self.graph.context().sm_count()?;
         let (moves, mut since_a_gain) = (moves::all(&classes, sms), 0);
         for next in moves.iter().cycle() {
             // One more trial, the last test, and making the result.

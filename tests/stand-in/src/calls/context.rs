@@ -32,17 +32,17 @@ fn pop() -> Outcome<usize> {
 }
 
 /// As in the real driver, a primary context that is made again has the same address.
-fn primary(device: CUdevice) -> usize {
+pub fn primary(device: CUdevice) -> usize {
     0x100 * (device as usize + 1)
 }
 
-fn retain(state: &mut State, context: usize, device: CUdevice, flags: u32) {
+pub fn retain(state: &mut State, context: usize, device: CUdevice, flags: u32) {
     let new = Context { device, references: 0, id: state.new_serial() as u64, flags, fault: None };
     state.contexts.entry(context).or_insert(new).references += 1;
 }
 
 /// Gives back a reference. The last one destroys the context, once its work is done.
-fn release(state: &mut State, context: usize) -> Outcome {
+pub fn release(state: &mut State, context: usize) -> Outcome {
     let references = &mut state.contexts.get_mut(&context).ok_or(STALE)?.references;
     *references = references.checked_sub(1).ok_or(STALE)?;
     if *references == 0 {
@@ -117,8 +117,8 @@ entry_points! {
         }
     }
     fn cuCtxGetId(context: CUcontext, id: *mut u64) {
-        let context = if context.is_null() { handle(state.current()?) } else { context };
-        *id = find(&mut state.contexts, context)?.id;
+        let context = if context.is_null() { handle(current_context()?) } else { context };
+        *id = find(&mut state.greens, context).map(|green| green.id).or_else(|_| find(&mut state.contexts, context).map(|context| context.id))?;
     }
     fn cuCtxGetFlags(flags: *mut u32) {
         *flags = state.contexts[&state.current()?].flags;
@@ -127,7 +127,7 @@ entry_points! {
         *context = handle(current_context().unwrap_or(0));
     }
     fn cuCtxPushCurrent_v2(context: CUcontext) {
-        find(&mut state.contexts, context)?;
+        require(state.contexts.contains_key(&state.undivided(context.addr())), STALE)?;
         push(context.addr());
     }
     fn cuCtxPopCurrent_v2(context: *mut CUcontext) {
@@ -161,6 +161,7 @@ entry_points! {
         state.finish_after(context, state.end_of_context(context), move |state| free_synchronized(state, context, freeing));
     }
     fn cuCtxRecordEvent(context: CUcontext, event: CUevent) {
+        let context: CUcontext = handle(state.undivided(context.addr()));
         find(&mut state.contexts, context)?;
         state.forbid_captures_in(context.addr(), "cuCtxRecordEvent")?;
         find(&mut state.events, event)?.recorded = Recorded::After(state.end_of_context(context.addr()));

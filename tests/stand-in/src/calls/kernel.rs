@@ -1,6 +1,6 @@
 //! Modules, functions, occupancy and launches.
 
-use super::store;
+use super::{current_context, store};
 use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::model::{self, OPT_IN_MEMORY, PORTABLE_MEMORY};
@@ -91,7 +91,11 @@ fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Optio
                 .contains_key(&Id::CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE.0),
         CUresult::CUDA_ERROR_NOT_SUPPORTED,
     )?;
+    // Under capture the real driver admits a cooperative grid that only the whole GPU holds.
+    let green = state.streams[&stream].green;
+    launch.green = if capture.is_some() { 0 } else { green };
     state.verdict(&launch)?;
+    launch.green = green;
     if launch.word(Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) != 0 {
         state.stream(raw)?.frontier.iter_mut().for_each(|(_, edge)| {
             *edge = model::edge(true, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC)
@@ -112,6 +116,10 @@ fn submit(state: &mut State, raw: CUstream, mut launch: Launch) -> Outcome<Optio
         };
     }
     Ok(node)
+}
+
+fn current_sms(state: &State) -> Outcome<u32> {
+    Ok(state.sms(state.green(current_context().unwrap_or(0)))?.len() as u32)
 }
 
 fn unload(state: &mut State, module: usize) -> Outcome {
@@ -185,13 +193,14 @@ entry_points! {
         *threads = find(&mut state.functions, function)?.kernel.max_threads;
     }
     fn cuOccupancyMaxPotentialClusterSize(size: *mut i32, function: CUfunction, config: *const CUlaunchConfig) {
-        *size = find(&mut state.functions, function)?.potential_cluster_size(&launch_of(&*config, function)) as i32;
+        *size = find(&mut state.functions, function)?.potential_cluster_size(&launch_of(&*config, function)).min(current_sms(state)?) as i32;
     }
     fn cuOccupancyMaxActiveClusters(clusters: *mut i32, function: CUfunction, config: *const CUlaunchConfig) {
         let launch = launch_of(&*config, function);
         let cluster = launch.words(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).ok_or(INVALID)?;
+        let sms = current_sms(state)?;
         let function = find(&mut state.functions, function)?;
-        *clusters = state.crowding.apply(function.active_clusters(&state.machine, &launch, cluster)?, function, &launch);
+        *clusters = state.crowding.apply(function.active_clusters(sms, &launch, cluster)?, function, &launch);
     }
     fn cuLaunchKernelEx(config: *const CUlaunchConfig, function: CUfunction, values: *mut *mut c_void, extra: *mut *mut c_void) {
         let config = &*config;

@@ -4,6 +4,7 @@ mod capture;
 mod context;
 mod event;
 mod graph;
+mod green;
 mod kernel;
 mod memory;
 mod node;
@@ -23,6 +24,7 @@ pub fn address_of(symbol: &[u8]) -> Option<*const std::ffi::c_void> {
         context::address_of,
         event::address_of,
         graph::address_of,
+        green::address_of,
         kernel::address_of,
         memory::address_of,
         node::address_of,

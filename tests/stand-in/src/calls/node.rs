@@ -142,7 +142,12 @@ pub fn set_in_instance(
     work: Work,
 ) -> Outcome {
     match (work_in(state, instance, node)?, &work) {
-        (old @ Work::Copy { .. }, _) => require(state.has_like_ends(&old, &work), INVALID)?,
+        (old @ Work::Copy { .. }, _) => {
+            let current = state.green(current_context()?);
+            require(state.captured_in.get(&node.addr()).is_none_or(|it| *it == current), INVALID)?;
+            require(state.has_like_ends(&old, &work), INVALID)?
+        }
+        (Work::Kernel(old), Work::Kernel(new)) => require(old.green == new.green, INVALID)?,
         (Work::Child(old), Work::Child(new)) => require(
             state.difference(old, *new).is_none(),
             CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE,

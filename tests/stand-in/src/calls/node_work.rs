@@ -1,5 +1,6 @@
 //! A node's work, from and to the driver's structs.
 
+use super::current_context;
 use super::kernel::arguments;
 use crate::state::{End, Launch, Outcome, STALE, State, Work, find, handle};
 use cuda_launch_sys::{CUgraphNodeType as Type, *};
@@ -12,6 +13,8 @@ const INVALID: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
 pub unsafe fn kernel(state: &mut State, launch: &CUDA_KERNEL_NODE_PARAMS) -> Outcome<Work> {
     Ok(Work::Kernel(Launch {
         function: launch.func.addr(),
+        // As in the real driver, the context in the parameters counts for nothing.
+        green: state.green(current_context().unwrap_or(0)),
         grid: [launch.gridDimX, launch.gridDimY, launch.gridDimZ],
         block: [launch.blockDimX, launch.blockDimY, launch.blockDimZ],
         shared_memory: launch.sharedMemBytes,
@@ -80,6 +83,8 @@ pub fn describe(state: &mut State, node: CUgraphNode) -> Outcome<CUgraphNodePara
                     [out.blockDimX, out.blockDimY, out.blockDimZ],
                 ) = (launch.grid, launch.block);
                 (out.func, out.sharedMemBytes) = (handle(launch.function), launch.shared_memory);
+                let whole = state.functions.get(&launch.function).map_or(0, |it| it.context);
+                out.ctx = handle(if launch.green == 0 { whole } else { launch.green });
                 let lent = state.lent_arguments.entry(node.addr()).or_default();
                 *lent = launch
                     .arguments

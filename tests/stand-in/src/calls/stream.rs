@@ -1,7 +1,7 @@
 //! Streams and their callbacks.
 
 use super::memory::free_synchronized;
-use super::{load, store};
+use super::{current_context, load, store};
 use crate::addresses::Kind;
 use crate::entry::entry_points;
 use crate::queue::Task;
@@ -14,7 +14,7 @@ entry_points! {
     fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: u32, priority: i32) {
         let mut value = CUlaunchAttributeValue::default();
         value.priority = priority;
-        *stream = handle(state.add_stream(state.current()?, flags));
+        *stream = handle(state.add_stream(state.current().and(current_context())?, flags));
         store(&mut state.stream(*stream)?.attributes, CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
     }
     fn cuStreamDestroy_v2(stream: CUstream) {
