@@ -20,5 +20,6 @@ pages! {
     persistent_kernels: "docs/persistent-kernels.md",
     pipelines: "docs/pipelines.md",
     settings: "docs/settings.md",
+    sharing_a_gpu: "docs/sharing-a-gpu.md",
     threads: "docs/threads.md",
 }

@@ -19,6 +19,7 @@ mod raw;
 mod recapture;
 mod report;
 mod shapes;
+mod sharing;
 mod stalls;
 mod step;
 mod synchronize;
@@ -35,13 +36,15 @@ use std::time::Instant;
 
 type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-const GROUPS: [Group; 21] = [
+const GROUPS: [Group; 23] = [
     ("overlap-small", overlap::small),
     ("overlap-medium", overlap::medium),
     ("overlap-large", overlap::large),
     ("overlap-decode", overlap::decode),
     ("overlap-triton", overlap::triton),
     ("overlap-costs", overlap::costs),
+    ("sharing", sharing::long_blocks),
+    ("sharing-short", sharing::short_blocks),
     ("launches", launches::run),
     ("update", update::run),
     ("recapture", recapture::run),
