@@ -4,6 +4,7 @@ use crate::driver::handle::RawGreenContext;
 use crate::driver::lock::Lock;
 use crate::value::address_map::AddressMap;
 use crate::value::handle::{BorrowedContext, Handle};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 pub(super) struct GreenFacts {
@@ -13,16 +14,25 @@ pub(super) struct GreenFacts {
     pub(super) sm_count: u32,
 }
 
-/// The latest at each address. It keeps none of them alive.
 #[derive(Default)]
-pub(super) struct GreenContexts(Lock<AddressMap<GreenFacts>>);
+pub(crate) struct GreenContexts {
+    /// The latest at each address. It keeps none of them alive.
+    all: Lock<AddressMap<GreenFacts>>,
+    has_any: AtomicBool,
+}
 
 impl GreenContexts {
     pub(super) fn get(&self, context: BorrowedContext) -> Option<GreenFacts> {
-        self.0.lock().get(&context.as_raw().addr()).copied()
+        self.all.lock().get(&context.as_raw().addr()).copied()
     }
 
     pub(super) fn insert(&self, context: BorrowedContext, facts: GreenFacts) {
-        self.0.lock().insert(context.as_raw().addr(), facts);
+        self.has_any.store(true, Relaxed);
+        self.all.lock().insert(context.as_raw().addr(), facts);
+    }
+
+    /// Whether there has ever been one.
+    pub(crate) fn has_any(&self) -> bool {
+        self.has_any.load(Relaxed)
     }
 }

@@ -54,6 +54,7 @@ impl Drop for Shared {
                 state.drop_closures_if_lost(&driver);
                 state.foreign_captures.forget_all(&driver);
                 state.own_streams.forget_destroyed();
+                state.graph_marks.forget_all();
             }
             drop(users);
             drop(owner);
@@ -187,13 +188,15 @@ impl Context {
                 remedy: "synchronize a stream that is not capturing",
             })
         };
-        if !driver.can_record_context() {
-            return driver.synchronize_context(claim(Use::Blocking)?.handle());
+        if driver.can_record_context() {
+            // The wait is on an event, so that other threads can begin captures meanwhile.
+            let event = driver.temporary_event(driver.flags_for_host_waits()?)?;
+            driver.record_context(claim(Use::Brief)?.handle(), event.claimed())?;
+            driver.synchronize_event(event.claimed())?;
+        } else {
+            driver.synchronize_context(claim(Use::Blocking)?.handle())?;
         }
-        // The wait is on an event, so that other threads can begin captures meanwhile.
-        let event = driver.temporary_event(driver.flags_for_host_waits()?)?;
-        driver.record_context(claim(Use::Brief)?.handle(), event.claimed())?;
-        driver.synchronize_event(event.claimed())
+        self.state().graph_marks.wait(driver, self.sms_key())
     }
 
     /// Runs `work` with this context current on this thread, for driver calls that this crate lacks.

@@ -8,6 +8,7 @@ mod fill_kernel;
 pub(crate) mod foreign_captures;
 pub(crate) mod function_changes;
 pub(crate) mod graph_family;
+pub(crate) mod graph_marks;
 mod green_contexts;
 pub(crate) mod handle;
 pub(crate) mod helper_modules;

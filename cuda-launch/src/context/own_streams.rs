@@ -48,12 +48,12 @@ pub(crate) struct Progress {
 
 impl Progress {
     /// `context` is the current one.
-    fn new(driver: &Entered, context: BorrowedContext<'static>) -> Result<Arc<Self>> {
+    pub(super) fn new(driver: &Entered, context: BorrowedContext<'static>) -> Result<Arc<Self>> {
         let event = driver.create_event(driver.flags_for_host_waits()?)?;
         Ok(Arc::new(Self { event, context, api: **driver }))
     }
 
-    fn event(&self) -> Claimed<'_, RawEvent> {
+    pub(super) fn event(&self) -> Claimed<'_, RawEvent> {
         // SAFETY: the event is never recorded in a capture.
         unsafe { Claimed::new(self.event.live(), self) }
     }

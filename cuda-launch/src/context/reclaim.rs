@@ -90,6 +90,7 @@ impl Context {
         } else {
             std::mem::forget(closures);
         }
+        state.graph_marks.forget_finished(&driver);
         // SAFETY: their streams and graphs are destroyed, and their work is done or lost.
         green_contexts.into_iter().for_each(|green| unsafe { driver.destroy(green) });
     }
@@ -103,7 +104,8 @@ impl Context {
         if is_tracked() && wait_for_own_streams() && is_tracked() {
             return true;
         }
-        let is_done = state.helper_modules.wait_for_all_work(driver);
+        let is_done = state.graph_marks.wait(driver, 0).is_ok()
+            && state.helper_modules.wait_for_all_work(driver);
         if !state.helper_modules.has_spares() {
             wait_until_idle(&wait_for_own_streams);
             state.helper_modules.load_spares(driver);
@@ -114,7 +116,11 @@ impl Context {
     /// Unloads `module` after the work queued so far.
     pub(crate) fn unload(&self, module: Owned<RawModule>) {
         let context = self.clone();
-        let unload = move || _ = context.enter().and_then(|driver| driver.unload_module(module));
+        let unload = move || {
+            let Ok(driver) = context.enter() else { return };
+            let _ = context.state().graph_marks.wait(&driver, 0);
+            let _ = driver.unload_module(module);
+        };
         if may_wait_here() { unload() } else { self.state().reclaimer.run_once(Box::new(unload)) }
     }
 }

@@ -5,6 +5,7 @@ use super::fill_kernel::FillKernel;
 use super::foreign_captures::ForeignCaptures;
 use super::function_changes::FunctionChanges;
 use super::graph_family::Family;
+use super::graph_marks::GraphMarks;
 use super::green_contexts::{GreenContexts, GreenFacts};
 use super::helper_modules::HelperModules;
 use super::own_streams::OwnStreams;
@@ -50,7 +51,8 @@ pub(crate) struct ContextState {
     /// The family of every graph that another library made, since their relatives are unknown.
     pub(crate) foreign_graphs: Arc<Family>,
     pub(crate) function_changes: FunctionChanges,
-    green_contexts: GreenContexts,
+    pub(crate) green_contexts: GreenContexts,
+    pub(crate) graph_marks: GraphMarks,
     pub(crate) helper_modules: HelperModules,
     pub(crate) fill_kernel: FillKernel,
     pub(crate) own_streams: OwnStreams,
@@ -155,6 +157,7 @@ impl ContextState {
             foreign_graphs: Family::new(),
             function_changes: FunctionChanges::new(),
             green_contexts: GreenContexts::default(),
+            graph_marks: GraphMarks::default(),
             helper_modules: HelperModules::new(),
             fill_kernel: FillKernel::new(),
             own_streams: OwnStreams::default(),

@@ -50,6 +50,7 @@ impl Instantiation {
 #[doc(alias = "CUgraphExec")]
 pub struct GraphExec {
     pub(super) raw: Owned<RawInstance>,
+    pub(super) serial: Serial,
     pub(super) options: Instantiation,
     pub(super) changes: KernelChanges,
     /// By the latest graph's nodes. It is that graph's too until one of the two changes.
@@ -116,6 +117,7 @@ impl Graph {
                     .driver
                     .instantiate(locked.graph, options.node_priorities)
                     .map_err(|error| explain(error, self.has_an_unused_condition(locked)))?,
+                serial: Serial::next(),
                 options,
                 changes: KernelChanges::default(),
                 holdings: self.holdings(locked),
@@ -171,6 +173,11 @@ impl std::fmt::Debug for GraphExec {
 
 impl Drop for GraphExec {
     fn drop(&mut self) {
+        if self.context().state().green_contexts.has_any() {
+            let serial = self.serial;
+            self.context()
+                .release(move |context, driver| context.state().graph_marks.retire(driver, serial));
+        }
         self.versions.first.source.destroy(self.raw.take());
     }
 }

@@ -161,7 +161,7 @@ fn apply_child<T>(
 }
 
 fn explain_node_change(cause: CallError) -> Error {
-    let hint = "in an instance, a copy keeps its direction, and each end stays in the pool or out of it; a fill keeps about its size, and a child graph its nodes and edges; change the graph and instantiate it";
+    let hint = "in an instance, a copy keeps its direction, and each end stays in the pool or out of it; a fill keeps about its size, and a child graph its nodes and edges, on their SMs; change the graph and instantiate it";
     let error = Error::from(cause).with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint);
     error.with_hint(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, hint)
 }

@@ -3,6 +3,7 @@
 use super::holdings::Hold;
 use super::instance::GraphExec;
 use crate::context::captures::Use;
+use crate::context::graph_marks::Mark;
 use crate::context::panics::Replays;
 use crate::driver::handle::{Claimed, RawStream};
 use crate::resource::access::EnteredStream;
@@ -65,6 +66,8 @@ impl GraphExec {
             last_launch.order_before(driver, stream)?;
         }
 
+        let mark = self.mark(entered)?;
+
         let turn = state.stream_turns.take(entered.stream.key());
         entered.stream.note_launch(state);
         if !closures.is_empty() {
@@ -74,6 +77,7 @@ impl GraphExec {
         // SAFETY: the caller's contract, and an instance is not `Sync`.
         unsafe { driver.launch_instance(self.raw.live(), stream) }
             .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
+        mark.into_iter().for_each(|mark| state.graph_marks.record(driver, stream, mark));
         drop(turn);
         replaced.inspect(|it| it.set(false));
 
@@ -92,6 +96,18 @@ impl GraphExec {
             problem: "made way for a new one of its graph, which then failed; mend the graph and call `update_or_instantiate` again",
         })?;
         self.following.iter().try_for_each(|it| it.require_undamaged())
+    }
+
+    /// The mark that a launch on `entered` needs, if any.
+    fn mark(&self, entered: &EnteredStream) -> Result<Option<Mark>> {
+        let EnteredStream { state, driver, stream, .. } = entered;
+        // A borrowed stream may be of a green context that has not been seen yet.
+        let sms = match stream.own_sms() {
+            Some(own) => own.sms_key(),
+            None => stream.sms(self.context())?.sms_key(),
+        };
+        let prepare = || state.graph_marks.prepare(driver, state.raw, (self.serial, sms));
+        state.green_contexts.has_any().then(prepare).transpose()
     }
 
     fn completion(&self, entered: &EnteredStream) -> Result<&Arc<Completion>> {

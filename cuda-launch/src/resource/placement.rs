@@ -52,7 +52,7 @@ impl Function {
     /// The same kernel on the SMs of `stream`, which may be those of a [`Partition`](crate::Partition) or of
     /// another library's green context. Its [`check`](Self::check), its [`persistent_grid`](Self::persistent_grid)
     /// and its other occupancy answers go by them, and a node that is [added](crate::Graph::add_kernel) with it
-    /// runs there. The two share their attributes.
+    /// runs there, except that a partition's graph never adds one on the whole GPU. The two share their attributes.
     ///
     /// A launch always goes by the SMs of its own stream, and so does not need this.
     ///

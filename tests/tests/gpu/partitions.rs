@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 driver_tests!(
     partitions_share_no_sm,
+    every_wait_for_the_context_covers_a_graph_on_any_stream,
     the_partitions_of_two_splits_overlap,
     a_graph_stays_on_the_sms_that_it_was_captured_on,
     a_changed_or_built_node_stays_on_its_sms,
@@ -205,5 +206,39 @@ fn a_body_of_another_partition_is_an_error(context: &Context) -> Result<()> {
         body.add_captured(&other, &[], |_| census.queue(&other)).map(drop)
     })?;
     cuda_launch_tests::assert_says(graph.instantiate(), "another partition");
+    Ok(())
+}
+
+fn every_wait_for_the_context_covers_a_graph_on_any_stream(context: &Context) -> Result<()> {
+    let (parts, rest) = context.split(&[16])?;
+    let (streams, reader) =
+        ([parts[0].stream()?, rest.stream()?, context.stream()?], context.stream()?);
+    let one = LaunchConfig::new(1, 1);
+    for case in 0..27 {
+        let (captured_on, launched_on) = (&streams[case % 3], &streams[case / 3 % 3]);
+        let (step, value) =
+            (kernels::load(context, "slow_step"), DeviceBuffer::<u32>::zeroed(context, 1)?);
+        let exposed = DeviceBuffer::<u32>::zeroed(context, 1)?;
+        // SAFETY: these are the kernel's parameters, and dropping `exposed` waits for the launch.
+        let instance = captured_on
+            .capture(|_| unsafe {
+                step.launch(
+                    captured_on,
+                    &one,
+                    (exposed.address(), 1u32, 1u32, 1u32, 5_000_000u64),
+                )?;
+                step.launch(captured_on, &one, (&value, 1u32, 1u32, 1u32, 0u64)).map(drop)
+            })?
+            .instantiate()?;
+        // SAFETY: as above.
+        unsafe { instance.launch(launched_on).and_then(|()| instance.launch(launched_on))? };
+        drop(instance);
+        match case / 9 {
+            0 => context.synchronize()?,
+            1 => drop(exposed),
+            _ => drop(kernels::load(context, "plain")),
+        }
+        assert_eq!(value.to_vec(&reader)?, [2], "case {case}");
+    }
     Ok(())
 }
