@@ -124,3 +124,26 @@ fn a_type_that_differs_between_targets_is_caught() {
         assert_mentions(checkout.project.audit_targets().unwrap_err(), message);
     }
 }
+
+#[test]
+fn a_type_may_change_its_size_only_within_anothers_spare_room() {
+    let audit = |parameter: &str| {
+        let with_part = |header: &str, members: &str| {
+            let types = format!(
+                "typedef struct {{ {members} }} CUpart; typedef union {{ CUpart part; char pad[64]; }} CUwhole;"
+            );
+            replaced(
+                header,
+                "CUresult cuInit(unsigned flags",
+                &format!("{types} CUresult cuInit({parameter} *flags"),
+            )
+        };
+        let mut checkout = Checkout::small();
+        checkout.use_header(&with_part(SMALL_HEADER, "int a; int b;"));
+        let old = with_part(SMALL_HEADER, "int a;").replace("12040", "12000");
+        checkout.cache_releases("12.4", &[("12.0.1", &old)]);
+        checkout.project.audit().err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert!(!audit("CUwhole").contains("goes from"), "{}", audit("CUwhole"));
+    assert_mentions(audit("CUpart"), "goes from 4 bytes aligned to 4 to 8 bytes");
+}

@@ -18,6 +18,7 @@ use std::ffi::c_void;
 /// What a node does, whoever added it. Its addresses and handles keep nothing alive.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "the spec decides how large a config is")]
 pub enum NodeContents {
     /// It launches a kernel.
     #[non_exhaustive]

@@ -43,7 +43,7 @@ pub(crate) struct Link {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "nearly all nodes are kernels")]
+#[allow(clippy::large_enum_variant, reason = "nearly all nodes are kernels")]
 pub(crate) enum Work {
     Kernel(Launch),
     Copy(RawCopy),

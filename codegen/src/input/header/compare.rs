@@ -73,6 +73,18 @@ impl Header {
         pieces.collect()
     }
 
+    /// Whether the record `ty` is only ever a member of others, whose own layouts then show if it still fits.
+    fn is_only_a_member(&self, ty: &str) -> bool {
+        let members =
+            self.records.values().flat_map(|record| &record.members).map(|it| it.ty.clone());
+        let signatures = self.functions.values().map(|it| format!("({})", it.types()));
+        let all = members.chain(signatures).map(|written| self.canonical(&written));
+        let names_it =
+            |written: &String| written.split(|it| !is_word_character(it)).any(|word| word == ty);
+        let mut uses = all.filter(names_it).peekable();
+        uses.peek().is_some() && uses.all(|written| written == ty)
+    }
+
     /// Whether the record `ty` is the value of an attribute, for which the union keeps room.
     fn is_attribute_value(&self, ty: &str) -> bool {
         let record = self.classify(ty);
@@ -121,7 +133,11 @@ impl Comparison<'_> {
     fn record(&mut self, ty: &str) {
         let headers = [self.old, self.new];
         let [old, new] = headers.map(|header| &header.records[ty]);
-        if !(self.new.is_attribute_value(ty) && new.size >= old.size) {
+        // What is aligned more strictly suits an older driver too.
+        let is_alike = new.size == old.size && new.alignment >= old.alignment;
+        let has_grown = self.new.is_attribute_value(ty) && new.size >= old.size;
+        let is_value_union = self.new.classify(ty) == self.new.classify(VALUE_UNION);
+        if !(is_alike || has_grown || (!is_value_union && self.new.is_only_a_member(ty))) {
             let [old, new] = [old, new].map(|record| {
                 Some(format!("{} bytes aligned to {}", record.size, record.alignment))
             });

@@ -80,7 +80,7 @@ impl Constant {
 impl Member {
     /// Whether it only keeps room for later members.
     pub fn is_spare(&self) -> bool {
-        self.name == "pad" || self.name.starts_with("reserved")
+        matches!(&*self.name, "pad" | "_oversize") || self.name.starts_with("reserved")
     }
 
     /// Whether bindgen made it up, for bit fields, padding or a member with no name. C cannot name it.
