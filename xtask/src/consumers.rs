@@ -1,4 +1,4 @@
-//! Builds and runs the README's program against the crates as users get them.
+//! Builds and runs the README's program against the crates as users get them, and installs the command.
 
 use crate::program::{Program, quoted, readme_main, temporary_folder};
 use crate::shell::{self, cargo};
@@ -12,14 +12,19 @@ pub fn check(project: &Project) -> Result<()> {
     let (main, scratch) = (readme_main(project)?, temporary_folder()?);
 
     eprintln!("running the README's program against the packaged crates");
-    let [library, ptx, sys] =
-        unpacked_packages(project, scratch.path())?.map(|folder| quoted(&folder));
+    let [command, libraries @ ..] = unpacked_packages(project, scratch.path())?;
+    let [library, ptx, sys] = libraries.map(|folder| quoted(&folder));
     let manifest = |features: &str, more: &str| {
         format!(
             "[dependencies]\ncuda-launch = {{ path = {library}, features = [{features}] }}\n{more}\n[patch.crates-io]\ncuda-launch-ptx = {{ path = {ptx} }}\ncuda-launch-sys = {{ path = {sys} }}"
         )
     };
     run(Program::new(project, &manifest("", ""), &main)?.cargo("run --quiet --offline"))?;
+
+    eprintln!("installing the command from its package");
+    let mut install = cargo(scratch.path(), "install --quiet --debug --offline --path");
+    install.arg(command).arg(format!("--config=patch.crates-io.cuda-launch-ptx.path={ptx}"));
+    check_installed(project, install)?;
 
     eprintln!("checking that the feature `cudarc` leaves cudarc's CUDA version to the user");
     let theirs = r#"cudarc = { version = "*", default-features = false, features = ["cuda-12040", "dynamic-loading"] }"#;
@@ -37,12 +42,34 @@ pub fn check(project: &Project) -> Result<()> {
 
     eprintln!("running it against a git repository");
     let url = commit_to_repository(project, &scratch.path().join("repository"))?;
-    let program =
-        Program::new(project, &format!("[dependencies]\ncuda-launch = {{ git = {url} }}"), &main)?;
+    let dependency =
+        format!("[dependencies]\ncuda-launch = {{ git = {} }}", quoted(Path::new(&url)));
+    let program = Program::new(project, &dependency, &main)?;
+    let mut install =
+        cargo(scratch.path(), "install --quiet --debug --locked cuda-launch-cli --git");
+    install.arg(url);
     let mut command = program.cargo("run --quiet");
     #[cfg(unix)]
-    command.env("CARGO_HOME", cargo_home_without_git(&scratch.path().join("home"))?);
-    run(command)
+    {
+        let home = scratch.path().join("home");
+        command.env("CARGO_HOME", cargo_home_without_git(&home)?);
+        install.env("CARGO_HOME", home);
+    }
+    run(command)?;
+
+    eprintln!("installing the command from that repository");
+    check_installed(project, install)
+}
+
+/// Runs `install` into a folder of its own, and has the command that it put there pass a safe kernel.
+fn check_installed(project: &Project, mut install: Command) -> Result<()> {
+    let root = temporary_folder()?;
+    shell::run(
+        install.arg("--root").arg(root.path()).env("CARGO_TARGET_DIR", root.path().join("target")),
+    )?;
+    let mut command = Command::new(root.path().join("bin/cuda-launch"));
+    command.args(["check", "--pdl", "--kernel", "increment"]);
+    shell::read(command.arg(project.root.join("tests/kernels/bench.ptx"))).map(drop)
 }
 
 /// The program prints its attributes, and then either its result or one line on why it has none.
@@ -60,8 +87,8 @@ fn run(mut command: Command) -> Result<()> {
     Err(format!("the program did not do what the README shows:\n{out}{errors}").into())
 }
 
-fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 3]> {
-    let names = ["cuda-launch", "cuda-launch-ptx", "cuda-launch-sys"];
+fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 4]> {
+    let names = ["cuda-launch-cli", "cuda-launch", "cuda-launch-ptx", "cuda-launch-sys"];
     // Verifying would unpack them into cargo's own cache, and the program builds them anyway.
     let line =
         format!("package --quiet --offline --allow-dirty --no-verify -p {}", names.join(" -p "));
@@ -77,7 +104,7 @@ fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 3]> {
     Ok(names.map(|name| folder.join(format!("{name}-{VERSION}"))))
 }
 
-/// Commits the checkout as it stands to a new repository, and gives its URL as a TOML string.
+/// Commits the checkout as it stands to a new repository, and gives its URL.
 fn commit_to_repository(project: &Project, folder: &Path) -> Result<String> {
     shell::run(Command::new("git").args(["init", "--quiet", "--bare"]).arg(folder))?;
     let settings = "-c user.name=xtask -c user.email= -c commit.gpgsign=false";
@@ -87,7 +114,7 @@ fn commit_to_repository(project: &Project, folder: &Path) -> Result<String> {
         git.arg("--git-dir").arg(folder).arg("--work-tree=.");
         shell::run(git.args(settings.split(' ')).args(line.split(' ')))?;
     }
-    Ok(quoted(Path::new(&format!("file://{}", folder.display()))))
+    Ok(format!("file://{}", folder.display()))
 }
 
 /// A home that shares the user's settings and downloads, so that our clone does not stay in theirs.
