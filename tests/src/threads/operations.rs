@@ -287,7 +287,11 @@ const AROUND_LAUNCHES: &[Operation] = &[
         calls: &[
             |it| {
                 let graph = &it.built().graph;
-                graph.nodes()?.into_iter().try_for_each(|node| graph.node_kind(node).map(drop))
+                graph.nodes()?.into_iter().try_for_each(|node| match graph.node_kind(node) {
+                    // The other thread may have removed it since.
+                    Err(error) if error.refusal() == Some(&Refusal::NotInGraph) => Ok(()),
+                    kind => kind.map(drop),
+                })
             },
             |it| it.built().graph.edges().map(drop),
             |it| {
