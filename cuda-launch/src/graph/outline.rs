@@ -215,6 +215,11 @@ impl Work {
 }
 
 impl Outline {
+    /// What the node at `at` may touch, if it is a kernel and that is known.
+    pub(crate) fn touches(&self, at: usize) -> Option<&[Touch]> {
+        self.work[at].launch()?.touches.as_deref().ok()
+    }
+
     /// Each kernel, with its position.
     pub(crate) fn launches(&self) -> impl Iterator<Item = (usize, &Launch)> {
         self.work.iter().enumerate().filter_map(|(at, work)| Some((at, work.launch()?)))

@@ -3,7 +3,6 @@
 use super::branches::MOST_LANES;
 use crate::graph::outline::Launch;
 use crate::resource::function::{Function, UNNAMED_KERNEL};
-use crate::value::dim::Dim3;
 use crate::value::generated::attributes::Attribute;
 use cuda_launch_ptx::Trigger;
 use std::collections::BTreeMap;
@@ -19,11 +18,10 @@ pub(super) struct Class {
 impl Class {
     /// `function` is what is known of the launch's kernel.
     pub(super) fn new(function: &Function, Launch { config, .. }: &Launch) -> Self {
-        let axes = |it: Dim3| [it.x, it.y, it.z];
         let kernel = function.name();
         // An old driver tells no name, and an address would differ in the next process.
         let kernel = if kernel.starts_with(UNNAMED_KERNEL) { UNNAMED_KERNEL } else { kernel };
-        Self { kernel: kernel.to_owned(), grid: axes(config.grid), block: axes(config.block) }
+        Self { kernel: kernel.to_owned(), grid: config.grid.into(), block: config.block.into() }
     }
 }
 

@@ -49,9 +49,9 @@ impl Layout {
             kernels[at] = Some(placer.place(at, launch, earlier)?);
         }
 
-        let touches = kernels.iter().zip(&outline.work).map(|(placed, work)| {
+        let touches = kernels.iter().enumerate().map(|(at, placed)| {
             placed.as_ref().filter(|it| it.keeps_order.is_none())?;
-            work.launch()?.touches.as_deref().ok()
+            outline.touches(at)
         });
         let mut order = Order::new(&Problem {
             links: &outline.links,
@@ -86,7 +86,7 @@ impl Layout {
     /// It gives up once it has compared `pairs` pairs of kernels.
     fn admits_node(&self, outline: &Outline, at: usize, pairs: &mut Range<usize>) -> bool {
         let Some(placed) = &self.kernels[at] else { return true };
-        let touches = |at: usize| outline.work[at].launch()?.touches.as_deref().ok();
+        let touches = |at| outline.touches(at);
         let is_apart =
             |other| touches(at).zip(touches(other)).is_some_and(|(own, other)| !clash(own, other));
         let is_within = |(parameter, bytes)| {

@@ -90,7 +90,7 @@ impl OverlapReport {
         let edge = |&Link { from, to, .. }: &Link, before, after: Option<EdgeKind>| {
             let touches = |at: usize| {
                 layout.kernels[at].as_ref().filter(|it| it.keeps_order.is_none())?;
-                outline.work[at].launch()?.touches.as_deref().ok()
+                outline.touches(at)
             };
             let need = match touches(from).zip(touches(to)) {
                 Some((from, to)) if clash(from, to) => EdgeNeed::Data,

@@ -77,13 +77,16 @@ fn capturing_a_copy_a_fill_and_an_event(context: &Context) -> Result<()> {
     })
 }
 
+/// Allocates and frees on `stream`, with a fill on `filler` in between.
+fn fill_scratch(stream: &Stream, filler: &Stream) -> Result<Launched> {
+    let mut scratch = stream.allocate(4)?;
+    let filled = filler.fill(&mut scratch, 1u32);
+    stream.free(scratch).and(filled)
+}
+
 fn allocating_and_freeing(context: &Context) -> Result<()> {
     let stream = context.stream()?;
-    let use_scratch = || {
-        let mut scratch = stream.allocate(4)?;
-        let filled = stream.fill(&mut scratch, 1u32);
-        stream.free(scratch).and(filled)
-    };
+    let use_scratch = || fill_scratch(&stream, &stream);
     at_each_step(context, |saboteur, _| {
         saboteur.run(use_scratch);
         Ok(0)
@@ -100,11 +103,7 @@ fn allocating_and_freeing(context: &Context) -> Result<()> {
 
 fn using_an_allocation_on_another_stream(context: &Context) -> Result<()> {
     let (stream, other) = (context.stream()?, context.stream()?);
-    let use_scratch = || {
-        let mut scratch = stream.allocate(4)?;
-        let filled = other.fill(&mut scratch, 1u32);
-        stream.free(scratch).and(filled)
-    };
+    let use_scratch = || fill_scratch(&stream, &other);
     at_each_step(context, |saboteur, _| {
         saboteur.run(use_scratch);
         Ok(0)

@@ -172,7 +172,7 @@ impl SavedChoice {
             SavedTrigger::None => Some(Trigger::Omitted),
             SavedTrigger::NotSwapped => None,
         };
-        let [grid, block] = [launch.grid, launch.block].map(|it| [it.x, it.y, it.z]);
+        let (grid, block) = (launch.grid.into(), launch.block.into());
         Ok((Class { kernel, grid, block }, Choice { trigger, prefetch, hints }))
     }
 }
