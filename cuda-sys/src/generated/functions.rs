@@ -84,11 +84,14 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuGraphHostNodeGetParams", Version::new(11, 8)),
     ("cuGraphHostNodeSetParams", Version::new(11, 8)),
     ("cuGraphInstantiateWithFlags", Version::new(11, 8)),
+    ("cuGraphKernelNodeCopyAttributes", Version::new(11, 8)),
     ("cuGraphKernelNodeGetAttribute", Version::new(11, 8)),
     ("cuGraphKernelNodeGetParams_v2", Version::new(12, 0)),
     ("cuGraphKernelNodeSetAttribute", Version::new(11, 8)),
     ("cuGraphKernelNodeSetParams_v2", Version::new(12, 0)),
     ("cuGraphLaunch", Version::new(11, 8)),
+    ("cuGraphMemAllocNodeGetParams", Version::new(11, 8)),
+    ("cuGraphMemFreeNodeGetParams", Version::new(11, 8)),
     ("cuGraphMemcpyNodeGetParams", Version::new(11, 8)),
     ("cuGraphMemcpyNodeSetParams", Version::new(11, 8)),
     ("cuGraphMemsetNodeGetParams", Version::new(11, 8)),
@@ -131,6 +134,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuMemsetD32Async", Version::new(11, 8)),
     ("cuMemsetD8Async", Version::new(11, 8)),
     ("cuModuleGetFunction", Version::new(11, 8)),
+    ("cuModuleGetFunctionCount", Version::new(12, 4)),
     ("cuModuleGetGlobal_v2", Version::new(11, 8)),
     ("cuModuleLoadDataEx", Version::new(11, 8)),
     ("cuModuleUnload", Version::new(11, 8)),
@@ -483,6 +487,9 @@ pub struct Functions {
         unsafe extern "C" fn(*mut CUgraphExec, CUgraph, ::core::ffi::c_ulonglong) -> CUresult,
     >,
     /// Since CUDA 11.8.
+    pub cuGraphKernelNodeCopyAttributes:
+        Option<unsafe extern "C" fn(CUgraphNode, CUgraphNode) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuGraphKernelNodeGetAttribute: Option<
         unsafe extern "C" fn(
             CUgraphNode,
@@ -506,6 +513,12 @@ pub struct Functions {
         Option<unsafe extern "C" fn(CUgraphNode, *const CUDA_KERNEL_NODE_PARAMS) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuGraphLaunch: Option<unsafe extern "C" fn(CUgraphExec, CUstream) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphMemAllocNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUDA_MEM_ALLOC_NODE_PARAMS) -> CUresult>,
+    /// Since CUDA 11.8.
+    pub cuGraphMemFreeNodeGetParams:
+        Option<unsafe extern "C" fn(CUgraphNode, *mut CUdeviceptr) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuGraphMemcpyNodeGetParams:
         Option<unsafe extern "C" fn(CUgraphNode, *mut CUDA_MEMCPY3D) -> CUresult>,
@@ -702,6 +715,9 @@ pub struct Functions {
     pub cuModuleGetFunction: Option<
         unsafe extern "C" fn(*mut CUfunction, CUmodule, *const ::core::ffi::c_char) -> CUresult,
     >,
+    /// Since CUDA 12.4.
+    pub cuModuleGetFunctionCount:
+        Option<unsafe extern "C" fn(*mut ::core::ffi::c_uint, CUmodule) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuModuleGetGlobal_v2: Option<
         unsafe extern "C" fn(
@@ -983,11 +999,16 @@ impl Functions {
                 cuGraphHostNodeGetParams: transmute(find(c"cuGraphHostNodeGetParams")),
                 cuGraphHostNodeSetParams: transmute(find(c"cuGraphHostNodeSetParams")),
                 cuGraphInstantiateWithFlags: transmute(find(c"cuGraphInstantiateWithFlags")),
+                cuGraphKernelNodeCopyAttributes: transmute(find(
+                    c"cuGraphKernelNodeCopyAttributes",
+                )),
                 cuGraphKernelNodeGetAttribute: transmute(find(c"cuGraphKernelNodeGetAttribute")),
                 cuGraphKernelNodeGetParams_v2: transmute(find(c"cuGraphKernelNodeGetParams_v2")),
                 cuGraphKernelNodeSetAttribute: transmute(find(c"cuGraphKernelNodeSetAttribute")),
                 cuGraphKernelNodeSetParams_v2: transmute(find(c"cuGraphKernelNodeSetParams_v2")),
                 cuGraphLaunch: transmute(find(c"cuGraphLaunch")),
+                cuGraphMemAllocNodeGetParams: transmute(find(c"cuGraphMemAllocNodeGetParams")),
+                cuGraphMemFreeNodeGetParams: transmute(find(c"cuGraphMemFreeNodeGetParams")),
                 cuGraphMemcpyNodeGetParams: transmute(find(c"cuGraphMemcpyNodeGetParams")),
                 cuGraphMemcpyNodeSetParams: transmute(find(c"cuGraphMemcpyNodeSetParams")),
                 cuGraphMemsetNodeGetParams: transmute(find(c"cuGraphMemsetNodeGetParams")),
@@ -1030,6 +1051,7 @@ impl Functions {
                 cuMemsetD32Async: transmute(find(c"cuMemsetD32Async")),
                 cuMemsetD8Async: transmute(find(c"cuMemsetD8Async")),
                 cuModuleGetFunction: transmute(find(c"cuModuleGetFunction")),
+                cuModuleGetFunctionCount: transmute(find(c"cuModuleGetFunctionCount")),
                 cuModuleGetGlobal_v2: transmute(find(c"cuModuleGetGlobal_v2")),
                 cuModuleLoadDataEx: transmute(find(c"cuModuleLoadDataEx")),
                 cuModuleUnload: transmute(find(c"cuModuleUnload")),
@@ -2535,6 +2557,24 @@ impl Driver {
         })
     }
 
+    /// Calls `cuGraphKernelNodeCopyAttributes`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphKernelNodeCopyAttributes(
+        &self,
+        dst: CUgraphNode,
+        src: CUgraphNode,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphKernelNodeCopyAttributes else {
+            return Err(self.missing("cuGraphKernelNodeCopyAttributes"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphKernelNodeCopyAttributes", unsafe { entry_point(dst, src) })
+    }
+
     /// Calls `cuGraphKernelNodeGetAttribute`, which came in CUDA 11.8 or earlier.
     ///
     /// # Safety
@@ -2629,6 +2669,42 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuGraphLaunch", unsafe { entry_point(hGraph, hStream) })
+    }
+
+    /// Calls `cuGraphMemAllocNodeGetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemAllocNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        params_out: *mut CUDA_MEM_ALLOC_NODE_PARAMS,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemAllocNodeGetParams else {
+            return Err(self.missing("cuGraphMemAllocNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemAllocNodeGetParams", unsafe { entry_point(hNode, params_out) })
+    }
+
+    /// Calls `cuGraphMemFreeNodeGetParams`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuGraphMemFreeNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        dptr_out: *mut CUdeviceptr,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuGraphMemFreeNodeGetParams else {
+            return Err(self.missing("cuGraphMemFreeNodeGetParams"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuGraphMemFreeNodeGetParams", unsafe { entry_point(hNode, dptr_out) })
     }
 
     /// Calls `cuGraphMemcpyNodeGetParams`, which came in CUDA 11.8 or earlier.
@@ -3457,6 +3533,24 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuModuleGetFunction", unsafe { entry_point(hfunc, hmod, name) })
+    }
+
+    /// Calls `cuModuleGetFunctionCount`, which came in CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuModuleGetFunctionCount(
+        &self,
+        count: *mut ::core::ffi::c_uint,
+        mod_: CUmodule,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuModuleGetFunctionCount else {
+            return Err(self.missing("cuModuleGetFunctionCount"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuModuleGetFunctionCount", unsafe { entry_point(count, mod_) })
     }
 
     /// Calls `cuModuleGetGlobal_v2`, which came in CUDA 11.8 or earlier.
