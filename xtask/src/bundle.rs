@@ -41,14 +41,17 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
             fs::copy(&executable.path, &copy).map_err(|cause| Error::io("write", &copy, cause))?;
     }
     examples.sort();
-    write_script(
-        &folder.join("run"),
-        &include_str!("bundle.sh").replace("@EXAMPLES@", &examples.join(" ")),
-    )?;
+    let script = folder.join("run");
+    write_script(&script, &include_str!("bundle.sh").replace("@EXAMPLES@", &examples.join(" ")))?;
+    check_size(bytes, &script)
+}
+
+/// Says what a bundle's programs weigh and how to run them, and fails if they are too large.
+pub fn check_size(bytes: u64, script: &Path) -> Result<()> {
     eprintln!(
         "wrote {:.1} MB of programs; on a machine with a GPU, run {}",
         bytes as f64 / 1e6,
-        folder.join("run").display()
+        script.display()
     );
     if bytes > SIZE_LIMIT {
         return Err(format!("the bundle is over its limit of {SIZE_LIMIT} bytes").into());
@@ -56,7 +59,7 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write_script(path: &Path, text: &str) -> Result<()> {
+pub fn write_script(path: &Path, text: &str) -> Result<()> {
     shell::write(path, text)?;
     #[cfg(unix)]
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))

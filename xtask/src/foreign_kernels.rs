@@ -38,20 +38,8 @@ fn candle_sources(project: &Project) -> Result<PathBuf> {
     );
     shell::write(&folder.path().join("Cargo.toml"), manifest)?;
     shell::write(&folder.path().join("src/lib.rs"), "")?;
-    let listing = shell::read(
-        cargo(&project.root, "metadata --quiet --format-version 1 --manifest-path")
-            .arg(folder.path().join("Cargo.toml")),
-    )?;
-    let listing: serde_json::Value =
-        serde_json::from_str(&listing).map_err(|cause| cause.to_string())?;
-    let package = listing["packages"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|it| it["name"] == "candle-kernels");
-    let manifest = package.and_then(|it| it["manifest_path"].as_str());
-    Ok(Path::new(manifest.ok_or("cargo did not fetch candle-kernels".to_owned())?)
-        .with_file_name("src"))
+    let mut metadata = cargo(&project.root, "metadata --manifest-path");
+    shell::sources_of(metadata.arg(folder.path().join("Cargo.toml")), "candle-kernels")
 }
 
 /// Has `script` of tests/kernels compile its kernels into `folder`, and gives the folder that Triton is in.

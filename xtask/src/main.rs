@@ -3,6 +3,7 @@
 mod audit;
 mod build_time;
 mod bundle;
+mod candle;
 mod consumers;
 mod corpus;
 mod foreign_kernels;
@@ -48,6 +49,8 @@ enum Task {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Build and lint the candle example, and write it to a folder with a script `run`
+    CandleBundle(candle::Arguments),
     /// Build candle's kernels and some for Triton into a folder, and run the PTX reader on them
     Corpus {
         /// The folder
@@ -84,6 +87,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Kernels => kernels::run(&project),
         Task::GpuBundle { folder } => bundle::run(&project, &folder),
+        Task::CandleBundle(arguments) => candle::run(&project, arguments),
         Task::Corpus { folder } => corpus::run(&project, &folder),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);

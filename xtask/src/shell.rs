@@ -1,7 +1,7 @@
 //! Running other programs.
 
 use cuda_launch_codegen::{Error, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Cargo, in `folder`, with the words of `line` as its arguments.
@@ -44,6 +44,17 @@ pub fn text_of(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))
 }
 
+/// The `src` folder of `package`, which the `cargo metadata` command `metadata` downloads.
+pub fn sources_of(metadata: &mut Command, package: &str) -> Result<PathBuf> {
+    let listing = read(metadata.args(["--quiet", "--format-version=1"]))?;
+    let listing: serde_json::Value =
+        serde_json::from_str(&listing).map_err(|cause| cause.to_string())?;
+    let found =
+        listing["packages"].as_array().into_iter().flatten().find(|it| it["name"] == package);
+    let manifest = found.and_then(|it| it["manifest_path"].as_str());
+    Ok(Path::new(manifest.ok_or(format!("cargo did not fetch {package}"))?).with_file_name("src"))
+}
+
 /// The executables that a cargo `command` builds, each with the kind and name of its target.
 pub fn build(command: &mut Command) -> Result<Vec<Executable>> {
     let messages = read(command.arg("--message-format=json-render-diagnostics"))?;
@@ -61,5 +72,5 @@ pub fn build(command: &mut Command) -> Result<Vec<Executable>> {
 pub struct Executable {
     pub kind: String,
     pub name: String,
-    pub path: std::path::PathBuf,
+    pub path: PathBuf,
 }
