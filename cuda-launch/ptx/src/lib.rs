@@ -70,6 +70,8 @@ mod rewrite {
     mod variants;
 }
 
+mod rounding;
+
 pub use judge::analysis::Analysis;
 pub use judge::finding::{Fault, Finding, Place, SourceLine};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};

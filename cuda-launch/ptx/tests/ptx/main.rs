@@ -8,6 +8,7 @@ mod prefetching;
 mod properties;
 mod reading;
 mod rewriting;
+mod rounding;
 mod variants;
 mod verdicts;
 
