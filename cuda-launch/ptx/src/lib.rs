@@ -72,6 +72,9 @@ mod rewrite {
 
 mod rounding;
 
+#[cfg(feature = "embedded")]
+pub mod embedded;
+
 pub use judge::analysis::Analysis;
 pub use judge::finding::{Fault, Finding, Place, SourceLine};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};
