@@ -41,6 +41,7 @@ mod judge {
     pub(crate) mod finding;
     mod flow;
     pub(crate) mod instruction;
+    pub(crate) mod loops;
     pub(crate) mod lowering;
     mod names;
     pub(crate) mod opcodes;
@@ -56,6 +57,8 @@ mod memory {
     mod survey;
 }
 
+mod bounds;
+
 mod rewrite {
     mod copies;
     mod edits;
@@ -70,6 +73,7 @@ mod rewrite {
     mod variants;
 }
 
+pub use bounds::reach::{Base, Bounds, LaunchValues, Reach, Unbounded};
 pub use judge::analysis::Analysis;
 pub use judge::finding::{Fault, Finding, Place, SourceLine};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};

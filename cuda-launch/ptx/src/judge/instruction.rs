@@ -19,6 +19,7 @@ pub(crate) struct Instruction<'a> {
 
 #[derive(Default)]
 pub(crate) struct Operand<'a> {
+    pub(crate) text: &'a str,
     /// The bracket that it starts with, if any.
     pub(crate) bracket: Option<u8>,
     /// The names and numbers in it.
@@ -62,13 +63,15 @@ impl<'a> Instruction<'a> {
         while let Some(modifier) = tokens.next_if(|token| token.kind == Kind::Directive) {
             all.modifiers.push(&modifier.text[1..]);
         }
-        let (mut depth, mut is_new) = (0_usize, true);
+        let (mut depth, mut is_new, mut start) = (0_usize, true, 0);
         for token in tokens.filter(|token| !token.is(b';')) {
             if std::mem::take(&mut is_new) {
                 all.operands.push(Operand::default());
+                start = token.start;
             }
             let Some(operand) = all.operands.last_mut() else { continue };
             if !token.is(b',') {
+                operand.text = &statement[start..token.start + token.text.len()];
                 operand.note_literal(&token);
                 operand.note_offset(&token);
             }

@@ -57,6 +57,7 @@ impl<'a> Lowering<'a> {
         self.program.entries.push(self.program.steps.len());
         let Callee { function, parameters, results } = &self.callees[place];
         self.program.functions.push(function);
+        self.program.signatures.push((parameters.clone(), results.clone()));
         self.names.open_scope();
         let declared = function.parameters.iter().chain(&function.results);
         for (Parameter { name, .. }, slot) in declared.zip(parameters.iter().chain(results)) {
@@ -102,7 +103,7 @@ impl<'a> Lowering<'a> {
         }
         self.names.close_scope();
         let (statement, action) = (body.end - 1, Action::Return(place));
-        self.program.steps.push(Step { statement, guard: None, action, results: Vec::new() });
+        self.program.steps.push(Step::bare(statement, action));
         self.resolve_jumps(&labels);
     }
 
@@ -126,7 +127,7 @@ impl<'a> Lowering<'a> {
                     let targets =
                         names.map(|name| labels.find(scope, name.text).map(|(step, _)| step));
                     let action = targets.collect::<Option<_>>().map_or(Action::Leave, Action::Jump);
-                    steps.push(Step { statement, guard: None, action, results: Vec::new() });
+                    steps.push(Step::bare(statement, action));
                     steps.len() - 1
                 });
             }
@@ -137,6 +138,9 @@ impl<'a> Lowering<'a> {
     fn add_step(&mut self, instruction: &Instruction<'a>, statement: usize, function: usize) {
         let guard = instruction.guard.map(|(predicate, value)| (self.names.slot(predicate), value));
         let mut results = Vec::new();
+        let labels = usize::from(matches!(instruction.opcode, "bra" | "brx"));
+        let words =
+            self.slots(&instruction.operands[..instruction.operands.len().saturating_sub(labels)]);
         let action = match instruction.opcode {
             "griddepcontrol" if instruction.modifiers == ["wait"] => Action::Wait,
             "griddepcontrol" if instruction.modifiers == ["launch_dependents"] => Action::None,
@@ -160,13 +164,14 @@ impl<'a> Lowering<'a> {
                             guard,
                             action: Action::None,
                             results,
+                            words,
                         });
                     };
                     Action::Access(Access { address: self.names.slot(address), kind, route })
                 }
             },
         };
-        self.program.steps.push(Step { statement, guard, action, results });
+        self.program.steps.push(Step { statement, guard, action, results, words });
     }
 
     fn slots(&mut self, operands: &[Operand<'a>]) -> Vec<Slot> {

@@ -17,6 +17,8 @@ pub(crate) struct Program<'a> {
     pub(crate) entries: Vec<usize>,
     /// The functions, in the same order.
     pub(crate) functions: Vec<&'a Function>,
+    /// The slots of each function's parameters and results, in the same order.
+    pub(crate) signatures: Vec<(Vec<Slot>, Vec<Slot>)>,
     /// What each slot holds before any rule.
     pub(crate) slots: Vec<Content<'a>>,
     pub(crate) rules: Vec<Rule>,
@@ -34,6 +36,11 @@ pub(crate) struct Program<'a> {
 }
 
 impl Program<'_> {
+    /// The steps of the function with this place in [`entries`](Self::entries).
+    pub(crate) fn steps_of(&self, function: usize) -> std::ops::Range<usize> {
+        self.entries[function]..self.entries.get(function + 1).copied().unwrap_or(self.steps.len())
+    }
+
     /// Applies the rules until no value changes. `apply` gives a rule's result, and `join` adds it to
     /// what a slot may hold. A value may only gain bits, so each rule is applied a bounded number of times.
     pub(crate) fn solve<Value: Copy + PartialEq>(
@@ -71,6 +78,15 @@ pub(crate) struct Step {
     pub(crate) guard: Option<(Slot, bool)>,
     pub(crate) action: Action,
     pub(crate) results: Vec<Slot>,
+    /// The slot of each word of the operands, in their order. A jump has none for its label.
+    pub(crate) words: Vec<Slot>,
+}
+
+impl Step {
+    /// A step that has no guard and no operands.
+    pub(super) fn bare(statement: usize, action: Action) -> Self {
+        Self { statement, guard: None, action, results: Vec::new(), words: Vec::new() }
+    }
 }
 
 pub(crate) enum Action {
