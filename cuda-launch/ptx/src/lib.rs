@@ -41,6 +41,7 @@ mod judge {
     pub(crate) mod finding;
     mod flow;
     pub(crate) mod instruction;
+    pub(crate) mod loops;
     pub(crate) mod lowering;
     mod names;
     pub(crate) mod opcodes;
@@ -55,6 +56,8 @@ mod memory {
     mod sources;
     mod survey;
 }
+
+mod bounds;
 
 mod rewrite {
     mod copies;
@@ -75,6 +78,7 @@ mod rounding;
 #[cfg(feature = "embedded")]
 pub mod embedded;
 
+pub use bounds::reach::{Base, Bounds, LaunchValues, Reach, Unbounded};
 pub use judge::analysis::Analysis;
 pub use judge::finding::{Fault, Finding, Place, SourceLine};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};
