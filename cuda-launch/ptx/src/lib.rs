@@ -1,7 +1,7 @@
 //! Reads PTX, and tells whether a kernel is safe as the consumer of a programmatic dependent launch.
 //!
 //! It also [rewrites](Module::rewrite) kernels so that they are, and finds [the memory](Kernel::footprint)
-//! that each touches.
+//! that each touches, and [the bytes](Kernel::bounds) of it that one launch may reach.
 //!
 //! ```
 //! use cuda_launch_ptx::{Fault, Module};
@@ -55,6 +55,7 @@ mod memory {
     pub(crate) mod footprint;
     mod sources;
     mod survey;
+    mod waiting;
 }
 
 mod bounds;

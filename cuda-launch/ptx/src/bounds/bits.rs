@@ -63,7 +63,7 @@ impl Facts<'_> {
             (Logic::Xor, Some(value), Some(mask)) => Some((value ^ mask).into()),
             (Logic::And, _, Some(mask)) => self.mask(one, mask, bits),
             (Logic::Or | Logic::Xor, ..) if first & second == 0 => one.plus(other),
-            (Logic::Xor, _, Some(mask)) if mask == ones(bits) => Some(one.negated().offset(-1)),
+            (Logic::Xor, _, Some(mask)) if first & !mask == 0 => Some(one.negated().offset(mask)),
             (Logic::Or, _, Some(mask)) => Some(self.mask(one, !mask, bits)?.offset(mask)),
             (Logic::Xor, _, Some(mask)) => {
                 let flipped = self.any_with_bits(mask, mask)?;

@@ -9,26 +9,23 @@
 //! inequalities to the path's [`facts`]. An address must be one pointer plus a sum that those facts bound.
 //! A loop is covered by [`induction`] over its count of iterations.
 
-// Each imports only from those before it, except that `reach` both defines the results and starts the work.
+// These prepare a kernel once.
 mod code;
-mod operands;
-
 mod decoding;
 mod inlining;
+mod operands;
 mod slicing;
 
-mod linear;
-mod symbols;
-
-mod facts;
-
+// These run for each launch.
 mod arithmetic;
 mod bits;
 mod condition;
-mod state;
-
 mod evaluation;
+mod facts;
+mod induction;
+mod linear;
+mod state;
+mod symbols;
 mod walk;
 
-mod induction;
 pub(crate) mod reach;

@@ -26,7 +26,7 @@ pub(super) struct Walk<'a> {
     pub(super) unrolled: usize,
     /// The first and the last byte that is touched, by pointee and by whether it is written.
     pub(super) touched: BTreeMap<(Pointee, bool), Interval>,
-    /// Whether induction gave up on a register that changed by a known number in a loop's first iteration.
+    /// Whether the inductive step failed for a register, so that unrolling may show more.
     pub(super) has_lost_a_counter: bool,
     loop_depth: usize,
 }

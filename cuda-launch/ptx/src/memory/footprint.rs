@@ -19,7 +19,9 @@ pub struct Footprint {
     /// The first reason why it may touch other memory too, whatever its arguments are.
     pub untraced: Option<Untraced>,
     /// An instruction which suggests that it talks to the host or to other running kernels: a volatile
-    /// access, an ordered load or store, an atomic one whose result a loop uses, or anything of system scope.
+    /// access, anything of system scope, a fence or an ordered access of device scope, an atomic operation
+    /// whose result a loop uses, a load from an address that does not advance in a loop whose exit depends
+    /// on it, or the start of an endless loop in a kernel that writes memory.
     pub communicates: Option<Place>,
     /// In the order of the parameters and the offsets.
     pub(super) words: Vec<Word>,

@@ -3,6 +3,7 @@
 use super::bases::{Bases, Sums, Value};
 use super::footprint::{ArgumentUse, Footprint, Untraced, Use, VariableUse, Word};
 use super::sources::{LOADED, PRIVATE, Source, Sources, UNKNOWN};
+use super::waiting::first_wait;
 use crate::judge::finding::Place;
 use crate::judge::instruction::{Instruction, tokens};
 use crate::judge::lowering::lower;
@@ -59,9 +60,8 @@ impl Kernel<'_> {
             let text = module.statement(step.statement).text;
             let (cause, is_signal): (Option<Cause>, _) = match &step.action {
                 Action::Access(access) => {
-                    let (instruction, value) =
-                        (Instruction::new(text), survey.values[access.address]);
-                    let is_private = value.pointers == PRIVATE && value.sums.is_none();
+                    let instruction = Instruction::new(text);
+                    let is_private = survey.is_private(access.address);
                     (
                         survey.add(access, &instruction),
                         !is_private && (is_poll || is_signal(&instruction)),
@@ -69,11 +69,15 @@ impl Kernel<'_> {
                 }
                 Action::Anything => (Some(Untraced::UnknownInstruction), false),
                 Action::Leave | Action::CallRuntime => (Some(Untraced::HiddenCall), false),
-                _ => (None, text.contains(".sys") && Instruction::new(text).has("sys")),
+                _ => (None, is_wide_fence(text)),
             };
             untraced = untraced.or_else(|| cause.map(|cause| cause(module.place(step.statement))));
             communicates = communicates.or_else(|| is_signal.then(|| module.place(step.statement)));
         }
+        let communicates = communicates.or_else(|| {
+            let step = first_wait(module, &program, |address| survey.is_private(address))?;
+            Some(module.place(program.steps[step].statement))
+        });
         let mut footprint = survey.into_footprint(self.parameters().len());
         let is_constant = |name: &&str| {
             module.variables.get(*name).is_some_and(|it| it.storage == Storage::Constant)
@@ -112,19 +116,33 @@ fn polls(module: &Module, program: &Program) -> Vec<bool> {
     all
 }
 
-/// Whether an access is of a kind that is used to talk to another running program. An atomic operation
-/// within the device is not, unless it polls: the buffer that it is in already orders the kernels that share it.
+/// Whether an access is of a kind that is used to talk to another running program. A relaxed atomic
+/// operation within the device is not, unless it polls: it says nothing about other memory, and the buffer
+/// that it is in already orders the kernels that share it.
 fn is_signal(instruction: &Instruction) -> bool {
     let has_any = |modifiers: &[&str]| instruction.stems().any(|it| modifiers.contains(&it));
-    let is_ordered = matches!(instruction.opcode, "ld" | "st")
-        && has_any(&["relaxed", "acquire", "release"])
-        && !has_any(&["cta", "cluster"]);
-    is_ordered
+    let is_ordered = has_any(&["acquire", "release", "acq_rel"])
+        || matches!(instruction.opcode, "ld" | "st") && has_any(&["relaxed"]);
+    is_ordered && !has_any(&["cta", "cluster"])
         || has_any(&["volatile", "mmio", "sys", "cv", "wt"])
         || instruction.opcode == "multimem"
 }
 
+/// Whether an instruction that is no access orders memory for the whole device or the system.
+fn is_wide_fence(text: &str) -> bool {
+    if !["fence", "membar", ".sys"].iter().any(|word| text.contains(word)) {
+        return false;
+    }
+    let instruction = Instruction::new(text);
+    let is_fence = matches!(instruction.opcode, "fence" | "membar");
+    instruction.has("sys") || is_fence && (instruction.has("gpu") || instruction.has("gl"))
+}
+
 impl Survey<'_> {
+    fn is_private(&self, address: Slot) -> bool {
+        self.values[address].pointers == PRIVATE && self.values[address].sums.is_none()
+    }
+
     /// Notes an access, and tells why it cannot be traced if it cannot.
     fn add(&mut self, access: &Access<Slot>, instruction: &Instruction) -> Option<Cause> {
         if matches!(access.route, Route::TensorMap | Route::Handle)

@@ -197,7 +197,15 @@ fn talking_to_others_is_a_fact_of_its_own() {
         ("atom.sys.global.add.u32 %r1, [%a], 1", true),
         ("fence.sc.sys", true),
         ("membar.sys", true),
-        ("atom.global.gpu.acq_rel.add.u32 %r1, [%a], 1", false),
+        ("atom.global.gpu.acq_rel.add.u32 %r1, [%a], 1", true),
+        ("red.release.global.add.u32 [%a], 1", true),
+        ("atom.acquire.cluster.global.add.u32 %r1, [%a], 1", false),
+        ("atom.relaxed.gpu.global.add.u32 %r1, [%a], 1", false),
+        ("membar.gl", true),
+        ("fence.acq_rel.gpu", true),
+        ("membar.cta", false),
+        ("fence.acq_rel.cluster", false),
+        ("fence.proxy.async", false),
         ("ld.relaxed.cta.global.u32 %r1, [%a]", false),
         ("ld.volatile.shared.u32 %r1, [tile]", false),
         ("cvta.shared.u64 %rd1, tile; st.volatile.u32 [%rd1], 1", false),
@@ -297,11 +305,12 @@ fn a_constant_variable_is_read_since_another_kernel_can_write_it_by_its_address(
 #[test]
 fn an_atomic_operation_may_poll_if_a_loop_uses_its_result() {
     let (atom, test) = ("atom.global.add.u32 %r1, [%a], 0;", "setp.eq.u32 %p0, %r1, 0;");
+    let count = "add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 9;";
     for (body, polls) in [
         (format!("AGAIN: {atom} {test} @%p0 bra AGAIN;"), true),
         (format!("bra FIRST; AGAIN: {atom} FIRST: {test} @%p0 bra AGAIN;"), true),
-        (format!("AGAIN: {atom} @%p0 bra AGAIN;"), false),
-        (format!("{atom} AGAIN: {test} @%p0 bra AGAIN;"), false),
+        (format!("AGAIN: {atom} {count} @%p0 bra AGAIN;"), false),
+        (format!("{atom} AGAIN: add.u32 %r1, %r1, 1; {test} @%p0 bra AGAIN;"), false),
     ] {
         assert_eq!(footprint(&body).communicates.is_some(), polls, "{body}");
     }

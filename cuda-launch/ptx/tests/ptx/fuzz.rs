@@ -2,7 +2,7 @@
 
 use crate::reading::VARIED;
 use crate::{seeded, with_kernel};
-use cuda_launch_ptx::{Argument, Module, OldTarget, Rewrite, Trigger, Variant};
+use cuda_launch_ptx::{Argument, LaunchValues, Module, OldTarget, Rewrite, Trigger, Variant};
 
 const PIECES: &str = "{ } ( ) [ ] ; : :: , @ ! \" /* */ // \n \0 é \u{feff} . .entry .func .loc .file .section .param \
     .branchtargets .reg .v4 < > call bra brx.idx ret cp tex ld.param.u64 st.param.b64 cvta 99999999999999999999 0x k twice % # g .nc ldu";
@@ -15,9 +15,15 @@ fn damaged_text_is_refused_with_a_line_or_read_whole() {
         "T: .branchtargets A, B; brx.idx %r1, T; A: { .param .b64 x; call (x), f, (%a); } B: cp.async.ca.shared.global [tile], [%b], 4; \
          ldu.global.u32 %r1, [g+4]; ld.global.nc.u32 %r1, [%a]; ld.param.u64 %rd1, [map+8];",
     );
+    let counts = with_kernel(
+        "",
+        "mov.u32 %r1, %tid.x; L: div.u32 %r2, %r1, 3; prmt.b32 %r3, %r2, %r1, 8452; bfi.b32 %r3, %r3, %r2, 4, 8; \
+         mov.b64 %rd2, {%r3, %r1}; shl.b64 %rd2, %rd2, 2; mad.wide.s32 %rd1, %r3, 4, %a; @%p1 ld.v2.u32 {%r4, %r5}, [%rd1+-8]; \
+         add.s32 %r1, %r1, 32; setp.lt.and.u32 %p1, %r1, 999, %p2; @%p1 bra L; st.u8 [%rd2], 0;",
+    );
     let (mut random, pieces, mut accepted) = (seeded(), Vec::from_iter(PIECES.split(' ')), 0);
     for _ in 0..rounds {
-        let mut bytes = random.choice([VARIED, &calls]).unwrap().as_bytes().to_vec();
+        let mut bytes = random.choice([VARIED, &calls, &counts]).unwrap().as_bytes().to_vec();
         for _ in 0..random.usize(1..4) {
             let [here, there] = [(); 2].map(|()| random.usize(..=bytes.len()));
             let [here, there] =
@@ -42,6 +48,11 @@ fn damaged_text_is_refused_with_a_line_or_read_whole() {
                     let findings = kernel.analyze(&[0, 200]).findings;
                     assert!(findings.iter().all(|it| lines.contains(&it.place.line)), "{text}");
                     _ = kernel.footprint().buffers(|_, _| Argument::Buffer);
+                    let (arguments, pointers) = (&[&[7; 8][..]; 3], &[(0, 0), (1, 0)]);
+                    let launch = LaunchValues { grid: [3; 3], block: [5; 3], arguments, pointers };
+                    if let Err(unbounded) = kernel.bounds().reach(&launch) {
+                        assert!(lines.contains(&unbounded.place.line), "{text}");
+                    }
                 }
                 assert_rewriting_is_sound(&module);
             }

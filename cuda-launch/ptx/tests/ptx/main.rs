@@ -1,15 +1,19 @@
 //! The reader, the analyses and the rewriter, on written, generated and damaged PTX.
 
+mod bounds;
 mod facts;
 mod footprints;
 mod fuzz;
 mod interpreter;
+mod machine;
 mod prefetching;
 mod properties;
+mod random_bounds;
 mod reading;
 mod rewriting;
 mod variants;
 mod verdicts;
+mod waiting;
 
 use cuda_launch_ptx::{Analysis, Module};
 
