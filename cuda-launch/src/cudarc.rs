@@ -8,6 +8,7 @@ use crate::resource::access::EnteredStream;
 use crate::resource::function::Function;
 use crate::resource::memory::{CopyableMemory, DeviceMemory, TypedMemory, WritableMemory};
 use crate::resource::stream::{AsStream, BorrowedStream};
+use crate::resource::token::Token;
 use crate::value::error::{Error, Result};
 use crate::value::event::{AsEvent, AsUntimedEvent, BorrowedEvent};
 use crate::value::handle::BorrowedContext;
@@ -73,6 +74,10 @@ impl AsStream for CudaStream {
     fn as_stream(&self) -> BorrowedStream<'_> {
         // SAFETY: cudarc's stream lives as long as the borrow of it, in the context that it names.
         unsafe { BorrowedStream::from_raw(borrowed(self.context()), self.cu_stream().cast()) }
+    }
+
+    fn orders_memory_by_events(&self, _: Token) -> bool {
+        self.context().is_managing_stream_synchronization()
     }
 }
 

@@ -25,6 +25,7 @@
 //! | learn why a launch was refused | [`Error`], [`Refusal`] |
 //! | catch mistakes that the driver takes | [`Context::set_strict`], [`Function::pdl_verdict`], [`Function::typed`] |
 //! | make a whole step faster | [`Graph::overlap`]; with the feature `tune`, `Tuner` and `Graph::timeline` |
+//! | run another library's decode loop as faster graphs | [`StepLoop`], [`serve_allocations!`], [`PtxSources`] |
 //! | overlap dependent kernels by hand | [`LaunchConfig::programmatic_event`], [`Stream::capture`] |
 //! | copy, fill and allocate between launches | [`BorrowedStream::copy`], [`PinnedBuffer`], [`Stream::allocate`] |
 //! | build and update graphs | [`Graph`], [`NodeWork`], [`GraphExec::update`], [`GraphCache`] |
@@ -40,7 +41,8 @@
 //! The driver is loaded at run time, so building needs no CUDA toolkit. With the feature `cudarc`,
 //! cudarc's functions, streams, events, slices and views work wherever this crate's own do. With
 //! `serde`, a [`LaunchConfig`] and the types of its values can be kept in TOML or JSON. With `half`,
-//! that crate's `f16` and `bf16` are elements and arguments. `tune` adds the tuner, its plans and timelines.
+//! that crate's `f16` and `bf16` are elements and arguments. `tune` adds the tuner, its plans and timelines, and
+//! `embedded` finds the PTX in a program.
 
 // The layers, from the bottom up. Each imports only from those before it.
 mod value;
@@ -53,13 +55,32 @@ mod resource;
 
 mod check;
 
+mod work;
+
+mod overlap;
+
 mod graph;
 
 mod launch;
 
 mod scheduler;
 
-mod optimize;
+mod step_loop;
+
+#[cfg(feature = "tune")]
+mod tuning {
+    mod bench;
+    mod moves;
+    pub(crate) mod plan;
+    mod subject;
+    pub(crate) mod tuner;
+}
+
+#[cfg(feature = "tune")]
+mod timeline {
+    mod draw;
+    pub(crate) mod record;
+}
 
 // The spec chooses these names, and not every spec needs every import.
 #[allow(unused_imports, clippy::needless_lifetimes)]
@@ -78,25 +99,21 @@ pub use check::persistent::PersistentGrid;
 pub use context::handle::Context;
 pub use context::partition::Partition;
 pub use driver::device::Device;
-pub use graph::cache::GraphCache;
 pub use graph::capture::Capture;
 pub use graph::handle::Graph;
-pub use graph::instance::{GraphExec, Instantiation};
+pub use graph::instance::cache::GraphCache;
+pub use graph::instance::handle::{GraphExec, Instantiation};
+pub use graph::instance::whole_update::UpdateOutcome;
 pub use graph::kernel_node::KernelNode;
 pub use graph::node_contents::NodeContents;
 pub use graph::node_work::NodeWork;
-pub use graph::whole_update::UpdateOutcome;
 pub use launch::adapt::{Adapted, Dropped};
 pub use launch::as_function::AsFunction;
 pub use launch::typed::TypedFunction;
-pub use optimize::options::Overlap;
-pub use optimize::report::{EdgeNeed, EdgeReport, KernelReport, OverlapReport};
-#[cfg(feature = "tune")]
-pub use optimize::{
-    timeline::record::{KernelSpan, Timeline},
-    tuning::plan::TuningPlan,
-    tuning::tuner::{Tuned, Tuner, TuningProgress},
-};
+pub use overlap::hindrance::Hindrance;
+pub use overlap::options::Overlap;
+pub use overlap::report::{EdgeNeed, EdgeReport, KernelReport, OverlapReport};
+pub use overlap::sources::PtxSources;
 pub use resource::argument_list::ArgList;
 pub use resource::arguments::{ByValue, KernelArg, KernelArgs};
 pub use resource::borrowed_memory::BorrowedMemory;
@@ -117,6 +134,12 @@ pub use resource::tensor_map::{TensorElement, TensorMap, TensorMapBuilder};
 pub use scheduler::pipeline::{Pipeline, schedule, when_all};
 pub use scheduler::pool::{Scheduler, StreamPool};
 pub use scheduler::submission::Submission;
+#[doc(hidden)]
+pub use step_loop::hooks as served_calls;
+pub use step_loop::{
+    handle::{StepLoop, Steps},
+    launcher::StepStatistics,
+};
 pub use value::attribute::AttributeInfo;
 pub use value::condition::Condition;
 pub use value::config::LaunchConfig;
@@ -131,7 +154,6 @@ pub use value::generated::attributes::{
 };
 pub use value::generated::values::*;
 pub use value::handle::BorrowedContext;
-pub use value::hindrance::Hindrance;
 pub use value::launched::Launched;
 pub use value::native::NativeAttributes;
 pub use value::node::{Node, NodeKind};
@@ -141,3 +163,9 @@ pub use value::refusal::Refusal;
 pub use value::scope::Scope;
 pub use value::tensor_layout::{TensorInterleave, TensorL2Promotion, TensorSwizzle};
 pub use value::transfer::CopyAddress;
+#[cfg(feature = "tune")]
+pub use {
+    timeline::record::{KernelSpan, Timeline},
+    tuning::plan::TuningPlan,
+    tuning::tuner::{Tuned, Tuner, TuningProgress},
+};

@@ -14,6 +14,8 @@ pub const MISTAKES: &str = include_str!("../kernels/mistakes.ptx");
 pub const BETWEEN: &str = include_str!("../kernels/between.ptx");
 /// tests/kernels/programs.cu
 pub const PROGRAMS: &str = include_str!("../kernels/programs.ptx");
+/// tests/kernels/hidden_order.cu
+pub const HIDDEN_ORDER: &str = include_str!("../kernels/hidden_order.ptx");
 /// tests/kernels/partitions.cu
 pub const PARTITIONS: &str = include_str!("../kernels/partitions.ptx");
 /// The kernels of the examples that move between streams.
@@ -27,7 +29,7 @@ const OTHERS: [&str; 3] = [
 
 /// The kernel `name`, from a module of its own, so that nothing else has changed its attributes.
 pub fn load(context: &Context, name: &str) -> Function {
-    let ptx = [CHECKS, PARTITIONS, OLD, BENCH, STEPS, MISTAKES, BETWEEN, PROGRAMS]
+    let ptx = [CHECKS, PARTITIONS, OLD, BENCH, STEPS, MISTAKES, BETWEEN, PROGRAMS, HIDDEN_ORDER]
         .into_iter()
         .chain(OTHERS)
         .find(|ptx| ptx.contains(&format!(".entry {name}(")));

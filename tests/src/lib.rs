@@ -1,5 +1,6 @@
 //! What the tests and benchmarks share.
 
+pub mod allocating;
 mod allocator;
 pub mod consumers;
 pub mod differential;
@@ -11,6 +12,7 @@ mod process;
 pub mod programs;
 pub mod race;
 pub mod raw;
+pub mod served;
 pub mod threads;
 mod waiting;
 

@@ -144,13 +144,17 @@ impl Rig {
         Ok(Self { stream, kernels, memory, table })
     }
 
-    /// Options that declare the parts and the logs.
+    /// Options that promise what the steps keep to, and declare the parts and the logs.
     pub fn options(&self) -> Result<Overlap> {
         let parts =
             (0..PARTS).map(|at| (BUFFERS, at)).chain((0..STEPS).map(|at| (BUFFERS + 1, at)));
-        parts.into_iter().try_fold(Overlap::new(), |options, (buffer, at)| {
-            Ok(options.buffer(&self.memory[buffer].slice(at * WORDS..(at + 1) * WORDS)?))
-        })
+        // SAFETY: each step stays within its places and its log.
+        parts.into_iter().try_fold(
+            unsafe { Overlap::new().assume_in_bounds() },
+            |options, (buffer, at)| {
+                Ok(options.buffer(&self.memory[buffer].slice(at * WORDS..(at + 1) * WORDS)?))
+            },
+        )
     }
 
     /// The buffer that is the place with this number.

@@ -2,8 +2,10 @@
 
 use crate::clock::Clock;
 use crate::order::{Order, Place};
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeSet, HashMap};
+
+/// The oldest slot may end a branch that nothing follows, so a temporary tries this many.
+const MOST_CANDIDATES: usize = 16;
 
 /// A buffer that is needed only within one launch of the graph.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,16 +43,18 @@ impl Slots {
     pub fn new(order: &Order, temporaries: &[Temporary]) -> Self {
         let (mut slots, mut last_uses) = (Self::default(), Vec::<LastUses>::new());
         // By capacity and path, from the slot whose last user comes first.
-        let mut reusable = HashMap::<(u64, usize), BinaryHeap<Reverse<(usize, usize)>>>::new();
+        let mut reusable = HashMap::<(u64, usize), BTreeSet<(usize, usize)>>::new();
         for Temporary { bytes, users } in temporaries {
             let capacity = Self::capacity_for(*bytes);
             let mut paths = users.iter().map(|at| order.runs[order.places[*at].run].path);
             let path = paths.next().filter(|first| paths.all(|it| it == *first));
             let mut queue = path.map(|path| reusable.entry((capacity, path)).or_default());
             let reused = queue.as_mut().and_then(|queue| {
-                let Reverse((_, oldest)) = *queue.peek()?;
-                let is_free = users.iter().all(|at| last_uses[oldest].precede(order, *at));
-                is_free.then(|| queue.pop()).map(|_| oldest)
+                let is_free = |(_, slot): &(usize, usize)| {
+                    users.iter().all(|at| last_uses[*slot].precede(order, *at))
+                };
+                let found = queue.iter().take(MOST_CANDIDATES).copied().find(is_free)?;
+                queue.take(&found).map(|(_, slot)| slot)
             });
             let slot = reused.unwrap_or_else(|| {
                 slots.capacities.push(capacity);
@@ -60,7 +64,7 @@ impl Slots {
             slots.of_temporary.push(slot);
             if let Some((queue, last)) = queue.zip(users.last()) {
                 last_uses[slot] = LastUses::of(order, users);
-                queue.push(Reverse((*last, slot)));
+                queue.insert((*last, slot));
             }
         }
         slots

@@ -83,16 +83,39 @@ impl Entered {
         Ok((0..data.len()).map(edge).collect())
     }
 
-    /// The same edges. The driver lists all at once in quadratic time, so this asks each node where it can.
-    pub(crate) fn edges_by_consumer(&self, graph: Claimed<RawGraph>) -> Result<Vec<Edge>> {
+    /// The edges to `nodes`, which the driver has just listed as those of `graph`. Listing all edges at once
+    /// takes the driver quadratic time, so this asks each node where it can.
+    pub(crate) fn edges_by_consumer(
+        &self,
+        graph: Claimed<RawGraph>,
+        nodes: &[Node],
+    ) -> Result<Vec<Edge>> {
+        const USUAL: usize = 8;
         if !self.has_edge_kinds() {
             return self.graph_edges(graph);
         }
-        let mut edges = Vec::new();
-        for to in self.graph_nodes(graph)? {
-            // SAFETY: the driver has just listed it as the graph's.
-            for (from, data) in self.incoming_edges(unsafe { graph.node(to.as_raw()) })? {
-                edges.push(Edge { from: Node::from_raw(from), to, kind: EdgeKind::from_raw(data) });
+        let mut edges = Vec::with_capacity(nodes.len());
+        let (mut from, mut data) = ([null_mut(); USUAL], [CUgraphEdgeData::default(); USUAL]);
+        for &to in nodes {
+            let edge = |(from, data)| Edge {
+                from: Node::from_raw(from),
+                to,
+                kind: EdgeKind::from_raw(data),
+            };
+            let mut count = USUAL;
+            // SAFETY: the node is the graph's, and the arrays have the length that the driver is told.
+            let own = unsafe {
+                self.raw().cuGraphNodeGetDependencies_v2(
+                    to.as_raw(),
+                    from.as_mut_ptr(),
+                    data.as_mut_ptr(),
+                    &mut count,
+                )?;
+                graph.node(to.as_raw())
+            };
+            match count < USUAL {
+                true => edges.extend(from.into_iter().zip(data).take(count).map(edge)),
+                false => edges.extend(self.incoming_edges(own)?.into_iter().map(edge)),
             }
         }
         Ok(edges)

@@ -4,7 +4,7 @@ use super::entry::{Entered, output};
 use super::handle::{Claimed, RawStream};
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
-use cuda_launch_sys::CUpointer_attribute;
+use cuda_launch_sys::{CUmemorytype, CUpointer_attribute};
 use std::ops::Range;
 
 /// Device memory that this crate has to free. Its holder keeps the context alive. Dropping it leaks.
@@ -25,6 +25,24 @@ impl Allocation {
     pub(crate) fn is_empty(&self) -> bool {
         self.bytes == 0
     }
+}
+
+/// An allocation, as the driver describes it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct KnownMemory {
+    /// For memory from `cuMemMap`, the whole reservation.
+    pub(crate) range: Range<u64>,
+    pub(crate) kind: MemoryKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum MemoryKind {
+    /// From `cuMemAlloc` or a pool, and so at one address only.
+    Device,
+    /// Pinned or managed, so the host can use it while kernels run.
+    SharedWithHost,
+    /// Any other, such as memory from `cuMemMap`, which may be at a second address too.
+    Mapped,
 }
 
 impl Entered {
@@ -62,25 +80,38 @@ impl Entered {
         Ok(unsafe { self.raw().cuMemFreeAsync(memory.address.0, stream.get()) }?)
     }
 
-    /// The addresses of the allocation that `address` is in, if it is in one. For mapped memory, that is
-    /// the whole reservation.
-    pub(crate) fn allocation_at(&self, address: u64) -> Result<Option<Range<u64>>> {
-        let (mut start, mut bytes) = (0u64, 0usize);
+    /// The allocation that `address` is in, if the driver knows of one.
+    pub(crate) fn memory_at(&self, address: u64) -> Result<Option<KnownMemory>> {
+        // The driver writes some answers as fewer bytes than these zeroed words have.
+        let mut answers = [0u64; 6];
         let mut wanted = [
             CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
             CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
         ];
-        let mut answers = [(&raw mut start).cast(), (&raw mut bytes).cast()];
-        // SAFETY: the answers are locals of the attributes' types, and the driver takes any address.
+        let mut places = answers.each_mut().map(|answer| std::ptr::from_mut(answer).cast());
+        // SAFETY: each answer has room for its attribute, and the driver takes any address.
         unsafe {
             self.raw().cuPointerGetAttributes(
-                2,
+                6,
                 wanted.as_mut_ptr(),
-                answers.as_mut_ptr(),
+                places.as_mut_ptr(),
                 address,
             )?
         };
-        Ok(Some(start..start.saturating_add(bytes as u64)).filter(|it| it.contains(&address)))
+        let [start, bytes, memory_type, is_managed, pool, is_from_malloc] = answers;
+        let kind = if memory_type == CUmemorytype::CU_MEMORYTYPE_HOST.0 as u64 || is_managed != 0 {
+            MemoryKind::SharedWithHost
+        } else if pool != 0 || is_from_malloc != 0 {
+            MemoryKind::Device
+        } else {
+            MemoryKind::Mapped
+        };
+        let range = start..start.saturating_add(bytes);
+        Ok(range.contains(&address).then_some(KnownMemory { range, kind }))
     }
 
     /// Waits for all work in the context, holding up every other thread's calls, and then frees.

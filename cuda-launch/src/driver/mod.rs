@@ -20,6 +20,7 @@ pub(crate) mod node;
 mod node_by_kind;
 pub(crate) mod node_work;
 pub(crate) mod pinned;
+pub(crate) mod relay;
 pub(crate) mod stream;
 pub(crate) mod tensor_map;
 mod transfer;

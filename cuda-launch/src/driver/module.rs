@@ -84,6 +84,16 @@ impl Entered {
         unsafe { Ok(Live::new(output(|raw| self.raw().cuFuncGetModule(raw, function.get()))?)) }
     }
 
+    /// How many kernels `module` has. A driver older than CUDA 12.4 cannot tell.
+    pub(crate) fn kernel_count(&self, module: Live<RawModule>) -> Result<Option<usize>> {
+        let mut count = 0;
+        // SAFETY: the module is loaded, and the pointer is to a local.
+        match unsafe { self.raw().cuModuleGetFunctionCount(&mut count, module.get()) } {
+            Err(sys::CallError::Missing { .. }) => Ok(None),
+            counted => Ok(counted.map(|()| Some(count as usize))?),
+        }
+    }
+
     /// The address and the bytes of a global or constant variable.
     pub(crate) fn find_variable(
         &self,

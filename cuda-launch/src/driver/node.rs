@@ -11,9 +11,10 @@ use crate::value::handle::{BorrowedContext, Handle};
 use crate::value::node::NodeKind;
 use crate::value::refusal::Refusal;
 use cuda_launch_sys::{
-    CU_GRAPH_COND_ASSIGN_DEFAULT, CUDA_KERNEL_NODE_PARAMS, CUgraphConditionalNodeType, CUgraphNode,
-    CUgraphNodeParams, CUgraphNodeType, CallError,
+    CU_GRAPH_COND_ASSIGN_DEFAULT, CUDA_KERNEL_NODE_PARAMS, CUgraph, CUgraphConditionalNodeType,
+    CUgraphNode, CUgraphNodeParams, CUgraphNodeType, CUmemLocationType, CallError,
 };
+use std::ops::Range;
 use std::ptr::null;
 
 /// A launch as a kernel node takes it. The result points at `values`.
@@ -151,14 +152,14 @@ impl Entered {
         kind: NodeKind,
     ) -> Result<Option<RawWork>> {
         let Some(mut work) = RawWork::blank(kind) else { return Ok(None) };
-        let mut all = CUgraphNodeParams::default();
         // SAFETY: the node is claimed, and the pointers are to locals. The driver checks the kind.
         unsafe {
-            match self.raw().cuGraphNodeGetParams(node.get(), &mut all) {
-                Err(CallError::Missing { .. }) => {
-                    node_by_kind::read(self.raw(), node.get(), &mut work)?
-                }
-                read => read.map(|()| work.read(&all))?,
+            if self.raw().functions().cuGraphNodeGetParams.is_none() {
+                node_by_kind::read(self.raw(), node.get(), &mut work)?;
+            } else {
+                let mut all = CUgraphNodeParams::default();
+                self.raw().cuGraphNodeGetParams(node.get(), &mut all)?;
+                work.read(&all);
             }
         }
         Ok(Some(work))
@@ -173,6 +174,62 @@ impl Entered {
             Some(RawWork::Kernel(launch)) => Ok(launch),
             _ => Err(Refusal::NotAKernelNode.into()),
         }
+    }
+
+    /// The addresses of what an allocation node allocates, and whether that is plain memory of `device` alone.
+    pub(crate) fn allocation_node(
+        &self,
+        node: Claimed<RawNode>,
+        device: i32,
+    ) -> Result<(Range<u64>, bool)> {
+        // SAFETY: the node is claimed, the pointer is to a local, and any bytes are a valid id.
+        unsafe {
+            let own = output(|own| self.raw().cuGraphMemAllocNodeGetParams(node.get(), own))?;
+            let location = own.poolProps.location;
+            let is_local = location.type_ == CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE
+                && location.__bindgen_anon_1.id == device
+                && own.accessDescCount <= 1;
+            Ok((own.dptr..own.dptr + own.bytesize as u64, is_local))
+        }
+    }
+
+    /// The address that a free node frees.
+    pub(crate) fn free_node(&self, node: Claimed<RawNode>) -> Result<u64> {
+        // SAFETY: the node is claimed, and the pointer is to a local.
+        output(|address| unsafe { self.raw().cuGraphMemFreeNodeGetParams(node.get(), address) })
+    }
+
+    /// The graphs that a child or a conditional node runs. A driver older than CUDA 13.2 does not list bodies.
+    pub(crate) fn inner_graphs(
+        &self,
+        node: Claimed<RawNode>,
+        kind: NodeKind,
+    ) -> Result<Option<Vec<CUgraph>>> {
+        if let Some(RawWork::Child(child)) = self.node_work(node, kind)? {
+            return Ok(Some(vec![child]));
+        }
+        let mut all = CUgraphNodeParams::default();
+        // SAFETY: the node is claimed and conditional, so the driver points the member at its bodies.
+        unsafe {
+            match self.raw().cuGraphNodeGetParams(node.get(), &mut all) {
+                Err(CallError::Missing { .. }) => return Ok(None),
+                read => read?,
+            }
+            let own = all.__bindgen_anon_1.conditional;
+            let bodies =
+                || (0..own.size as usize).map(|index| *own.phGraph_out.add(index)).collect();
+            Ok((!own.phGraph_out.is_null()).then(bodies))
+        }
+    }
+
+    /// Gives the kernel node `to` every attribute of the kernel node `from`.
+    pub(crate) fn copy_node_attributes(
+        &self,
+        to: Claimed<RawNode>,
+        from: Claimed<RawNode>,
+    ) -> Result<()> {
+        // SAFETY: both nodes are claimed.
+        Ok(unsafe { self.raw().cuGraphKernelNodeCopyAttributes(to.get(), from.get()) }?)
     }
 
     pub(crate) fn node_kind(&self, node: Claimed<RawNode>) -> Result<NodeKind> {

@@ -66,7 +66,9 @@ impl RawWork {
             Self::Kernel(launch) => copy_kernel!(own.kernel, launch),
             Self::Copy(copy) => {
                 own.memcpy.copyCtx = context;
-                copy_fields!(own.memcpy.copyParams, copy, srcMemoryType srcHost srcDevice dstMemoryType dstHost dstDevice WidthInBytes Height Depth)
+                copy_fields!(own.memcpy.copyParams, copy, srcXInBytes srcY srcZ srcLOD srcMemoryType srcHost srcDevice srcArray srcPitch srcHeight);
+                copy_fields!(own.memcpy.copyParams, copy, dstXInBytes dstY dstZ dstLOD dstMemoryType dstHost dstDevice dstArray dstPitch dstHeight);
+                copy_fields!(own.memcpy.copyParams, copy, WidthInBytes Height Depth)
             }
             Self::Fill(fill) => {
                 own.memset.ctx = context;
@@ -133,6 +135,23 @@ impl RawWork {
             from: end(copy.srcMemoryType, copy.srcHost.addr(), copy.srcDevice, copy.srcXInBytes)?,
             bytes: copy.WidthInBytes,
         })
+    }
+
+    /// The addresses of a copy's ends that are not given as device memory or arrays.
+    pub(crate) fn possible_host_ends(&self) -> impl Iterator<Item = u64> {
+        let end = |memory, host: usize, device| match memory {
+            Memory::CU_MEMORYTYPE_HOST => Some(host as u64),
+            Memory::CU_MEMORYTYPE_UNIFIED => Some(device),
+            _ => None,
+        };
+        let ends = match self {
+            Self::Copy(copy) => [
+                end(copy.dstMemoryType, copy.dstHost.addr(), copy.dstDevice),
+                end(copy.srcMemoryType, copy.srcHost.addr(), copy.srcDevice),
+            ],
+            _ => [None; 2],
+        };
+        ends.into_iter().flatten()
     }
 
     /// `None` unless it is a fill of one row or one column.

@@ -101,7 +101,7 @@ impl Entered {
     }
 
     /// It takes only a stream on which no other thread can launch a graph.
-    pub(super) fn synchronize_stream(&self, stream: &Temporary<RawStream>) -> Result<()> {
+    pub(crate) fn synchronize_stream(&self, stream: &Temporary<RawStream>) -> Result<()> {
         // SAFETY: the stream is alive.
         Ok(unsafe { self.raw().cuStreamSynchronize(stream.claimed().get()) }?)
     }

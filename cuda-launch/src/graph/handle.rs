@@ -3,7 +3,7 @@
 use super::holdings::{Hold, Holdings};
 use super::inner_graphs::InnerGraph;
 use super::node_table::NodeTable;
-use super::outline::{Arrangement, Outline};
+use super::overlapped::original::Overlapped;
 use super::source::{Locked, Source, Standing};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
@@ -37,18 +37,7 @@ pub struct Graph {
     /// It is locked only under the source's locks. It is apart from the source, which instances keep,
     /// so that they can let go of what they no longer use.
     pub(super) holdings: Arc<Lock<Arc<Holdings>>>,
-    pub(super) rearranged: Option<Box<Rearranged>>,
-}
-
-/// What a graph from `overlap` was made from, for its instances to follow.
-#[derive(Clone)]
-pub(super) struct Rearranged {
-    pub(super) original: Outline,
-    /// By the original's nodes.
-    pub(super) holdings: Arc<Holdings>,
-    pub(super) arrangement: Arc<Arrangement>,
-    /// This graph's nodes, at the original's positions.
-    pub(super) nodes: Vec<Node>,
+    pub(super) overlapped: Option<Arc<Overlapped>>,
 }
 
 impl Context {
@@ -83,7 +72,7 @@ impl Graph {
         Self {
             source: Source::new(context, raw, table, standing),
             holdings: Lock::new(Rank::Holdings, Arc::default()).into(),
-            rearranged: None,
+            overlapped: None,
         }
     }
 
@@ -93,19 +82,14 @@ impl Graph {
         self
     }
 
-    /// The same graph, and no copy of it.
-    pub(crate) fn second_handle(&self) -> Self {
-        Self { source: self.source.clone(), holdings: self.holdings.clone(), rearranged: None }
-    }
-
     #[cfg(feature = "tune")]
-    pub(crate) fn is_rearranged(&self) -> bool {
-        self.rearranged.is_some()
+    pub(crate) fn is_overlapped(&self) -> bool {
+        self.overlapped.is_some()
     }
 
     /// The source, for a call that changes what the graph does.
     pub(super) fn source_to_change(&self) -> Result<&Arc<Source>> {
-        rules::require(self.rearranged.is_none(), || Refusal::Invalid {
+        rules::require(self.overlapped.is_none(), || Refusal::Invalid {
             setting: "graph",
             problem: "came from `overlap`, and its edges are right only for its work; change the original or an instance",
         })?;
@@ -135,12 +119,41 @@ impl Graph {
     /// its clones and its instances. If it is a clone or has any, no other thread clones,
     /// instantiates or destroys one of those beside a call on it, unless that one was taken over too.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUgraph) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::of_another_library(context, raw, None) }
+    }
+
+    /// Uses a graph that someone else keeps, and holds `owner` for as long as it does. It never destroys the graph.
+    ///
+    /// # Safety
+    ///
+    /// `raw` lives as long as `owner` does; with `()` for that, it outlives the result and all that is made from
+    /// the result. Its owner neither changes it nor uses it beside a call on the result or on one of those. The rest
+    /// is as for [`from_raw`](Self::from_raw).
+    pub unsafe fn from_raw_with_owner(
+        context: &Context,
+        raw: sys::CUgraph,
+        owner: impl Send + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::of_another_library(context, raw, Some(Box::new(owner))) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `from_raw_with_owner`, or with no `owner` for `from_raw`.
+    unsafe fn of_another_library(
+        context: &Context,
+        raw: sys::CUgraph,
+        owner: Option<Box<dyn Send>>,
+    ) -> Result<Self> {
         rules::not_null("graph", raw)?;
         let standing = Standing::in_family(context.state().foreign_graphs.clone());
         // SAFETY: the caller's contract.
         let raw = unsafe { Owned::new(raw) };
         let graph = Self::new(context, raw, NodeTable::new(Serial::UNKNOWN), standing);
         graph.source.keeps_values.store(true, Relaxed);
+        *graph.source.owner.lock() = owner;
         Ok(graph)
     }
 
@@ -150,6 +163,8 @@ impl Graph {
     /// does not wait for its launches.
     pub fn as_raw(&self) -> sys::CUgraph {
         self.source.context.state().note_untracked_work();
+        // `overlap` has tried this, and there is nobody to tell of a later failure.
+        let _ = self.allocate_lasting_memory();
         if !self.source.is_exposed.load(Relaxed) && self.expose().is_err() {
             // With nobody to tell, the graph and its own functions are kept for good instead.
             std::mem::forget(self.source.clone());
@@ -227,12 +242,12 @@ impl Graph {
     /// The copy of a graph from [`overlap`](Self::overlap) cannot be changed either.
     #[doc(alias = "cuGraphClone")]
     pub fn try_clone(&self) -> Result<Self> {
-        let Some(own) = &self.rearranged else {
+        let Some(own) = &self.overlapped else {
             return self.source.lock(|locked| self.clone_locked(locked));
         };
         let copy = self.source.lock(|locked| self.template(locked, &own.nodes))?;
-        let rearranged = Rearranged { nodes: copy.nodes, ..Rearranged::clone(own) };
-        Ok(Self { rearranged: Some(rearranged.into()), ..copy.graph })
+        let overlapped = Overlapped { nodes: copy.nodes, ..Overlapped::clone(own) };
+        Ok(Self { overlapped: Some(overlapped.into()), ..copy.graph })
     }
 
     /// `locked` is this graph. Each node has the same position in the clone's table.

@@ -41,9 +41,7 @@ pub(crate) enum Hold {
     /// It keeps nothing alive, and is here to come and go with its node's work.
     Inner(Arc<InnerGraphs>),
     /// Those of a child graph or a body, and the green contexts that it runs in. A graph's own are in its table.
-    Functions(
-        #[expect(dead_code, reason = "they are only kept")] Arc<(Vec<Function>, Vec<Context>)>,
-    ),
+    Functions(Arc<(Vec<Function>, Vec<Context>)>),
 }
 
 impl Hold {
@@ -184,6 +182,14 @@ impl Holdings {
     /// All but the plain buffers.
     pub(super) fn active(&self) -> impl Iterator<Item = &Hold> {
         self.active.values().flatten()
+    }
+
+    /// The kernels of this crate's own modules that its child graphs and bodies launch.
+    pub(super) fn inner_functions(&self) -> impl Iterator<Item = &Function> {
+        self.active().flat_map(|hold| match hold {
+            Hold::Functions(all) => &all.0[..],
+            _ => &[],
+        })
     }
 
     /// Keeps it all for good, and the host off its pinned memory, since another library has the graph.

@@ -77,7 +77,10 @@ impl Graph {
             let (old_function, old_config) = locked.kernel(node)?;
             let function = &function.on_sms_of(old_function.sms());
             let config =
-                locked.check_replacement(node, (&old_function, old_config), (function, shape))?;
+                check_successor(locked.driver, (&old_function, old_config), (function, shape))?;
+            if !function.can_wait() && locked.follows_a_trigger(node)? {
+                function.require_can_wait()?;
+            }
             let (position, own, index) =
                 (locked.position(node)?, locked.own_node(node)?, locked.hold(function)?);
             // SAFETY: the caller's contract.
@@ -97,26 +100,19 @@ impl Graph {
 }
 
 impl Locked<'_> {
-    /// Checks that `function` can take the place of `node`'s kernel, in the graph or in an instance.
-    /// Returns the config that it then runs with, which has the shape of `shape`.
-    pub(super) fn check_replacement(
-        &mut self,
-        node: Node,
-        old: (&Function, LaunchConfig<'static>),
-        (function, shape): (&Function, &LaunchConfig),
-    ) -> Result<LaunchConfig<'static>> {
-        let config = check_successor(self.driver, old, (function, shape))?;
-        if !function.can_wait() && self.driver.has_edge_kinds() {
-            let edges = self.driver.incoming_edges(self.own_node(node)?)?;
-            if edges.iter().any(|(_, data)| EdgeKind::from_raw(*data).is_programmatic()) {
-                function.require_can_wait()?;
-            }
-        }
-        Ok(config)
+    /// Whether `node` has a programmatic edge to it.
+    pub(super) fn follows_a_trigger(&mut self, node: Node) -> Result<bool> {
+        let edges = self
+            .driver
+            .has_edge_kinds()
+            .then(|| self.driver.incoming_edges(self.own_node(node)?))
+            .transpose()?;
+        Ok(edges.into_iter().flatten().any(|(_, data)| EdgeKind::from_raw(data).is_programmatic()))
     }
 }
 
-/// The part of [`Locked::check_replacement`] that does not depend on the node's edges.
+/// Checks that `function` can take the place of a node's kernel, as far as that does not depend on its edges.
+/// Returns the config that it then runs with, which has the shape of `shape`.
 pub(super) fn check_successor(
     driver: &Entered,
     (old_function, old): (&Function, LaunchConfig<'static>),

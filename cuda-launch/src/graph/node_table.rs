@@ -227,6 +227,30 @@ impl NodeTable {
         positions.get(&node.address).copied().filter(|_| self.may_have(node))
     }
 
+    /// The same, for a node that the driver has listed at `guess`. That is its position in the table of a capture.
+    pub(super) fn position_near(&self, node: Node, guess: usize) -> Option<usize> {
+        let is_there = self.entries.get(guess).is_some_and(|entry| entry.address == node.address);
+        if is_there { Some(guess) } else { self.position(node) }
+    }
+
+    #[inline]
+    pub(super) fn address(&self, position: usize) -> usize {
+        self.entries[position].address
+    }
+
+    /// If it has the launch at `position`, the cluster that this runs in.
+    #[inline]
+    pub(super) fn cluster(&self, position: usize) -> Option<Option<Dim3>> {
+        let packed = self.entries[position].kernel.as_ref()?;
+        let own = if packed.attributes == 0 {
+            None
+        } else {
+            self.kernel(position)?.config.get_cluster_dimension()
+        };
+        let facts = self.function(packed.function).facts();
+        Some(own.or_else(|| facts.needs_cluster().then(|| facts.required_cluster())?))
+    }
+
     /// Whether `node` is not known to be another graph's, or one that was removed.
     pub(super) fn may_have(&self, node: Node) -> bool {
         self.name(node).graph.may_be(node.graph)

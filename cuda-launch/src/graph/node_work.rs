@@ -101,6 +101,10 @@ impl<'a> NodeWork<'a> {
         Self(Work::Empty)
     }
 
+    pub(super) fn as_child(&self) -> Option<&'a Graph> {
+        if let Work::Child(graph) = self.0 { Some(graph) } else { None }
+    }
+
     /// Locks `source`, and gives `apply` the work in the driver's form and what its node must hold.
     /// All that the work points at is alive for the call, and a child graph is claimed.
     pub(super) fn apply<T>(
@@ -151,7 +155,11 @@ fn apply_child<T>(
         child.source.require_whole()?;
         let mut holds = child.all_holds(other);
         let is_allocation = |hold: &Hold| matches!(hold, Hold::Allocation(_));
-        rules::require(!holds.iter().any(is_allocation), || invalid(allocates))?;
+        let replaces_allocations =
+            child.overlapped.iter().any(|it| it.original.outline.has_allocations());
+        rules::require(!replaces_allocations && !holds.iter().any(is_allocation), || {
+            invalid(allocates)
+        })?;
         let graphs = vec![child.as_inner(other)?];
         holds.push(Hold::Inner(InnerGraphs { conditional: None, graphs }.into()));
         locked.attach_if_exposed(&holds)?;

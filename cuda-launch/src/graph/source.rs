@@ -1,16 +1,17 @@
 //! A driver graph, its locks, and making sure that a node is its own.
 
 use super::holdings::Hold;
-use super::node_table::{FunctionIndex, Kernel, NodeTable};
+use super::node_table::{Kernel, NodeTable};
 use crate::context::captures::ActiveCapture;
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
 use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
-use crate::driver::handle::{Claimed, Destroy, Owned, RawGraph, RawNode};
+use crate::driver::handle::{Claimed, Destroy, Live, Owned, RawGraph, RawNode};
 use crate::driver::lock::{Guard, Lock, Rank};
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
+use crate::value::attribute::AttributeInfo;
 use crate::value::config::LaunchConfig;
 use crate::value::error::Result;
 use crate::value::generated::attributes::{ATTRIBUTES, Attribute};
@@ -21,7 +22,7 @@ use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::scope::Scope;
 use crate::value::serial::Serial;
-use cuda_launch_sys::CUDA_KERNEL_NODE_PARAMS;
+use cuda_launch_sys::{CUDA_KERNEL_NODE_PARAMS, CUresult};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -44,6 +45,8 @@ pub(super) struct Source {
     pub(super) is_exposed: AtomicBool,
     /// Whether user objects own values of the user's, or another library's, that its nodes may need.
     pub(super) keeps_values: AtomicBool,
+    /// What keeps a borrowed graph alive, which is then not this crate's to destroy.
+    pub(super) owner: Lock<Option<Box<dyn Send>>>,
     pub(super) context: Context,
 }
 
@@ -93,6 +96,7 @@ impl Source {
             edits: 0.into(),
             is_exposed: false.into(),
             keeps_values: false.into(),
+            owner: Lock::default(),
             context: context.clone(),
         })
     }
@@ -154,7 +158,10 @@ impl Source {
 impl Drop for Source {
     fn drop(&mut self) {
         let raw = self.raw.take();
-        if !self.standing.is_body {
+        if let Some(owner) = self.owner.get_mut().take() {
+            let context = self.context.clone();
+            self.context.state().release(Box::new(move || drop((owner, context))));
+        } else if !self.standing.is_body {
             self.destroy(raw);
         }
     }
@@ -295,31 +302,72 @@ impl<'a> Locked<'a> {
         rules::require(self.kind(node)? == NodeKind::Kernel, || Refusal::NotAKernelNode)?;
         let node = self.own_node(node)?;
         let launch = self.driver.kernel_node_parameters(node)?;
+        let key = if launch.func.is_null() { launch.kern.addr() } else { launch.func.addr() };
+        let sms = self.sms_of(&launch)?;
+        let function =
+            match self.table.find_function(key).filter(|at| *self.table.function(*at).sms() == sms)
+            {
+                Some(index) => index,
+                None => {
+                    let function = self.function_of(&launch)?;
+                    self.table_mut().add_function(key, function)
+                }
+            };
+        Ok(Kernel { function, config: self.config_of(node, &launch)? })
+    }
+
+    /// The shape of `launch`, which is that of `node`, and the node's attributes that are no hints.
+    pub(super) fn config_of(
+        &self,
+        node: Claimed<RawNode>,
+        launch: &CUDA_KERNEL_NODE_PARAMS,
+    ) -> Result<LaunchConfig<'static>> {
         let grid = [launch.gridDimX, launch.gridDimY, launch.gridDimZ];
         let block = [launch.blockDimX, launch.blockDimY, launch.blockDimZ];
         let mut config =
             LaunchConfig::new(grid, block).dynamic_shared_memory(launch.sharedMemBytes);
-        for info in ATTRIBUTES.iter().filter(|info| info.allows(Scope::Node) && !info.hint) {
-            // An attribute that the driver cannot report is one that the node does not have.
-            if let Ok(Some(attribute)) =
-                native::read_unborrowed(info, || self.driver.node_attribute(node, info))
-            {
-                config.attributes = with_reported(config.attributes, attribute);
+        let mut has_any = false;
+        for info in ATTRIBUTES.iter().filter(|info| !info.hint && info.allows(Scope::Node)) {
+            if let Some(attribute) = self.reported_attribute(node, info)? {
+                (config.attributes, has_any) = (with_reported(config.attributes, attribute), true);
             }
         }
-        config.attributes = config.attributes.without_unmet_needs();
-        Ok(Kernel { function: self.foreign_function(&launch)?, config })
+        if has_any {
+            config.attributes = config.attributes.without_unmet_needs();
+        }
+        Ok(config)
     }
 
-    /// `launch` is that of one of the graph's nodes.
-    fn foreign_function(&mut self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<FunctionIndex> {
-        let key = if launch.func.is_null() { launch.kern.addr() } else { launch.func.addr() };
-        // SAFETY: whoever added the node answers for its green context, as for its module.
-        let sms = &unsafe { self.source.context.relative(launch.ctx)? };
-        let has_sms = |at: &FunctionIndex| self.table.function(*at).sms() == sms;
-        if let Some(index) = self.table.find_function(key).filter(has_sms) {
-            return Ok(index);
+    /// The value that `node` has been given for an attribute, if any.
+    pub(super) fn reported_attribute(
+        &self,
+        node: Claimed<RawNode>,
+        info: &AttributeInfo,
+    ) -> Result<Option<Attribute<'static>>> {
+        let limits = self.source.context.limits();
+        if limits.driver_version < info.since || Some(limits.compute_capability) < info.min_compute
+        {
+            return Ok(None);
         }
+        match native::read_unborrowed(info, || self.driver.node_attribute(node, info)) {
+            Ok(reported) => Ok(reported.filter(|it| !it.is_all_zeros())),
+            Err(error)
+                if error.code().is_some_and(|code| code != CUresult::CUDA_ERROR_INVALID_VALUE) =>
+            {
+                Err(error)
+            }
+            // An attribute that the driver cannot report is one that the node does not have.
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// `launch` is that of one of the graph's nodes, as in the next method.
+    fn sms_of(&self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<Context> {
+        // SAFETY: whoever added the node answers for its green context, as for its module.
+        unsafe { self.source.context.relative(launch.ctx) }
+    }
+
+    pub(super) fn function_of(&self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<Function> {
         // SAFETY: a launch is unsafe in any library, and whoever made this one into a graph
         // answers for its module. The function never leaves the graph and its instances.
         let function = unsafe {
@@ -329,8 +377,29 @@ impl<'a> Locked<'a> {
                 Function::from_raw(&self.source.context, launch.func)?
             }
         };
-        let function = function.on_sms_of(sms);
-        Ok(self.table_mut().add_function(key, function))
+        Ok(function.on_sms_of(&self.sms_of(launch)?))
+    }
+
+    /// Calls `visit` with each node of the graph and of its child graphs.
+    pub(super) fn visit_nodes(
+        &self,
+        visit: &mut dyn FnMut(Claimed<RawNode>, NodeKind) -> Result<()>,
+    ) -> Result<()> {
+        let mut graphs = vec![self.graph.get()];
+        while let Some(graph) = graphs.pop() {
+            // SAFETY: a child lives as long as its node, and is used only along with this graph.
+            let graph = unsafe { Claimed::new(Live::new(graph), self.source) };
+            for node in self.driver.graph_nodes(graph)? {
+                // SAFETY: the driver has just listed it.
+                let node = unsafe { graph.node(node.as_raw()) };
+                let kind = self.driver.node_kind(node)?;
+                if kind == NodeKind::CHILD {
+                    graphs.extend(self.driver.inner_graphs(node, kind)?.into_iter().flatten());
+                }
+                visit(node, kind)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::context::handle::Context;
 use crate::graph::handle::Graph;
-use crate::graph::instance::GraphExec;
+use crate::graph::instance::handle::GraphExec;
 use crate::resource::function::Function;
 use crate::resource::module::Module;
 use crate::resource::stream::AsStream;

@@ -3,7 +3,7 @@
 use super::as_function::AsFunction;
 use crate::context::handle::Context;
 use crate::graph::handle::Graph;
-use crate::graph::instance::GraphExec;
+use crate::graph::instance::handle::GraphExec;
 use crate::resource::arguments::KernelArgs;
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;

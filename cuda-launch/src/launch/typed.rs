@@ -1,7 +1,7 @@
 //! A function with a signature, whose arguments the compiler checks.
 
 use crate::graph::handle::Graph;
-use crate::graph::instance::GraphExec;
+use crate::graph::instance::handle::GraphExec;
 use crate::resource::function::Function;
 use crate::resource::signature::sealed::Described;
 use crate::resource::signature::{ArgumentsFor, Signature};

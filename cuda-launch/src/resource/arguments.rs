@@ -1,8 +1,9 @@
 //! Kernel arguments.
 
 use super::backing::Backing;
-use super::memory::{DeviceMemory, private::Token};
+use super::memory::DeviceMemory;
 use super::stream::BorrowedStream;
+use super::token::Token;
 use crate::driver::function::Values;
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::condition::Condition;

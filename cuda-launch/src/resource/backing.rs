@@ -92,6 +92,11 @@ impl Backing {
         }
     }
 
+    /// Whether its address has been given out, and so may be anywhere.
+    pub(crate) fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Relaxed)
+    }
+
     fn order(&self) -> Option<Order> {
         self.order.as_ref().map(|order| *order.lock())
     }

@@ -2,11 +2,12 @@
 
 use super::arguments::{KernelArg, lend_once};
 use super::backing::{Backing, Destination};
-use super::memory::{CopyableMemory, WritableMemory, private::Token};
+use super::memory::{CopyableMemory, WritableMemory};
 use super::pinned::{PinnedBuffer, PinnedSlice, PinnedSliceMut};
 use super::pinned_memory::PinnedMemory;
 use super::plain::{Plain, bytes_of};
 use super::stream::BorrowedStream;
+use super::token::Token;
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
 use crate::value::pointer::DevicePointer;

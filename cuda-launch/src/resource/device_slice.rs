@@ -96,17 +96,14 @@ macro_rules! device_memory {
             }
 
             #[inline]
-            fn address_for_tracked_use(
-                &self,
-                _: $crate::resource::memory::private::Token,
-            ) -> DevicePointer {
+            fn address_for_tracked_use(&self, _: $crate::resource::token::Token) -> DevicePointer {
                 self.whole().address
             }
 
             #[inline]
             fn backing_of_this_crate(
                 &self,
-                _: $crate::resource::memory::private::Token,
+                _: $crate::resource::token::Token,
             ) -> Option<&Arc<Backing>> {
                 Some(self.whole().backing)
             }

@@ -9,7 +9,6 @@ use crate::driver::lock::Lock;
 use crate::value::address_map::mix;
 use crate::value::error::{Error, Result};
 use crate::value::handle::Handle;
-use crate::value::hindrance::Hindrance;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::value::target::Target;
@@ -48,7 +47,15 @@ struct Shared {
 }
 
 /// The rewritten copies of a kernel that have been loaded, and why there is none for other requests.
-pub(super) type Copies = HashMap<Rewrite, Result<Function, Hindrance>>;
+pub(crate) type Copies = HashMap<Rewrite, Result<Function, NoCopy>>;
+
+/// Why a kernel has no rewritten copy.
+#[derive(Clone)]
+pub(crate) enum NoCopy {
+    NotRewritable(Arc<cuda_launch_ptx::Reason>),
+    /// The driver's message about the copy's PTX.
+    NotLoaded(Arc<str>),
+}
 
 /// What keeps a kernel loaded.
 pub(crate) enum Owner {
@@ -152,7 +159,7 @@ impl Function {
     }
 
     /// The same kernel, of which `text` is known.
-    pub(super) fn with_text(&self, text: KernelText) -> Result<Self> {
+    pub(crate) fn with_text(&self, text: KernelText) -> Result<Self> {
         let name = text.kernel().map_or(self.name(), |kernel| kernel.name()).to_owned();
         let owner = self.0.owner.clone().unwrap_or_else(|| Arc::new(()));
         let owner =
@@ -228,6 +235,11 @@ impl Function {
         !self.0.is_of_own_module
     }
 
+    /// Whether this crate loaded it from a cubin or a fatbin, and has not been given its PTX.
+    pub(crate) fn is_from_a_binary(&self) -> bool {
+        self.0.is_of_own_module && self.text().kernel().is_none()
+    }
+
     #[inline]
     pub(crate) fn facts(&self) -> &Facts {
         &self.0.facts
@@ -238,7 +250,7 @@ impl Function {
         &self.0.text
     }
 
-    pub(super) fn copies(&self) -> &Lock<Copies> {
+    pub(crate) fn copies(&self) -> &Lock<Copies> {
         &self.0.copies
     }
 

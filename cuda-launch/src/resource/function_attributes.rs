@@ -73,7 +73,7 @@ impl Function {
         self.set_cache_config(raw)
     }
 
-    pub(super) fn set_cache_config(&self, raw: CUfunc_cache) -> Result<()> {
+    pub(crate) fn set_cache_config(&self, raw: CUfunc_cache) -> Result<()> {
         self.with_name(|| {
             let driver = self.context().enter()?;
             let _locked = self.lock(&driver);

@@ -2,14 +2,13 @@
 
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::{Error, Result};
-use crate::value::hindrance::Hindrance;
 use crate::value::refusal::Refusal;
 use cuda_launch_ptx::{self as ptx, Analysis, Finding, Footprint, ParameterKind};
 use std::sync::{Arc, OnceLock};
 
 /// PTX that has been read, to be given to functions that were loaded without it. Clones share it.
 #[derive(Clone, Debug)]
-pub struct PtxModule(Arc<ptx::Module>);
+pub struct PtxModule(pub(crate) Arc<ptx::Module>);
 
 impl PtxModule {
     /// Reads `text`, which needs no driver. A kernel in it is analysed only when that is needed.
@@ -17,7 +16,7 @@ impl PtxModule {
         Self::read_or_say_why(text).map_err(Error::UnreadablePtx)
     }
 
-    pub(super) fn read_or_say_why(text: &str) -> Result<Self, ptx::Error> {
+    pub(crate) fn read_or_say_why(text: &str) -> Result<Self, ptx::Error> {
         ptx::Module::read(text).map(|module| Self(Arc::new(module)))
     }
 }
@@ -47,6 +46,7 @@ pub(crate) struct KernelText {
     pub(crate) is_vouched_for: bool,
     analysis: OnceLock<Option<Analysis>>,
     footprint: OnceLock<Option<Footprint>>,
+    bounds: OnceLock<Option<ptx::Bounds>>,
     summary: OnceLock<Summary>,
 }
 
@@ -65,7 +65,7 @@ impl KernelText {
         Self { source: Some(module.map(|module| (module, name.into()))), ..Self::default() }
     }
 
-    pub(super) fn with_constant(&self, constant: &[usize]) -> Self {
+    pub(crate) fn with_constant(&self, constant: &[usize]) -> Self {
         let Self { source, is_vouched_for, .. } = self.clone();
         Self { source, constant: constant.to_vec(), is_vouched_for, ..Self::default() }
     }
@@ -79,17 +79,18 @@ impl KernelText {
     }
 
     pub(crate) fn kernel(&self) -> Option<ptx::Kernel<'_>> {
-        let (PtxModule(module), name) = self.source.as_ref()?.as_ref().ok()?;
-        module.kernel(name)
+        self.kernel_in_module().map(|(_, kernel)| kernel)
     }
 
-    /// The kernel and its module, or why they are not known.
-    pub(crate) fn require_kernel(&self) -> Result<(&ptx::Module, ptx::Kernel<'_>), Hindrance> {
-        match (&self.source, self.kernel()) {
-            (Some(Ok((PtxModule(module), _))), Some(kernel)) => Ok((module, kernel)),
-            (Some(Err(error)), _) => Err(Hindrance::UnreadablePtx(error.clone().into())),
-            _ => Err(Hindrance::NoPtx),
-        }
+    /// The kernel and its module, if they are known.
+    pub(crate) fn kernel_in_module(&self) -> Option<(&ptx::Module, ptx::Kernel<'_>)> {
+        let (PtxModule(module), name) = self.source.as_ref()?.as_ref().ok()?;
+        Some((module, module.kernel(name)?))
+    }
+
+    /// Why the PTX that the kernel was loaded from could not be read, if that is so.
+    pub(crate) fn read_error(&self) -> Option<&ptx::Error> {
+        self.source.as_ref()?.as_ref().err()
     }
 
     /// `other` is of the same loaded kernel.
@@ -97,9 +98,12 @@ impl KernelText {
         self.source.is_some() == other.source.is_some() && self.constant == other.constant
     }
 
-    pub(crate) fn footprint(&self) -> Result<&Footprint, Hindrance> {
-        let footprint = self.footprint.get_or_init(|| Some(self.kernel()?.footprint()));
-        footprint.as_ref().ok_or_else(|| self.require_kernel().err().unwrap_or(Hindrance::NoPtx))
+    pub(crate) fn footprint(&self) -> Option<&Footprint> {
+        self.footprint.get_or_init(|| Some(self.kernel()?.footprint())).as_ref()
+    }
+
+    pub(crate) fn bounds(&self) -> Option<&ptx::Bounds> {
+        self.bounds.get_or_init(|| Some(self.kernel()?.bounds())).as_ref()
     }
 
     pub(crate) fn analysis(&self) -> Option<&Analysis> {

@@ -2,15 +2,11 @@
 
 use super::backing::Backing;
 use super::stream::BorrowedStream;
+use super::token::Token;
 use crate::value::error::Result;
 use crate::value::generated::values::AccessPolicyWindow;
 use crate::value::pointer::DevicePointer;
 use std::sync::Arc;
-
-/// Only this crate can name or make it, and so call or override a method that takes it.
-pub(crate) mod private {
-    pub struct Token(pub(crate) ());
-}
 
 /// Anything that is a range of device memory. Implement it, and `&memory` and `&mut memory` are
 /// kernel arguments.
@@ -29,14 +25,14 @@ pub unsafe trait DeviceMemory {
     /// The address, for a use that this crate keeps track of.
     #[doc(hidden)]
     #[inline]
-    fn address_for_tracked_use(&self, _: private::Token) -> DevicePointer {
+    fn address_for_tracked_use(&self, _: Token) -> DevicePointer {
         self.address()
     }
 
     /// What a graph holds to keep it alive, if it is this crate's own.
     #[doc(hidden)]
     #[inline]
-    fn backing_of_this_crate(&self, _: private::Token) -> Option<&Arc<Backing>> {
+    fn backing_of_this_crate(&self, _: Token) -> Option<&Arc<Backing>> {
         None
     }
 
@@ -92,6 +88,6 @@ pub unsafe trait CopyableMemory: TypedMemory {}
 impl AccessPolicyWindow {
     /// A window that keeps all of `memory` in L2. It only steers the cache, so it may outlive the memory.
     pub fn over(memory: &(impl DeviceMemory + ?Sized)) -> Self {
-        Self::new(memory.address_for_tracked_use(private::Token(())), memory.byte_len())
+        Self::new(memory.address_for_tracked_use(Token(())), memory.byte_len())
     }
 }

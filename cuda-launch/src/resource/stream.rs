@@ -1,5 +1,6 @@
 //! Streams, owned and borrowed.
 
+use super::token::Token;
 use crate::context::captures::Member;
 use crate::context::handle::Context;
 use crate::context::own_streams::OwnStream;
@@ -21,9 +22,19 @@ use std::sync::atomic::Ordering::Relaxed;
 pub trait AsStream {
     /// Lends the stream.
     fn as_stream(&self) -> BorrowedStream<'_>;
+
+    /// Whether its library orders each use of memory by events, which loses a capture.
+    #[doc(hidden)]
+    fn orders_memory_by_events(&self, _: Token) -> bool {
+        false
+    }
 }
 
-forward_through_pointers!(AsStream { as_stream -> BorrowedStream<'_> });
+forward_through_pointers!(AsStream { as_stream -> BorrowedStream<'_> } {
+    fn orders_memory_by_events(&self, token: Token) -> bool {
+        (**self).orders_memory_by_events(token)
+    }
+});
 
 /// A stream that someone else keeps alive for `'a`. Dropping it destroys nothing.
 ///

@@ -3,7 +3,8 @@
 use super::arguments::KernelArg;
 use super::arguments::sealed::{One, Value};
 use super::backing::Backing;
-use super::memory::{TypedMemory, private::Token};
+use super::memory::TypedMemory;
+use super::token::Token;
 use crate::context::handle::Context;
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::Result;

@@ -5,7 +5,7 @@ use super::streams::Streams;
 use super::submission::Submission;
 use crate::context::panics::PanicReport;
 use crate::graph::handle::Graph;
-use crate::graph::instance::GraphExec;
+use crate::graph::instance::handle::GraphExec;
 use crate::resource::stream::{AsStream, BorrowedStream, Stream};
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;

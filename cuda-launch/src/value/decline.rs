@@ -71,6 +71,14 @@ pub enum DeclineReason {
         /// The graph's.
         graph: usize,
     },
+    /// A kernel has another cluster, or has one in only one of the two. The driver would accept that, and may keep the old cluster.
+    Cluster,
+    /// One of the two leaves memory allocated, or frees another graph's. The driver would accept that, and may lose the memory's values.
+    LastingAllocation,
+    /// Another library made a conditional node, whose bodies a driver before CUDA 13.2 does not show.
+    UnseenBodies,
+    /// The instance is of a graph from `overlap`, which would [refuse](crate::Refusal::CannotOverlap) the new graph.
+    NotOverlappable,
 }
 
 impl DeclineReason {
@@ -115,6 +123,10 @@ impl fmt::Display for DeclineReason {
             Self::BodyCount { instance, graph } => {
                 return write!(f, "it has {graph} bodies, and the instance's {instance}");
             }
+            Self::NotOverlappable => "`overlap` refuses the graph",
+            Self::Cluster => "its cluster has changed",
+            Self::LastingAllocation => "memory outlives one of the two graphs, and the driver may lose its values in an update",
+            Self::UnseenBodies => "another library made its bodies, which cannot be compared before CUDA 13.2",
             Self::Edges => "its edges differ from the instance's",
             Self::Kind => "the instance has another kind of node there",
             Self::Function => {

@@ -74,18 +74,21 @@ impl std::fmt::Debug for BorrowedContext<'_> {
 }
 
 /// Implements a trait with one method `(&self) -> T` for the pointers to its implementers.
+/// A second method can be written out.
 macro_rules! forward_through_pointers {
-    ($trait:ident { $($method:ident -> $lent:ty)? }) => {
-        $crate::value::handle::forward_through_pointers!(@one $trait, &T, $($method, $lent)?);
-        $crate::value::handle::forward_through_pointers!(@one $trait, Box<T>, $($method, $lent)?);
-        $crate::value::handle::forward_through_pointers!(@one $trait, std::sync::Arc<T>, $($method, $lent)?);
+    ($trait:ident { $($method:ident -> $lent:ty)? } $({ $more:item })?) => {
+        $crate::value::handle::forward_through_pointers!(@one $trait, &T, [$($more)?] $($method, $lent)?);
+        $crate::value::handle::forward_through_pointers!(@one $trait, Box<T>, [$($more)?] $($method, $lent)?);
+        $crate::value::handle::forward_through_pointers!(@one $trait, std::sync::Arc<T>, [$($more)?] $($method, $lent)?);
     };
-    (@one $trait:ident, $pointer:ty, $($method:ident, $lent:ty)?) => {
+    (@one $trait:ident, $pointer:ty, [$($more:item)?] $($method:ident, $lent:ty)?) => {
         impl<T: $trait + ?Sized> $trait for $pointer {
             $(#[inline]
             fn $method(&self) -> $lent {
                 (**self).$method()
             })?
+
+            $($more)?
         }
     };
 }

@@ -12,7 +12,6 @@ pub(crate) mod edge;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod handle;
-pub(crate) mod hindrance;
 pub(crate) mod launched;
 pub(crate) mod limits;
 pub(crate) mod native;
@@ -28,7 +27,6 @@ pub(crate) mod serial;
 pub(crate) mod settings;
 pub(crate) mod target;
 pub(crate) mod tensor_layout;
-pub(crate) mod touch;
 pub(crate) mod transfer;
 pub(crate) mod vocabulary;
 

@@ -206,6 +206,17 @@ pub enum Refusal {
         /// What to do instead.
         remedy: &'static str,
     },
+    /// [`Graph::overlap`](crate::Graph::overlap) cannot make a copy of this graph that does the same.
+    #[non_exhaustive]
+    CannotOverlap {
+        /// What the graph has that prevents it.
+        cause: &'static str,
+        /// What to do instead.
+        remedy: &'static str,
+    },
+    /// A step of a [`StepLoop`](crate::StepLoop) copies to or from host memory that is not pinned, and
+    /// that may be gone by the time the graph runs.
+    PageableCopyInStep,
     /// A closure that can run only once cannot go into a graph.
     OneShotUnderCapture,
     /// A node belongs to another graph, or came after this one was instantiated.

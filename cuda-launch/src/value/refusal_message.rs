@@ -133,6 +133,12 @@ impl fmt::Display for Refusal {
             Self::NotCapturable { operation, remedy } => {
                 write!(f, "{operation} is not possible during a capture; {remedy}")
             }
+            Self::CannotOverlap { cause, remedy } => {
+                write!(f, "`overlap` cannot copy the graph, since {cause}; {remedy}")
+            }
+            Self::PageableCopyInStep => f.write_str(
+                "the step copies to or from host memory that is not pinned, which may be gone when its graph runs; put `cuda_launch::serve_allocations!()` in the program to have uploads kept, and read results outside the step",
+            ),
             Self::OneShotUnderCapture => {
                 write!(
                     f,

@@ -12,12 +12,12 @@ driver_tests!(
     independent_kernels_branch_and_the_original_is_unchanged,
     each_part_can_be_turned_off,
     what_cannot_be_proved_is_left_alone_with_its_reason,
-    undeclared_parts_of_an_allocation_count_as_one_buffer,
+    parts_of_an_allocation_are_apart_by_proof_or_by_declaration,
     an_end_pointer_belongs_to_the_buffer_of_its_begin,
     a_built_graph_keeps_its_forks_and_joins,
     another_librarys_launches_take_part_once_given_their_ptx,
     a_swapped_kernel_keeps_its_attributes_and_settings,
-    a_graph_with_an_allocation_still_works,
+    the_report_has_each_cause_once_with_its_remedy,
     the_faster_graph_outlives_all_that_made_it,
 );
 
@@ -79,9 +79,11 @@ fn independent_kernels_branch_and_the_original_is_unchanged(context: &Context) -
     assert!(report.edges.iter().all(|it| it.needed_for == it.after.and(Some(EdgeNeed::Data))));
     assert_eq!(
         report.to_string(),
-        "kernels: 5 of 5 swapped; edges: 2 removed, 3 added, 5 of 5 programmatic
-     4 x `blend`, grid [1, 1, 1]: triggers, then waits
-     1 x `blend`, grid [100000, 1, 1]: waits, with no trigger"
+        "kernels: 5 of 5 swapped; edges: 2 removed, 3 added, 5 of 5 programmatic"
+    );
+    assert_eq!(
+        report.kernels[4].to_string(),
+        "`blend`, grid [100000, 1, 1]: waits, with no trigger"
     );
     assert_eq!(links(&fast.overlap_with(&rig.options()?)?.0)?, links(&fast)?);
     for fast in [fast.try_clone()?, fast] {
@@ -110,13 +112,13 @@ fn what_cannot_be_proved_is_left_alone_with_its_reason(context: &Context) -> Res
     for kind in [Kind::Opaque, Kind::ThroughTable, Kind::Fill] {
         let steps = [(Kind::Overwrite, 1), (kind, 2), (Kind::Overwrite, 3)];
         let graph = rig.capture(&steps.map(|(kind, out)| Step::new(kind, [out, 4, 4])))?;
-        let (fast, report) = graph.overlap_with(&rig.options()?)?;
+        let (fast, report) = graph.overlap()?;
         let early = [kind == Kind::ThroughTable, kind != Kind::Fill];
         assert_eq!(links(&fast)?, [(0, 1, early[0]), (1, 2, early[1])].into());
         assert_eq!(report.edges[0].needed_for, Some(EdgeNeed::KeptOrder));
         match (kind, &report.edges[0].not_programmatic, &report.kernels[1].keeps_order) {
             (Kind::Opaque, Some(Hindrance::NoPtx), Some(Hindrance::NoPtx))
-            | (Kind::ThroughTable, None, Some(Hindrance::Untraced(_)))
+            | (Kind::ThroughTable, None, Some(Hindrance::Unbounded(_)))
             | (Kind::Fill, Some(Hindrance::NotAKernel), None) => {}
             other => panic!("{other:?}"),
         }
@@ -142,11 +144,14 @@ fn what_cannot_be_proved_is_left_alone_with_its_reason(context: &Context) -> Res
     Ok(())
 }
 
-fn undeclared_parts_of_an_allocation_count_as_one_buffer(context: &Context) -> Result<()> {
+fn parts_of_an_allocation_are_apart_by_proof_or_by_declaration(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
     let graph = rig.capture(&[6, 7].map(|part| Step::new(Kind::Overwrite, [part; 3])))?;
-    assert_eq!(links(&graph.overlap()?.0)?, chain(2, true));
+    // SAFETY: each kernel stays within its part.
+    let undeclared = unsafe { Overlap::new().assume_in_bounds() };
+    assert_eq!(links(&graph.overlap_with(&undeclared)?.0)?, chain(2, true));
     assert_eq!(links(&graph.overlap_with(&rig.options()?)?.0)?, [].into());
+    assert_eq!(links(&graph.overlap()?.0)?, [].into());
     // The logs are one buffer again if one declaration covers them all.
     let (fast, _) = rig.capture(&diamond())?.overlap_with(&rig.options()?.buffer(rig.logs()))?;
     assert_eq!(links(&fast)?, chain(5, true));
@@ -167,7 +172,10 @@ fn an_end_pointer_belongs_to_the_buffer_of_its_begin(context: &Context) -> Resul
         fill.launch(&stream, &config, (&own, 1u32, 1u32))?;
         clear.launch(&stream, &config, (&own, &next)).map(drop)
     })?;
-    let (fast, report) = graph.overlap_with(&Overlap::new().buffer(&own).buffer(&next))?;
+    assert_eq!(links(&graph.overlap()?.0)?, chain(2, true));
+    // SAFETY: nothing runs.
+    let options = unsafe { Overlap::new().assume_in_bounds() }.buffer(&own).buffer(&next);
+    let (fast, report) = graph.overlap_with(&options)?;
     assert_eq!((links(&fast)?, report.edges[0].needed_for), (chain(2, true), Some(EdgeNeed::Data)));
     Ok(())
 }
@@ -228,19 +236,16 @@ fn a_swapped_kernel_keeps_its_attributes_and_settings(context: &Context) -> Resu
     Ok(())
 }
 
-fn a_graph_with_an_allocation_still_works(context: &Context) -> Result<()> {
-    let (stream, kernel) = (context.stream()?, kernels::load(context, "plain"));
-    let graph = stream.capture(|_| {
-        let scratch = stream.allocate::<u8>(256)?;
-        // SAFETY: the kernel takes no arguments.
-        unsafe { kernel.launch(&stream, &LaunchConfig::new(1, 1), ())? };
-        stream.free(scratch)
-    })?;
-    let (same, report) = graph.overlap()?;
-    drop(graph);
-    assert_eq!(report.kernels[0].swapped, Err(Hindrance::NotCopyable));
-    let instance = same.instantiate()?;
-    replay(&instance, &stream).and_then(|()| replay(&instance, &stream))
+fn the_report_has_each_cause_once_with_its_remedy(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    let steps = (1..=30).map(|blocks| Step { blocks, ..Step::new(Kind::Opaque, [1; 3]) });
+    let (_, report) = rig.capture(&Vec::from_iter(steps))?.overlap()?;
+    assert_eq!(
+        report.to_string(),
+        "nothing was gained; kernels: 0 of 30 swapped; edges: 0 removed, 0 added, 0 of 29 programmatic
+    30 left alone (`blend`): its PTX is not known; give it with `Overlap::ptx`, unless it is a library's that ships none"
+    );
+    Ok(())
 }
 
 fn the_faster_graph_outlives_all_that_made_it(context: &Context) -> Result<()> {

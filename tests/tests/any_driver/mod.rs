@@ -1,6 +1,7 @@
 //! Tests that need no kernel to run, and so run twice: against the stand-in, and on a GPU.
 
 pub mod allocation_nodes;
+pub mod any_graph;
 pub mod branches;
 mod checks;
 mod conditionals;
@@ -15,6 +16,7 @@ pub mod graph_steps;
 mod graphs;
 mod green_contexts;
 mod handles;
+mod hidden_order;
 pub mod host_functions;
 mod instance_cache;
 mod kept_buffers;
@@ -25,12 +27,15 @@ pub mod panics;
 pub mod partitions;
 mod pinned;
 pub mod pool_memory;
+mod ptx_sources;
 mod repeated_captures;
 pub mod schedulers;
 mod single_instances;
+mod step_loop;
 mod strict;
 mod tensor_maps;
 pub mod threads;
+mod unchecked_updates;
 mod variables;
 mod way_out;
 pub mod whole_updates;

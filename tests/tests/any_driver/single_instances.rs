@@ -72,7 +72,10 @@ fn one_that_is_not_in_the_way_is_kept(context: &Context) -> Result<()> {
 fn an_update_moves_it_to_a_graph_that_allocates(context: &Context) -> Result<()> {
     let stream = context.stream()?;
     let taken = [[false, true], [false, true], [true, false], [true, true]];
-    for (kind, (make, taken)) in KINDS.into_iter().zip(taken).enumerate() {
+    // The kind that leaves memory allocated takes no update.
+    for (kind, (make, taken)) in
+        KINDS.into_iter().zip(taken).enumerate().filter(|(kind, _)| *kind != 1)
+    {
         for edited in 0..2 {
             let graphs = [make(&stream)?, make(&stream)?];
             let mut instance = graphs[0].instantiate()?;

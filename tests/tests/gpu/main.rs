@@ -38,6 +38,7 @@ mod samples;
 #[path = "../../../cuda-launch/examples/attributes/trial.rs"]
 mod trial;
 
+mod any_graph;
 mod between_launches;
 mod branches;
 mod faster_graphs;

@@ -10,6 +10,7 @@ driver_tests!(
     a_large_graph_from_capture_to_drop,
     the_kinds_of_another_librarys_nodes,
     first_updates_of_another_librarys_nodes,
+    changes_to_every_node_of_a_faster_instance,
     waits_in_a_long_chain,
     a_pipeline_after_a_thousand_were_outstanding,
     launches_that_cycle_through_512_cluster_shapes,
@@ -73,6 +74,33 @@ fn first_updates_of_another_librarys_nodes(context: &Context) -> Result<()> {
         let (graph, nodes) = foreign_graph(&kernel, len)?;
         let mut instance = graph.instantiate()?;
         calls_of(|| nodes.into_iter().try_for_each(|node| instance.set_grid(node, 2)))
+    })
+}
+
+fn changes_to_every_node_of_a_faster_instance(context: &Context) -> Result<()> {
+    let (fill, stream) = (kernels::load(context, "fill"), context.stream()?);
+    assert_linear(|len| {
+        let buffer = DeviceBuffer::<u32>::zeroed(context, len)?;
+        // SAFETY: the kernel writes one word, here and below.
+        let launch = |at| unsafe {
+            fill.launch(&stream, &LaunchConfig::new(1, 1), (&buffer.slice(at..)?, 1u32, 1u32))
+        };
+        let graph = stream.capture(|_| (0..len).try_for_each(|at| launch(at).map(drop)))?;
+        let (nodes, mut instance) = (graph.nodes()?, graph.overlap()?.0.instantiate()?);
+        let calls = calls_of(|| {
+            nodes.iter().try_for_each(|node| instance.set_grid(*node, 2))?;
+            nodes.iter().step_by(10).try_for_each(|node| instance.set_enabled(*node, false))
+        })?;
+        assert!(!calls.contains(&"cuGraphClone"));
+        // Each of these needs an edge, until the instance gives up its branches.
+        let clashes = calls_of(|| {
+            // SAFETY: as above.
+            nodes.iter().try_for_each(|node| unsafe {
+                instance.set_arguments(*node, (&buffer, 1u32, 1u32))
+            })
+        })?;
+        assert_eq!(clashes.iter().filter(|call| **call == "cuGraphClone").count(), 9);
+        Ok(calls)
     })
 }
 

@@ -59,6 +59,9 @@ impl Reader<'_> {
                         let file = self.modules[module].file.clone();
                         self.module(&child(module, name), &file, group.stream());
                     }
+                    // An exported macro expands in other crates, and can name only what the root has.
+                    [.., TokenTree::Group(attribute), _, _, _]
+                        if attribute.stream().to_string() == "macro_export" => {}
                     // `pub(in crate::driver)` uses nothing.
                     [.., keyword] if is_word(keyword, "pub") && starts_with_in(group.stream()) => {}
                     // The paths of a `use` tree were read with their prefix.

@@ -163,6 +163,9 @@ entry_points! {
         let found = state.functions.iter().find(|(_, function)| function.module == module.addr() && *function.kernel.name == *CStr::from_ptr(name));
         *function = handle(*found.ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?.0);
     }
+    fn cuModuleGetFunctionCount(count: *mut u32, module: CUmodule) {
+        *count = state.functions.values().filter(|function| function.module == module.addr()).count() as u32;
+    }
     fn cuFuncGetModule(module: *mut CUmodule, function: CUfunction) {
         *module = handle(find(&mut state.functions, function)?.module);
     }

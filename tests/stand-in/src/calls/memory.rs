@@ -66,13 +66,19 @@ entry_points! {
         *free = *total - state.memory.values().map(|allocation| allocation.bytes.len()).sum::<usize>();
     }
     fn cuPointerGetAttributes(count: u32, ids: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr) {
-        let all = state.memory.iter().map(|(start, it)| (*start, it.bytes.len() as u64));
-        let pinned = state.pinned.iter().map(|(start, it)| (*start as u64, size_of_val(&it.words[..]) as u64));
-        let (start, len) = all.chain(pinned).find(|(start, len)| (*start..start + len).contains(&address)).unwrap_or_default();
+        let device = state.memory.range(..=address).next_back().map(|(start, it)| (*start, it.bytes.len() as u64, CUmemorytype::CU_MEMORYTYPE_DEVICE));
+        let pinned = state.pinned.iter().map(|(start, it)| (*start as u64, size_of_val(&it.words[..]) as u64, CUmemorytype::CU_MEMORYTYPE_HOST));
+        let found = device.into_iter().chain(pinned).find(|(start, len, _)| (*start..start + len).contains(&address));
+        let (start, len, kind) = found.unwrap_or((0, 0, CUmemorytype(0)));
+        let is_pooled = state.memory.get(&start).map(|it| it.is_pooled);
         for index in 0..count as usize {
             *(*answers.add(index)).cast() = match *ids.add(index) {
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => start,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => len,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => kind.0 as u64,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED => 0,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => u64::from(is_pooled == Some(true)),
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => u64::from(is_pooled == Some(false)),
                 _ => return Err(CUresult::CUDA_ERROR_INVALID_VALUE),
             };
         }

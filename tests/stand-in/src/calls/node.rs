@@ -259,6 +259,18 @@ entry_points! {
         store(&mut kernel(state, node)?.attributes, id, value);
         state.node_settings.push((node.addr(), id));
     }
+    fn cuGraphKernelNodeCopyAttributes(to: CUgraphNode, from: CUgraphNode) {
+        kernel(state, to)?.attributes = kernel(state, from)?.attributes.clone();
+    }
+    fn cuGraphMemAllocNodeGetParams(node: CUgraphNode, answer: *mut CUDA_MEM_ALLOC_NODE_PARAMS) {
+        let Work::Allocate(dptr, bytesize) = *find(&mut owner(state, node)?.nodes, node)? else { return Err(INVALID) };
+        *answer = CUDA_MEM_ALLOC_NODE_PARAMS { dptr, bytesize, ..Default::default() };
+        (*answer).poolProps.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+    }
+    fn cuGraphMemFreeNodeGetParams(node: CUgraphNode, answer: *mut CUdeviceptr) {
+        let Work::Free(address) = *find(&mut owner(state, node)?.nodes, node)? else { return Err(INVALID) };
+        *answer = address;
+    }
     fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, id: CUlaunchAttributeID, value: *mut CUlaunchAttributeValue) {
         load(&kernel(state, node)?.attributes, id, value);
     }

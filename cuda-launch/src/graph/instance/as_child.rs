@@ -1,0 +1,145 @@
+//! Adding what an instance does to a capture, as a child graph.
+//!
+//! The driver neither captures an instance's launch nor reads an instance back. So the child is the
+//! instance's graph, or a clone of that with the instance's changes.
+
+use super::handle::GraphExec;
+use crate::context::graph_family::Family;
+use crate::driver::capture::capture_lost;
+use crate::driver::lock::{Lock, Rank};
+use crate::driver::node_work::RawWork;
+use crate::graph::handle::Graph;
+use crate::graph::holdings::Hold;
+use crate::graph::inner_graphs::InnerGraphs;
+use crate::graph::source::Locked;
+use crate::resource::access::{Access, EnteredStream, LockedCapture, not_capturable};
+use crate::resource::stream::BorrowedStream;
+use crate::value::error::{Error, Result};
+use cuda_launch_sys::CUresult;
+use std::sync::Arc;
+
+impl GraphExec {
+    /// Adds a child graph after the work of `stream`, which is capturing.
+    pub(crate) fn add_to_capture(&self, stream: &BorrowedStream) -> Result<()> {
+        stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "graph")?;
+        self.require_whole()?;
+        let (entered, first) = (stream.enter()?, self.first_graph());
+        let copy = self.copy_if_changed(&first).map_err(explain)?;
+        let child = copy.as_ref().unwrap_or(&first);
+        let mut family = None;
+        with_capture(&entered, &mut |mut capture| {
+            family = Some(family_of(&entered, &mut capture));
+            Ok(())
+        })?;
+        let family = family.ok_or(capture_lost())?;
+        family.merge(&child.source.standing.family);
+        child.source.lock(|locked| {
+            if copy.is_none() {
+                self.require_graph_unchanged(locked)?;
+            }
+            let inner = InnerGraphs { conditional: None, graphs: vec![child.as_inner(locked)?] };
+            let holds =
+                [self.holdings.all(), child.all_holds(locked), vec![Hold::Inner(inner.into())]]
+                    .concat();
+            with_capture(&entered, &mut |mut capture| {
+                // Another thread may have ended that capture, and begun one.
+                if !Arc::ptr_eq(&family, &family_of(&entered, &mut capture)) {
+                    return Err(capture_lost().into());
+                }
+                add_child(&entered, capture, locked, holds.clone())
+            })
+        })
+    }
+
+    /// The graph that it was made from. What its nodes have is left to the instance to keep.
+    fn first_graph(&self) -> Graph {
+        let holdings = Lock::new(Rank::Holdings, Arc::default()).into();
+        Graph { source: self.versions.first.source.clone(), holdings, overlapped: None }
+    }
+
+    /// A graph that does what the instance does now, unless that is what `first` did.
+    fn copy_if_changed(&self, first: &Graph) -> Result<Option<Graph>> {
+        if let Some(rearranged) = &self.rearranged {
+            if self.outline.has_allocations() {
+                return Err(not_capturable(
+                    "launching an instance of a graph that allocates",
+                    "capture its work in place",
+                ));
+            }
+            let is_whole = rearranged.arrangement.switched_off.is_empty();
+            return if is_whole {
+                rearranged.copy(&self.outline).map(Some)
+            } else {
+                Err(cannot_be_copied())
+            };
+        }
+        if self.has_other_changes || self.versions.is_updated() {
+            return Err(cannot_be_copied());
+        }
+        if self.outline.launches().next().is_none() {
+            return Ok(None);
+        }
+        let copy = first.source.lock(|locked| {
+            self.require_graph_unchanged(locked)?;
+            first.template(locked, &self.driver_nodes)
+        })?;
+        let kernels =
+            self.outline.work.iter().enumerate().filter(|(_, work)| work.launch().is_some());
+        // SAFETY: the launches are the last ones that the instance took.
+        unsafe { copy.with_work(kernels) }.map(Some)
+    }
+
+    /// `first` is the graph that it was made from.
+    fn require_graph_unchanged(&self, first: &Locked) -> Result<()> {
+        if self.versions.first.is_current(first) {
+            return Ok(());
+        }
+        let operation = "launching an instance whose graph has been changed since";
+        Err(not_capturable(operation, "instantiate the graph again"))
+    }
+}
+
+fn with_capture(
+    entered: &EnteredStream,
+    work: &mut dyn FnMut(LockedCapture) -> Result<()>,
+) -> Result<()> {
+    entered.access_to_add("a graph's launch", &mut |access| match access {
+        Access::Captured(capture) => work(capture),
+        Access::Free(_) => Err(capture_lost().into()),
+    })
+}
+
+/// That of the capture's graph. If another library began it, that is the family of the graphs taken over.
+fn family_of(entered: &EnteredStream, capture: &mut LockedCapture) -> Arc<Family> {
+    capture.contents.gathered().map_or(&entered.state.foreign_graphs, |all| &all.family).clone()
+}
+
+/// `child` is of the capture's family, and needs `holds`.
+fn add_child(
+    entered: &EnteredStream,
+    mut capture: LockedCapture,
+    child: &Locked,
+    holds: Vec<Hold>,
+) -> Result<()> {
+    let (driver, work) = (&entered.driver, RawWork::Child(child.graph.get()));
+    let after = driver.frontier(capture.stream())?;
+    capture.attach_if_foreign(entered, &holds)?;
+    // SAFETY: the frontier is of the capture's graph, and the child is claimed.
+    let node = unsafe { driver.add_node(capture.graph(), &after, &work) }.map_err(explain)?;
+    // No node can be removed from a capture, and one that the stream does not follow loses it. So a
+    // failure gets a second try.
+    let follow = || driver.continue_after(capture.stream(), node);
+    let followed = follow().or_else(|_| follow());
+    capture.note_node(entered, holds);
+    followed
+}
+
+fn cannot_be_copied() -> Error {
+    let operation = "launching an instance after `update`, `set_node` or `set_enabled`";
+    not_capturable(operation, "instantiate a graph that does the same")
+}
+
+fn explain(error: Error) -> Error {
+    let hint = "a captured graph step is a child graph, which may have no allocation and no conditional node; capture those in place";
+    error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
+}

@@ -1,0 +1,110 @@
+//! Saying where and why the driver declined to update an instance.
+
+use super::versions::Versions;
+use crate::driver::handle::{Claimed, Live, RawNode};
+use crate::driver::node_work::RawWork;
+use crate::graph::holdings::Holdings;
+use crate::graph::inner_graphs::InnerGraphs;
+use crate::graph::source::Locked;
+use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
+use crate::value::error::Result;
+use crate::value::node::{Node, NodeKind};
+
+/// `graph` is the one that was declined, and `named` any node that the driver named, which may be
+/// inside one of the graph's. Each side comes with its holdings.
+pub(super) fn describe(
+    (versions, old_holdings): (&Versions, &Holdings),
+    (graph, holdings): (&mut Locked, &Holdings),
+    (mut reason, named): (DeclineReason, Option<Node>),
+) -> Result<DeclinedUpdate> {
+    let (nodes, own_count) = (graph.list_nodes()?, versions.first.nodes.len());
+    let position_of = |node: Node| nodes.iter().position(|other| other.address == node.address);
+    let (mut position, mut inner_kind, mut kernel) = (named.and_then(position_of), None, None);
+    let with_inner_graphs = holdings.inner_graphs(graph.table);
+    if nodes.len() != own_count {
+        reason = DeclineReason::NodeCount { instance: own_count, graph: nodes.len() };
+        let surplus = Some(own_count).filter(|_| nodes.len() > own_count);
+        position = position.or_else(|| first_other_kernel(versions, graph, &nodes)).or(surplus);
+    } else if let Some(named) = named.filter(|_| position.is_none()) {
+        for (at, node) in nodes.iter().enumerate() {
+            let known = with_inner_graphs.iter().find(|(own, _)| own == node);
+            if let Some(inner) = graph.find_inside((*node, known.map(|(_, it)| &**it)), named)? {
+                (position, inner_kind) = (Some(at), Some(graph.driver.node_kind(inner)?));
+                kernel = inner_kernel_name(graph, inner);
+                break;
+            }
+        }
+    }
+    // The driver names no node if an inner graph has another number, and gives no reason if a
+    // conditional node has other bodies.
+    let is_unexplained = match reason {
+        DeclineReason::Edges => named.is_none(),
+        DeclineReason::Unsupported => inner_kind.is_none_or(|it| it == NodeKind::CONDITIONAL),
+        _ => false,
+    };
+    if is_unexplained {
+        let old = old_holdings.inner_graphs(versions.latest().0);
+        let difference = with_inner_graphs.iter().zip(&old).find_map(|((node, new), (_, old))| {
+            let at = position_of(*node).filter(|at| position.is_none_or(|named| named == *at))?;
+            new.difference_from(old).map(|(reason, kind)| (Some(at), reason, kind))
+        });
+        (position, reason, inner_kind) = difference.unwrap_or((position, reason, inner_kind));
+    }
+    let Some(position) = position else { return Ok(DeclinedUpdate { reason, node: None }) };
+    let (node, kind) = (nodes[position], graph.kind(nodes[position])?);
+    if kind == NodeKind::Kernel {
+        kernel = Some(graph.kernel(node)?.0.name().to_owned());
+    }
+    let node = Some(DeclinedNode { node, position, kind, kernel, inner_kind });
+    Ok(DeclinedUpdate { reason, node })
+}
+
+fn inner_kernel_name(graph: &Locked, node: Claimed<RawNode>) -> Option<String> {
+    let launch = graph.driver.kernel_node_parameters(node).ok().filter(|it| !it.func.is_null())?;
+    // SAFETY: a graph's modules are loaded while it lives.
+    graph.driver.function_name(unsafe { Live::new(launch.func) })
+}
+
+/// The driver names no node if their numbers differ. This is the position of the first of this crate's
+/// launches that is not the instance's at that place among them.
+fn first_other_kernel(versions: &Versions, graph: &Locked, nodes: &[Node]) -> Option<usize> {
+    let mut own = versions.latest().0.kernels();
+    let (node, _) = graph
+        .table
+        .kernels()
+        .find(|(_, function)| own.next().is_none_or(|(_, own)| own.name() != function.name()))?;
+    nodes.iter().position(|other| *other == node)
+}
+
+impl<'a> Locked<'a> {
+    /// The handle of `wanted`, if that is inside `node` at any depth. `inner` is what the graph's holdings have for it.
+    fn find_inside(
+        &mut self,
+        (node, inner): (Node, Option<&InnerGraphs>),
+        wanted: Node,
+    ) -> Result<Option<Claimed<'a, RawNode>>> {
+        let driver = self.driver;
+        let child_of = |node| match driver.node_kind(node)? {
+            NodeKind::CHILD => driver.node_work(node, NodeKind::CHILD).map(|work| match work {
+                Some(RawWork::Child(child)) => Some(child),
+                _ => None,
+            }),
+            _ => Ok(None),
+        };
+        let mut graphs = Vec::from_iter(child_of(self.own_node(node)?)?);
+        inner.inspect(|inner| inner.bodies(&mut graphs));
+        while let Some(graph) = graphs.pop() {
+            // SAFETY: it lives as long as `node`, and is used only along with this graph.
+            let graph = unsafe { Claimed::new(Live::new(graph), self.source) };
+            for node in driver.graph_nodes(graph)? {
+                // SAFETY: the driver has just listed it.
+                let own = unsafe { graph.node(node.as_raw()) };
+                if node.address == wanted.address {
+                    return Ok(Some(own));
+                }
+                graphs.extend(child_of(own)?);
+            }
+        }
+        Ok(None)
+    }
+}

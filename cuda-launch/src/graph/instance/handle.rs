@@ -1,0 +1,206 @@
+//! Instantiating graphs.
+
+use super::rearranged::Rearranged;
+use super::unchecked::Unchecked;
+use super::versions::{Version, Versions};
+use crate::context::handle::Context;
+use crate::driver::handle::{Owned, RawInstance};
+use crate::graph::handle::Graph;
+use crate::graph::holdings::Holdings;
+use crate::graph::overlapped::lasting;
+use crate::graph::overlapped::original::Overlapped;
+use crate::graph::source::Locked;
+use crate::resource::completion::Completion;
+use crate::value::address_map::AddressMap;
+use crate::value::error::{Error, Result};
+use crate::value::node::Node;
+use crate::value::serial::Serial;
+use crate::work::arguments::Arguments;
+use crate::work::outline::Outline;
+use cuda_launch_sys::{self as sys, CUresult};
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Options for [`Graph::instantiate_with`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instantiation {
+    node_priorities: bool,
+}
+
+impl Default for Instantiation {
+    fn default() -> Self {
+        Self { node_priorities: true }
+    }
+}
+
+impl Instantiation {
+    /// Whether each node runs at its own priority, which is the default here though not the
+    /// driver's. Otherwise all run at the priority of the stream that the graph is launched on.
+    #[must_use]
+    pub fn node_priorities(mut self, honoured: bool) -> Self {
+        self.node_priorities = honoured;
+        self
+    }
+}
+
+/// A graph that is ready to launch. It stays valid when its [`Graph`] is dropped or changed.
+///
+/// Each of its nodes keeps alive the buffers and events of this crate's that it has now.
+///
+/// It can move between threads, and is used by one at a time, as the driver requires. Dropping it
+/// does not wait: a launch already queued still runs.
+#[doc(alias = "CUgraphExec")]
+pub struct GraphExec {
+    pub(super) raw: Owned<RawInstance>,
+    pub(super) serial: Serial,
+    pub(super) options: Instantiation,
+    /// What its nodes do now, in the terms of the user's latest graph. Unless the instance is rearranged, this has
+    /// no edges, and only the nodes that have been changed one by one since the last whole update.
+    pub(super) outline: Outline,
+    /// The node by which the driver knows each of those, which is of the graph that it instantiated.
+    pub(super) driver_nodes: Vec<Option<Node>>,
+    /// A position in the outline and the serial of the node's name, by the addresses of its nodes.
+    pub(super) positions: AddressMap<(usize, Serial)>,
+    /// By position, the identities of the buffers that a kernel was last given on its own.
+    pub(super) held_buffers: AddressMap<Vec<usize>>,
+    /// Room for the next arguments, so that a change allocates nothing.
+    pub(super) spare_arguments: Arguments,
+    /// Whether a node that is no kernel has been changed on its own, or any node switched off.
+    pub(super) has_other_changes: bool,
+    /// By the latest graph's nodes. It is that graph's too until one of the two changes.
+    pub(super) holdings: Arc<Holdings>,
+    /// Recorded after each launch that copies pinned memory, or is of a graph from `overlap`.
+    pub(super) completion: OnceCell<Arc<Completion>>,
+    pub(super) versions: Versions,
+    pub(super) unchecked: Unchecked,
+    /// `None` unless its graph came from `overlap`.
+    pub(super) rearranged: Option<Box<Rearranged>>,
+    /// Whether it is empty because it made way for another instance, which then failed.
+    pub(super) is_given_up: bool,
+}
+
+impl Graph {
+    /// Makes the graph ready to launch, with each node at its own priority. Memory that one launch
+    /// allocates and does not free is freed by the next.
+    #[doc(alias = "cuGraphInstantiate")]
+    pub fn instantiate(&self) -> Result<GraphExec> {
+        self.instantiate_with(Instantiation::default())
+    }
+
+    /// Like [`instantiate`](Self::instantiate), with options.
+    pub fn instantiate_with(&self, options: Instantiation) -> Result<GraphExec> {
+        if let Some(overlapped) = &self.overlapped {
+            return self.instantiate_overlapped(overlapped, options);
+        }
+        self.source.lock(|locked| {
+            self.source.require_whole()?;
+            let (own_count, holdings) = (locked.list_nodes()?.len(), self.holdings(locked));
+            Ok(GraphExec {
+                unchecked: Unchecked::of(locked, &holdings, own_count)?,
+                raw: locked
+                    .driver
+                    .instantiate(locked.graph, options.node_priorities)
+                    .map_err(|error| explain(error, self.has_an_unused_condition(locked)))?,
+                serial: Serial::next(),
+                options,
+                outline: Outline::default(),
+                driver_nodes: Vec::new(),
+                positions: AddressMap::default(),
+                held_buffers: AddressMap::default(),
+                spare_arguments: Arguments::default(),
+                has_other_changes: false,
+                holdings,
+                completion: OnceCell::new(),
+                versions: Versions::new(Version::of(&self.source, locked)),
+                rearranged: None,
+                is_given_up: false,
+            })
+        })
+    }
+
+    /// The instance is made from a private copy, which has temporary memory of its own.
+    fn instantiate_overlapped(
+        &self,
+        overlapped: &Overlapped,
+        options: Instantiation,
+    ) -> Result<GraphExec> {
+        let (original, mut arrangement) = (&overlapped.original, overlapped.arrangement.clone());
+        let mut template = self.source.lock(|locked| self.template(locked, &overlapped.nodes))?;
+        if arrangement.memory.is_some() {
+            arrangement.allocate()?;
+            template = template.arranged(&original.outline, &arrangement)?;
+        }
+        let mut instance = template.graph.instantiate_with(options)?;
+        (instance.outline, instance.holdings) =
+            (original.outline.clone(), original.owners.holdings.clone());
+        instance.driver_nodes = template.nodes.clone();
+        instance.rearranged = Some(Rearranged::new(overlapped, arrangement, template).into());
+        Ok(instance)
+    }
+
+    /// `locked` is this graph.
+    fn has_an_unused_condition(&self, locked: &Locked) -> bool {
+        let all = self.holdings(locked).inner_graphs(locked.table);
+        let used = all.iter().map(|(_, inner)| inner.conditional_count()).sum();
+        self.source.standing.conditions.load(Relaxed) > used
+    }
+}
+
+fn explain(error: Error, has_an_unused_condition: bool) -> Error {
+    let invalid = match has_an_unused_condition {
+        true => {
+            "a condition has no node, as after an `add_if` that failed or a `remove_node`, and the driver removes no condition; give it to a node, if need be with an empty body"
+        }
+        false => {
+            "the edges may form a cycle, a condition may have no node, or a body may have a node that none can, or one of another partition than its graph"
+        }
+    };
+    let single = "a graph with an allocation, a conditional node or a node that a kernel can update has one instance at a time";
+    error
+        .with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, invalid)
+        .with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, single)
+}
+
+impl GraphExec {
+    /// The driver's handle. A [`PinnedBuffer`](crate::PinnedBuffer) does not wait for a launch that is
+    /// made through it. For a graph from [`overlap`](Graph::overlap), ask again after each change, and after
+    /// freeing memory that outlives the graph.
+    pub fn as_raw(&self) -> sys::CUgraphExec {
+        self.context().state().note_untracked_work();
+        if let Some(rearranged) = &self.rearranged {
+            // `overlap` has tried this, and there is nobody to tell of a later failure.
+            let _ = lasting::ensure_now(
+                rearranged.allocator.as_deref(),
+                rearranged.arrangement.lasting_allocations(),
+            );
+        }
+        self.raw.get()
+    }
+
+    /// What its nodes do, if its graph came from `overlap`.
+    pub(crate) fn rearranged_outline(&self) -> Option<&Outline> {
+        self.rearranged.as_ref().map(|_| &self.outline)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.versions.first.source.context
+    }
+}
+
+impl std::fmt::Debug for GraphExec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("GraphExec").field(&self.raw).finish()
+    }
+}
+
+impl Drop for GraphExec {
+    fn drop(&mut self) {
+        if self.context().state().green_contexts.has_any() {
+            let serial = self.serial;
+            self.context()
+                .release(move |context, driver| context.state().graph_marks.retire(driver, serial));
+        }
+        self.versions.first.source.destroy(self.raw.take());
+    }
+}

@@ -1,0 +1,117 @@
+//! What an instance of a graph from `overlap` keeps.
+
+use crate::context::state::Unfreed;
+use crate::graph::handle::Graph;
+use crate::graph::overlapped::original::{Overlapped, Snapshot};
+use crate::graph::overlapped::template::Template;
+use crate::graph::source::Source;
+use crate::overlap::arrangement::Arrangement;
+use crate::value::address_map::AddressMap;
+use crate::value::error::Result;
+use crate::value::node::Node;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use crate::value::serial::Serial;
+use crate::work::outline::Outline;
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The position of each node and the serial of its name, by its address.
+type Positions = AddressMap<(usize, Serial)>;
+
+/// What an instance has besides its outline, if its graph came from `overlap`.
+pub(super) struct Rearranged {
+    pub(super) arrangement: Arrangement,
+    /// To build the instance again from. It has the outline's attributes, and the work that the outline does not say.
+    pub(super) template: Template,
+    /// The graphs whose user objects the outline's work may need, by the position of a child node or else by `None`.
+    pub(super) user_objects: BTreeMap<Option<usize>, Arc<Source>>,
+    /// The graph that makes the memory which outlives a launch.
+    pub(super) allocator: Option<Arc<Source>>,
+    /// Whether a change failed halfway and could not be undone.
+    pub(super) is_damaged: bool,
+    /// Whether the driver's instance is newer than the last launch, and so does not take turns with it.
+    pub(super) is_replaced: Cell<bool>,
+    pub(super) arrangements_since_a_launch: Cell<u32>,
+    /// For the nodes of the first original and of the graph from `overlap`.
+    first_positions: [Positions; 2],
+    pub(super) latest_positions: OnceCell<Positions>,
+}
+
+fn positions(nodes: impl Iterator<Item = Option<Node>>) -> Positions {
+    nodes
+        .enumerate()
+        .filter_map(|(at, node)| node.map(|node| (node.address, (at, node.graph))))
+        .collect()
+}
+
+fn own_positions(outline: &Outline) -> Positions {
+    positions(outline.nodes[..outline.own_count()].iter().copied().map(Some))
+}
+
+impl Rearranged {
+    /// `template` has `arrangement`, and is what was instantiated.
+    pub(super) fn new(
+        overlapped: &Overlapped,
+        arrangement: Arrangement,
+        template: Template,
+    ) -> Self {
+        let Snapshot { outline, owners } = &overlapped.original;
+        let own_nodes = overlapped.nodes[..outline.own_count()].iter().copied();
+        Self {
+            arrangement,
+            template: template.holding_nothing(),
+            user_objects: Default::default(),
+            allocator: owners.allocator.clone(),
+            is_damaged: false,
+            is_replaced: Cell::new(false),
+            arrangements_since_a_launch: Cell::new(0),
+            first_positions: [own_positions(outline), positions(own_nodes)],
+            latest_positions: OnceCell::new(),
+        }
+    }
+
+    pub(super) fn position(&self, outline: &Outline, node: Node) -> Result<usize> {
+        let latest = self.latest_positions.get_or_init(|| own_positions(outline));
+        let mut found = [latest]
+            .into_iter()
+            .chain(&self.first_positions)
+            .filter_map(|it| it.get(&node.address));
+        Ok(found.find(|(_, serial)| serial.may_be(node.graph)).ok_or(Refusal::NotInGraph)?.0)
+    }
+
+    pub(super) fn require_undamaged(&self) -> Result<()> {
+        rules::require(!self.is_damaged, || Refusal::Invalid {
+            setting: "instance",
+            problem: "was left half changed by a failure of the driver; `update` it or make another",
+        })
+    }
+
+    /// A new copy of the template that does the work of `outline`, whoever launches it.
+    pub(super) fn copy(&self, outline: &Outline) -> Result<Graph> {
+        let copy = self.template.try_clone()?.arranged(outline, &self.arrangement)?.graph;
+        self.user_objects
+            .values()
+            .try_for_each(|source| copy.keep_alive(source.clone()))
+            .map(|()| copy)
+    }
+
+    /// Lets go of the graphs whose keys are chosen, once the launches that are queued have run.
+    pub(super) fn release_user_objects(&mut self, is_released: impl Fn(&Option<usize>) -> bool) {
+        let mut closures = Vec::<Box<dyn Send>>::new();
+        self.user_objects.retain(|key, source| {
+            closures.extend(is_released(key).then(|| Box::new(source.clone()) as _));
+            !is_released(key)
+        });
+        if !closures.is_empty() {
+            self.template.graph.context().free_later(Unfreed { closures, ..Unfreed::default() });
+        }
+    }
+}
+
+impl Drop for Rearranged {
+    fn drop(&mut self) {
+        self.release_user_objects(|_| true);
+    }
+}

@@ -1,0 +1,152 @@
+//! Launching an instance.
+
+use super::handle::GraphExec;
+use crate::context::captures::Use;
+use crate::context::graph_marks::Mark;
+use crate::context::panics::Replays;
+use crate::driver::handle::{Claimed, RawStream};
+use crate::graph::holdings::Hold;
+use crate::graph::overlapped::lasting;
+use crate::resource::access::EnteredStream;
+use crate::resource::completion::Completion;
+use crate::resource::stream::{AsStream, BorrowedStream};
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+impl GraphExec {
+    /// Queues the whole graph on `stream`, which orders it. Its kernels run on the SMs that they were
+    /// captured or added on, whichever the stream has.
+    ///
+    /// It is refused while the host is [using](crate::PinnedBuffer::read) pinned memory that a copy
+    /// would clash with, or a capture in progress has recorded the event of one of its nodes.
+    ///
+    /// # Safety
+    ///
+    /// What [`Function::launch`](crate::Function::launch) asks holds now for each of its kernels:
+    /// above all, the borrowed memory that they use is still alive. So is whatever its other nodes have
+    /// borrowed, such as the host memory of a copy that another library captured, and nothing else is
+    /// using it. Memory that a graph allocates is used only between that node and its release, which is
+    /// at the latest that graph's next launch.
+    #[doc(alias = "cuGraphLaunch")]
+    pub unsafe fn launch(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        // SAFETY: the caller's contract.
+        self.with_stream(&stream.as_stream(), &|entered, stream| unsafe {
+            self.launch_on(entered, stream)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). `stream` is `entered`.
+    unsafe fn launch_on(&self, entered: &EnteredStream, stream: Claimed<RawStream>) -> Result<()> {
+        let EnteredStream { state, driver, .. } = entered;
+        let remedy = "add its graph to another as a child, or launch its kernels into the capture";
+        state.require_no_capture_here(driver, "a graph's launch", remedy)?;
+        self.require_whole()?;
+        let (mut pinned, mut event_claims, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
+        let mut closures = Vec::<&Replays>::new();
+        for hold in self.holdings.active() {
+            match hold {
+                Hold::Pinned(memory, mode) => pinned.push(memory.begin_queuing(*mode)?),
+                Hold::Event(event) => event_claims.push(event.claim(driver)?),
+                Hold::Allocation(backing) => allocations.push((backing, entered.id(stream)?)),
+                Hold::AfterAllocation(allocated) => allocated.order_before(driver, stream)?,
+                Hold::CapturedClosure(replays) => closures.push(replays),
+                Hold::Closure(closure) => closures.push(closure.replays()),
+                Hold::Buffer(_) | Hold::Functions(_) | Hold::Inner(_) => {}
+            }
+        }
+        let is_recorded = !pinned.is_empty() || self.rearranged.is_some();
+        let completion = is_recorded.then(|| self.completion(entered)).transpose()?;
+        let replaced = self.rearranged.as_ref().map(|it| &it.is_replaced).filter(|it| it.get());
+        if let Some(last_launch) = replaced.and(completion) {
+            last_launch.order_before(driver, stream)?;
+        }
+
+        if let Some(rearranged) = &self.rearranged {
+            let allocations = rearranged.arrangement.lasting_allocations();
+            lasting::ensure(rearranged.allocator.as_deref(), allocations, |driver, instance| {
+                let _turn = state.stream_turns.take(entered.stream.key());
+                lasting::queue(driver, instance, stream)
+            })?;
+            rearranged.arrangements_since_a_launch.set(0);
+        }
+        let mark = self.mark(entered)?;
+
+        let turn = state.stream_turns.take(entered.stream.key());
+        entered.stream.note_launch(state);
+        if !closures.is_empty() {
+            let destination = state.panics.destination_of(entered.stream.key());
+            closures.iter().for_each(|closure| closure.queue(destination.clone()));
+        }
+        // SAFETY: the caller's contract, and an instance is not `Sync`.
+        unsafe { driver.launch_instance(self.raw.live(), stream) }
+            .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
+        mark.into_iter().for_each(|mark| state.graph_marks.record(driver, stream, mark));
+        drop(turn);
+        replaced.inspect(|it| it.set(false));
+
+        allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
+        if let Some(completion) = completion {
+            completion.record(driver, entered.stream, stream);
+            pinned.into_iter().for_each(|queuing| queuing.finish(driver, completion));
+        }
+        Ok(())
+    }
+
+    /// Refuses an instance that a failure has left unfit to run.
+    pub(super) fn require_whole(&self) -> Result<()> {
+        rules::require(!self.is_given_up, || Refusal::Invalid {
+            setting: "instance",
+            problem: "made way for a new one of its graph, which then failed; mend the graph and call `update_or_instantiate` again",
+        })?;
+        self.rearranged.iter().try_for_each(|it| it.require_undamaged())
+    }
+
+    /// The mark that a launch on `entered` needs, if any.
+    fn mark(&self, entered: &EnteredStream) -> Result<Option<Mark>> {
+        let EnteredStream { state, driver, stream, .. } = entered;
+        // A borrowed stream may be of a green context that has not been seen yet.
+        let sms = match stream.own_sms() {
+            Some(own) => own.sms_key(),
+            None => stream.sms(self.context())?.sms_key(),
+        };
+        let prepare = || state.graph_marks.prepare(driver, state.raw, (self.serial, sms));
+        state.green_contexts.has_any().then(prepare).transpose()
+    }
+
+    fn completion(&self, entered: &EnteredStream) -> Result<&Arc<Completion>> {
+        match self.completion.get() {
+            Some(completion) => Ok(completion),
+            None => Completion::new(self.context(), &entered.driver)
+                .map(|new| self.completion.get_or_init(|| new)),
+        }
+    }
+
+    /// Sends the graph to the device without running it. That takes time off its first launch, and
+    /// a graph whose kernels update its own nodes needs it.
+    #[doc(alias = "cuGraphUpload")]
+    pub fn upload(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
+        self.with_stream(&stream.as_stream(), &|entered, stream| {
+            let _turn = entered.state.stream_turns.take(entered.stream.key());
+            // SAFETY: an instance is not `Sync`.
+            unsafe { entered.driver.upload_instance(self.raw.live(), stream) }
+        })
+    }
+
+    fn with_stream(
+        &self,
+        stream: &BorrowedStream,
+        call: &dyn Fn(&EnteredStream, Claimed<RawStream>) -> Result<()>,
+    ) -> Result<()> {
+        let context = self.context().undivided().as_borrowed();
+        stream.borrowed_context().require_same("stream", context, "graph")?;
+        let entered = stream.enter_with(Cow::Borrowed(self.context().state()))?;
+        let remedy = "launch its kernels into the capture instead";
+        let claim = entered.claim_uncaptured(Use::Brief, "using an instantiated graph", remedy)?;
+        call(&entered, claim.handle())
+    }
+}

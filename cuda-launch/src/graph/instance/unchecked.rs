@@ -1,0 +1,242 @@
+//! What the driver's update does not compare, and gets wrong.
+//!
+//! On a CUDA 13.0 driver, a kernel node keeps its cluster if its successor has none. And once an instance is
+//! updated, memory that its earlier graph left allocated can lose its values in a graph that frees it.
+
+use crate::driver::handle::{Claimed, Live, RawGraph, RawNode};
+use crate::graph::holdings::Holdings;
+use crate::graph::source::Locked;
+use crate::value::address_map::AddressMap;
+use crate::value::decline::DeclineReason;
+use crate::value::dim::Dim3;
+use crate::value::error::Result;
+use crate::value::generated::attributes::Attribute;
+use crate::value::generated::codecs::cu_launch_attribute_cluster_dimension as cluster;
+use crate::value::node::{Node, NodeKind};
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+use cuda_launch_sys::CUgraph;
+
+/// What has to be compared of a graph, with its children and its bodies.
+#[derive(Default)]
+pub(super) struct Unchecked {
+    /// The addresses of its nodes at any depth, in the order in which they were read.
+    addresses: Vec<usize>,
+    clusters: Vec<Clustered>,
+    /// If it has a cluster, the edges of each of its graphs by position, since the driver pairs nodes by those.
+    edges: Vec<Vec<(usize, usize)>>,
+    /// The first node that rules out any update.
+    obstacle: Option<(DeclineReason, Node)>,
+    /// Whether a node of the instance has since been given a kernel that brought its own cluster.
+    pub(super) has_other_cluster: bool,
+}
+
+struct Clustered {
+    /// How many nodes were read before it, and before the outermost node around it.
+    index: usize,
+    outer_index: usize,
+    outer: Node,
+    cluster: Dim3,
+}
+
+struct Reader<'r, 'g> {
+    locked: &'r Locked<'g>,
+    found: Unchecked,
+    /// The node of the graph itself that is being read, and its index.
+    outer: (Node, usize),
+    /// The graphs that have been read, but for the outermost.
+    inner_graphs: Vec<Claimed<'g, RawGraph>>,
+    /// For each address, a node that allocates or frees it, and how many more allocate than free.
+    allocations: AddressMap<(Node, isize)>,
+}
+
+impl Unchecked {
+    /// `own_count` is the number of nodes that the graph must have, outside its inner graphs, to be of use.
+    pub(super) fn of(locked: &Locked, holdings: &Holdings, own_count: usize) -> Result<Self> {
+        let (driver, table) = (locked.driver, &**locked.table);
+        // The table of a capture has the launches, unless another library has added to the graph or has its handle.
+        let is_in_table =
+            table.is_as_captured() && table.len() == own_count && !locked.source.may_keep_values();
+        let listed = if is_in_table { Vec::new() } else { driver.graph_nodes(locked.graph)? };
+        let known_inner = AddressMap::from_iter(
+            holdings.inner_graphs(table).into_iter().map(|(node, it)| (node.address, it)),
+        );
+        let mut reader = Reader::new(locked);
+        reader.found.addresses.reserve(own_count);
+        for at in 0..if is_in_table { table.len() } else { listed.len() } {
+            let known_cluster = is_in_table.then(|| table.cluster(at)).flatten();
+            if known_cluster == Some(None) {
+                reader.found.addresses.push(table.address(at));
+                continue;
+            }
+            let node = listed.get(at).copied().unwrap_or_else(|| table.node(at));
+            reader.outer = (node, reader.found.addresses.len());
+            // SAFETY: the table and the driver's list have only the graph's own nodes.
+            let own = unsafe { locked.graph.node(node.as_raw()) };
+            let kind =
+                if known_cluster.is_some() { NodeKind::Kernel } else { driver.node_kind(own)? };
+            let mut bodies = Vec::new();
+            known_inner.get(&node.address).inspect(|inner| inner.bodies(&mut bodies));
+            reader.read_with_inner(own, kind, known_cluster.flatten(), bodies)?;
+        }
+        reader.finish(locked.graph)
+    }
+
+    /// Why an instance that has this must not be updated from a graph that has `new`, and at which of its nodes.
+    pub(super) fn difference(&self, new: &Self) -> Option<(DeclineReason, Option<Node>)> {
+        if self.addresses.len() != new.addresses.len() {
+            // The driver declines that itself, and says where.
+            return None;
+        }
+        let pairs = || self.clusters.iter().zip(&new.clusters);
+        let same = pairs()
+            .take_while(|(old, new)| (old.index, old.cluster) == (new.index, new.cluster))
+            .count();
+        if let Some((reason, node)) = new.obstacle {
+            Some((reason, Some(node)))
+        } else if let Some((reason, _)) = self.obstacle {
+            Some((reason, None))
+        } else if same < self.clusters.len().max(new.clusters.len()) || self.has_other_cluster {
+            let first = [self, new]
+                .into_iter()
+                .filter_map(|it| it.clusters.get(same))
+                .map(|it| it.index)
+                .min();
+            Some((DeclineReason::Cluster, first.and_then(|index| new.node_at(index))))
+        } else {
+            (self.edges != new.edges).then_some((DeclineReason::Edges, None))
+        }
+    }
+
+    fn node_at(&self, index: usize) -> Option<Node> {
+        Some(Node::at(*self.addresses.get(index)?))
+    }
+
+    /// Refuses to give the child node `node` a graph with other clusters.
+    ///
+    /// # Safety
+    ///
+    /// `child` is claimed for as long as `locked` is, which is the instance's first graph.
+    pub(super) unsafe fn require_clusters_of_child(
+        &self,
+        locked: &Locked,
+        node: Node,
+        child: CUgraph,
+    ) -> Result<()> {
+        let mut reader = Reader::new(locked);
+        reader.found.addresses.push(node.address);
+        reader.read_graphs(vec![child], false)?;
+        let place = |it: &Clustered| (it.index - it.outer_index, it.cluster);
+        let old = self.clusters.iter().filter(|it| it.outer.address == node.address);
+        rules::require(old.map(place).eq(reader.found.clusters.iter().map(place)), || {
+            Refusal::Invalid {
+                setting: "child",
+                problem: "has a kernel with another cluster than the instance's, which the driver may ignore; change the graph and instantiate it",
+            }
+        })
+    }
+}
+
+impl<'r, 'g> Reader<'r, 'g> {
+    fn new(locked: &'r Locked<'g>) -> Self {
+        let (found, inner_graphs, allocations) = Default::default();
+        Self { locked, found, outer: (Node::at(0), 0), inner_graphs, allocations }
+    }
+
+    /// `bodies` are all those inside `node` at any depth, if this crate made it.
+    fn read_with_inner(
+        &mut self,
+        node: Claimed<RawNode>,
+        kind: NodeKind,
+        cluster: Option<Dim3>,
+        mut bodies: Vec<CUgraph>,
+    ) -> Result<()> {
+        let has_bodies = !bodies.is_empty();
+        bodies.extend(self.read(node, kind, cluster, has_bodies)?);
+        self.read_graphs(bodies, has_bodies)
+    }
+
+    fn read_graphs(&mut self, mut graphs: Vec<CUgraph>, has_bodies: bool) -> Result<()> {
+        let driver = self.locked.driver;
+        while let Some(graph) = graphs.pop() {
+            // SAFETY: an inner graph lives as long as its node, and is used only along with the outermost.
+            let graph = unsafe { Claimed::new(Live::new(graph), self.locked.source) };
+            self.inner_graphs.push(graph);
+            for node in driver.graph_nodes(graph)? {
+                // SAFETY: the driver has just listed it.
+                let node = unsafe { graph.node(node.as_raw()) };
+                graphs.extend(self.read(node, driver.node_kind(node)?, None, has_bodies)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the graphs inside `node` that are still to be read. With `has_bodies`, no body is.
+    fn read(
+        &mut self,
+        own: Claimed<RawNode>,
+        kind: NodeKind,
+        known: Option<Dim3>,
+        has_bodies: bool,
+    ) -> Result<Vec<CUgraph>> {
+        let (driver, node, index) =
+            (self.locked.driver, Node::from_raw(own.get()), self.found.addresses.len());
+        self.found.addresses.push(node.address);
+        match kind {
+            NodeKind::Kernel => {
+                let reported = || {
+                    Ok::<_, crate::value::error::Error>(
+                        match self.locked.reported_attribute(own, cluster::INFO)? {
+                            Some(Attribute::ClusterDimension(cluster)) => Some(cluster),
+                            _ => None,
+                        },
+                    )
+                };
+                let (outer, outer_index) = self.outer;
+                let cluster = known.map_or_else(reported, |known| Ok(Some(known)))?;
+                self.found.clusters.extend(cluster.map(|cluster| Clustered {
+                    index,
+                    outer_index,
+                    outer,
+                    cluster,
+                }));
+            }
+            NodeKind::ALLOCATION => {
+                let (range, _) = driver.allocation_node(own, 0)?;
+                self.allocations.entry(range.start as usize).or_insert((node, 0)).1 += 1;
+            }
+            NodeKind::FREE => {
+                self.allocations.entry(driver.free_node(own)? as usize).or_insert((node, 0)).1 -= 1
+            }
+            NodeKind::CONDITIONAL if has_bodies => {}
+            NodeKind::CHILD | NodeKind::CONDITIONAL => match driver.inner_graphs(own, kind)? {
+                Some(graphs) => return Ok(graphs),
+                None => _ = self.found.obstacle.get_or_insert((DeclineReason::UnseenBodies, node)),
+            },
+            _ => {}
+        }
+        Ok(Vec::new())
+    }
+
+    fn finish(mut self, outermost: Claimed<'g, RawGraph>) -> Result<Unchecked> {
+        let lasting = self
+            .allocations
+            .values()
+            .filter(|(_, balance)| *balance != 0)
+            .map(|(node, _)| *node)
+            .min();
+        self.found.obstacle =
+            self.found.obstacle.or(lasting.map(|node| (DeclineReason::LastingAllocation, node)));
+        let graphs = [outermost].into_iter().chain(self.inner_graphs);
+        for graph in graphs.filter(|_| !self.found.clusters.is_empty()) {
+            let nodes = self.locked.driver.graph_nodes(graph)?;
+            let positions = AddressMap::from_iter(nodes.iter().map(|node| node.address).zip(0..));
+            let edges = self.locked.driver.edges_by_consumer(graph, &nodes)?.into_iter();
+            let by_position = edges.filter_map(|it| {
+                Some((*positions.get(&it.from.address)?, *positions.get(&it.to.address)?))
+            });
+            self.found.edges.push(by_position.collect());
+        }
+        Ok(self.found)
+    }
+}

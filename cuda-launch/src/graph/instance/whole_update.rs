@@ -1,0 +1,140 @@
+//! Updating a whole instance from another graph.
+
+use super::declined_update::describe;
+use super::handle::GraphExec;
+use super::unchecked::Unchecked;
+use super::versions::Version;
+use crate::graph::handle::Graph;
+use crate::value::decline::{DeclineReason, DeclinedUpdate};
+use crate::value::error::{Error, Result};
+use crate::value::node::NodeKind;
+use crate::value::refusal::Refusal;
+use crate::work::outline::Outline;
+use cuda_launch_sys::CUresult;
+use std::sync::Arc;
+
+/// What [`GraphExec::update_or_instantiate`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UpdateOutcome {
+    /// It updated the instance.
+    Updated,
+    /// It replaced the instance with a new one, since the update was declined for this reason.
+    Instantiated(Arc<DeclinedUpdate>),
+}
+
+impl GraphExec {
+    /// Has later launches do what `graph` does, which takes a fraction of the time of instantiating it.
+    /// It must have the same nodes and edges in the same order, as the same code captures them; their
+    /// kernels, shapes, arguments and addresses may differ.
+    ///
+    /// The instance then keeps alive what the graph's nodes have, and lets go of what its own had.
+    /// Changes to single nodes are replaced, and later ones may name the nodes of `graph` or of the
+    /// graph that the instance was made from.
+    ///
+    /// If the driver declines, or would get the update wrong, the error is [`Error::UpdateDeclined`] and the
+    /// instance is unchanged.
+    #[doc(alias = "cuGraphExecUpdate")]
+    pub fn update(&mut self, graph: &Graph) -> Result<()> {
+        graph.context().as_borrowed().require_same(
+            "graph",
+            self.context().as_borrowed(),
+            "instance",
+        )?;
+        if self.rearranged.is_some() {
+            let updated = graph
+                .snapshot(Some(&self.outline))
+                .and_then(|new| self.update_rearranged(graph, new));
+            return updated.map_err(|error| match is_uncopyable(&error) {
+                true => Error::UpdateDeclined(
+                    DeclinedUpdate { reason: DeclineReason::NotOverlappable, node: None }.into(),
+                ),
+                false => error,
+            });
+        }
+        let (version, holdings) =
+            graph.source.lock_with(&self.versions.first.source, |locked, _| {
+                graph.source.require_whole()?;
+                let holdings = graph.holdings(locked);
+                let unchecked = Unchecked::of(locked, &holdings, self.versions.first.nodes.len())?;
+                let outcome = match self.unchecked.difference(&unchecked) {
+                    None => locked.driver.update_instance(&mut self.raw, locked.graph),
+                    difference => Ok(difference),
+                };
+                let hint = "a graph with an allocation has one instance at a time, and so cannot update another";
+                match outcome.map_err(|it| it.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint))? {
+                    None => Ok((Version::of(&graph.source, locked), holdings)),
+                    Some(verdict) => {
+                        let (old, new) = ((&self.versions, &*self.holdings), (locked, &*holdings));
+                        Err(Error::UpdateDeclined(describe(old, new, verdict)?.into()))
+                    }
+                }
+            })?;
+        (self.outline, self.has_other_changes) = (Outline::default(), false);
+        self.driver_nodes.clear();
+        self.positions.clear();
+        self.held_buffers.clear();
+        (self.holdings, self.is_given_up) = (holdings, false);
+        self.versions.note_update(version);
+        Ok(())
+    }
+
+    /// [Updates](Self::update) the instance, or else becomes a new instance of `graph` with the same
+    /// options, which knows only that graph's nodes and has them all enabled. A failure changes nothing.
+    ///
+    /// There is one exception. A graph with an allocation or a conditional node has one instance at a time.
+    /// If this is that instance, it has to go before the new one is made. Should that fail, launches are
+    /// refused until a later call of this succeeds.
+    pub fn update_or_instantiate(&mut self, graph: &Graph) -> Result<UpdateOutcome> {
+        match self.update(graph) {
+            Err(Error::UpdateDeclined(declined)) => {
+                let planner = self.rearranged.as_ref().map(|it| it.arrangement.planner.clone());
+                let arranged = match planner
+                    .map(|planner| graph.overlap_by(Some(&self.outline), |_| Ok(planner)))
+                {
+                    Some(Err(error)) if is_uncopyable(&error) => None,
+                    overlapped => overlapped.transpose()?.map(|(faster, _)| faster),
+                };
+                self.replace_with(arranged.as_ref().unwrap_or(graph))?;
+                Ok(UpdateOutcome::Instantiated(declined))
+            }
+            updated => updated.map(|()| UpdateOutcome::Updated),
+        }
+    }
+
+    /// For a graph that may have only one. An update makes the instance that of a graph which allocates,
+    /// and otherwise leaves it its first graph's.
+    fn is_the_one_instance_of(&self, graph: &Graph) -> Result<bool> {
+        let kinds = graph.source.lock(|locked| {
+            locked
+                .list_nodes()?
+                .into_iter()
+                .map(|node| locked.kind(node))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let allocates = kinds.iter().any(|it| matches!(*it, NodeKind::ALLOCATION | NodeKind::FREE));
+        let is_first = Arc::ptr_eq(&self.versions.first.source, &graph.source);
+        Ok((allocates && self.versions.is_latest(&graph.source))
+            || (is_first && (!allocates || kinds.contains(&NodeKind::CONDITIONAL))))
+    }
+
+    fn replace_with(&mut self, graph: &Graph) -> Result<()> {
+        *self = match graph.instantiate_with(self.options) {
+            Err(error)
+                if error.code() == Some(CUresult::CUDA_ERROR_NOT_SUPPORTED)
+                    && self.is_the_one_instance_of(graph)? =>
+            {
+                *self = self.context().graph()?.instantiate_with(self.options)?;
+                self.is_given_up = true;
+                graph.instantiate_with(self.options)?
+            }
+            new => new?,
+        };
+        Ok(())
+    }
+}
+
+/// Whether `overlap` has refused a graph, which can still run as it is.
+pub(crate) fn is_uncopyable(error: &Error) -> bool {
+    matches!(error.refusal(), Some(Refusal::CannotOverlap { .. }))
+}

@@ -1,0 +1,133 @@
+//! The one way by which a change to a single node reaches the driver's instance.
+//!
+//! A change is made in the instance's outline, and then committed. If that fails, it is taken back.
+
+use super::handle::GraphExec;
+use super::versions::{Version, require_present};
+use crate::driver::handle::Claimed;
+use crate::driver::lock::Guard;
+use crate::graph::node_table::NodeTable;
+use crate::graph::source::{Locked, Source};
+use crate::value::error::{Error, Result};
+use crate::value::node::{Node, NodeKind};
+use crate::value::refusal::Refusal;
+use crate::work::node::Work;
+use cuda_launch_sys::CUDA_KERNEL_NODE_PARAMS;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+impl GraphExec {
+    /// The position of `node` in the outline, to which it is added if need be.
+    #[inline(always)]
+    pub(super) fn position(&mut self, node: Node) -> Result<usize> {
+        match self.positions.get(&node.address) {
+            Some(&(at, serial)) if serial.may_be(node.graph) => Ok(at),
+            _ => self.add_position(node),
+        }
+    }
+
+    #[cold]
+    fn add_position(&mut self, node: Node) -> Result<usize> {
+        if let Some(rearranged) = &self.rearranged {
+            return rearranged.position(&self.outline, node);
+        }
+        let (names, at) = (self.versions.names(node)?, self.outline.work.len());
+        self.outline.nodes.push(names.latest);
+        // It is read if it turns out to be a kernel that keeps some of its launch.
+        self.outline.work.push(Work::Unread(NodeKind::Kernel));
+        self.driver_nodes.push(Some(names.first));
+        self.positions
+            .extend([names.first, names.latest].map(|name| (name.address, (at, name.graph))));
+        Ok(at)
+    }
+
+    /// Gives the node at `at` this `work`. A failure changes nothing.
+    pub(super) fn set_work(&mut self, at: usize, work: Work) -> Result<()> {
+        let old = std::mem::replace(&mut self.outline.work[at], work);
+        let committed = self.commit(at, |_| Some(Cow::Borrowed(&old)));
+        committed.inspect_err(|_| self.outline.work[at] = old)
+    }
+
+    /// Has later launches do what the outline now has at `at`. `old` gives the work that this replaces, from the
+    /// new work, or `None` if that has the same addresses.
+    #[inline(always)]
+    pub(super) fn commit<'a>(
+        &mut self,
+        at: usize,
+        old: impl FnOnce(&Work) -> Option<Cow<'a, Work>>,
+    ) -> Result<()> {
+        if self.rearranged.is_none() {
+            return self.write(at);
+        }
+        let old = old(&self.outline.work[at]);
+        self.commit_rearranged(at, old.as_deref())
+    }
+
+    /// Writes the node at `at` into the driver's instance.
+    #[inline(always)]
+    pub(super) fn write(&mut self, at: usize) -> Result<()> {
+        let work = match &self.rearranged {
+            Some(rearranged) => rearranged.arrangement.actual(at, &self.outline.work[at])?,
+            None => Cow::Borrowed(&self.outline.work[at]),
+        };
+        let (node, source) =
+            (self.driver_nodes[at].ok_or(Refusal::NotInGraph)?, &self.versions.first.source);
+        if let Some(launch) = work.launch().filter(|launch| launch.arguments.is_some()) {
+            let (driver, unchanging) = (source.context.enter()?, lock_unless_alone(source));
+            if source.has_removed_nodes.load(Ordering::Relaxed) {
+                unchanging.iter().try_for_each(|table| require_present(table, node))?;
+            }
+            // SAFETY: the node is a kernel of the graph, which no other thread is using. An outline's
+            // arguments were vouched for when they were given.
+            let written = work.lend(None, |raw| unsafe {
+                let node = Claimed::new(source.raw.live(), &unchanging).node(node.as_raw());
+                driver.set_instance_node(&mut self.raw, node, raw)
+            });
+            return launch.function.with_name(|| Ok(written.unwrap_or(Ok(()))?));
+        }
+
+        // A kernel without a copy of its arguments takes them from the graph that last gave them.
+        let latest = self.versions.latest().1.unwrap_or(&self.versions.first);
+        let (holder, holding_node) = match &self.rearranged {
+            Some(rearranged) => {
+                (&rearranged.template.graph.source, rearranged.template.nodes[at].unwrap_or(node))
+            }
+            None => (&latest.source, self.outline.nodes[at]),
+        };
+        let is_plain = self.rearranged.is_none();
+        let read = |locked: &mut Locked| {
+            if is_plain {
+                latest.require_unchanged(locked, holding_node)?;
+            }
+            locked.driver.kernel_node_parameters(locked.own_node(holding_node)?)
+        };
+        source.lock_with(work.launch().map_or(source, |_| holder), |first, other| {
+            let own = Version::own_node(first, node)?;
+            let arguments: Option<CUDA_KERNEL_NODE_PARAMS> = match (work.launch(), other) {
+                (None, _) => None,
+                (Some(_), Some(other)) => Some(read(other)?),
+                (Some(_), None) => Some(read(first)?),
+            };
+            // SAFETY: the node is the first graph's, and the instance holds what the work points at.
+            let written = work.lend(arguments.as_ref(), |raw| unsafe {
+                first.set_in_instance(&mut self.raw, own, raw)
+            });
+            written.unwrap_or(Ok::<_, Error>(()))
+        })
+    }
+}
+
+/// Keeps other threads off the graph, whose node an update reads. With its `Graph` and its other
+/// instances gone there are none to keep off, and the table is needed only to see what was removed.
+#[inline(always)]
+fn lock_unless_alone(source: &Arc<Source>) -> Option<Guard<'_, Arc<NodeTable>>> {
+    if Arc::strong_count(source) == 1 {
+        // Sees the changes that the other owners made before they let go.
+        fence(Ordering::Acquire);
+        if !source.has_removed_nodes.load(Ordering::Relaxed) {
+            return None;
+        }
+    }
+    Some(source.table.lock())
+}

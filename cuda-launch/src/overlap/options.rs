@@ -1,0 +1,159 @@
+//! The options of `overlap`.
+
+use super::hindrance::Hindrance;
+use super::sources::PtxSources;
+use crate::resource::function::Function;
+use crate::resource::memory::DeviceMemory;
+use crate::resource::token::Token;
+use crate::value::error::Result;
+use crate::work::node::Work;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Options for [`Graph::overlap_with`](crate::Graph::overlap_with).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Overlap {
+    pub(super) pdl: bool,
+    pub(super) branches: bool,
+    pub(super) assumes_in_bounds: bool,
+    /// Each kernel's name, and the position of its scratch parameter.
+    pub(super) scratch: Vec<(String, usize)>,
+    sources: PtxSources,
+    /// By their raw handles.
+    functions: BTreeMap<usize, Function>,
+    /// The end of each declared buffer, by its start. Those that overlapped are merged.
+    buffers: BTreeMap<u64, u64>,
+}
+
+impl Default for Overlap {
+    fn default() -> Self {
+        Self {
+            pdl: true,
+            branches: true,
+            assumes_in_bounds: false,
+            scratch: Vec::new(),
+            sources: PtxSources::new(),
+            functions: BTreeMap::new(),
+            buffers: BTreeMap::new(),
+        }
+    }
+}
+
+impl Overlap {
+    /// PDL and branches, as [`Graph::overlap`](crate::Graph::overlap) has them.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether kernels are rewritten and their edges made programmatic.
+    pub fn pdl(self, is_on: bool) -> Self {
+        Self { pdl: is_on, ..self }
+    }
+
+    /// Whether kernels that share no written memory may run side by side.
+    pub fn branches(self, is_on: bool) -> Self {
+        Self { branches: is_on, ..self }
+    }
+
+    /// Uses what `function` knows, such as its [PTX](Function::with_ptx), for every node that launches its
+    /// kernel. This is for launches that another library made.
+    pub fn function(mut self, function: &Function) -> Self {
+        self.functions.insert(function.as_raw().addr(), function.for_a_graph());
+        self
+    }
+
+    /// Looks in `sources` for the PTX of each kernel that has none, in place of any sources given before.
+    ///
+    /// PTX is taken only if it is the one candidate with the kernel's name, parameters and target, its module
+    /// has as many kernels as the loaded one, and no machine code is known to have been assembled from it in a
+    /// way that could round differently. The report says why any other kernel was left alone.
+    ///
+    /// # Safety
+    ///
+    /// The driver does not show a loaded kernel's code. So a kernel that passes those checks must have been
+    /// loaded from that PTX, or from the fatbin that has it, and not from a look-alike that `sources` lacks.
+    pub unsafe fn ptx(self, sources: &PtxSources) -> Self {
+        Self { sources: sources.clone(), ..self }
+    }
+
+    /// Takes each kernel to stay within the buffers that its arguments point into, where that is otherwise
+    /// proved for each launch or not relied on. More kernels then run side by side, copies and fills do too,
+    /// and updates are quicker. A kernel that is seen to signal, or to follow a loaded pointer, still keeps its order.
+    ///
+    /// # Safety
+    ///
+    /// This holds for the graph, and for every change and update of its instances:
+    ///
+    /// - A kernel that is given a pointer into an allocation, or into a [declared](Self::buffer) buffer, reaches
+    ///   only that through it. So no buffer is reached only by a pointer one past its end or before its start,
+    ///   or by an offset from another buffer.
+    /// - No memory is mapped at two addresses.
+    /// - No write tells running work, inside the graph or outside it, that other data is ready.
+    /// - The address of memory that the graph allocates and frees is only in copies, fills and aligned
+    ///   8-byte words of kernel arguments, and any such word that lies in that memory is a pointer.
+    pub unsafe fn assume_in_bounds(self) -> Self {
+        Self { assumes_in_bounds: true, ..self }
+    }
+
+    /// Names the parameter at `position`, from 0, of the kernels called `kernel` as scratch that they overwrite.
+    /// Each launch of one then gets a buffer of its own, which the nodes after it use until the next launch. So
+    /// work that shares only the scratch can run side by side. The last launch keeps the original buffer.
+    ///
+    /// # Safety
+    ///
+    /// The scratch is the whole allocation that the argument points into, or the [declared](Self::buffer) buffer.
+    /// After such a launch, no work reads a value that was there before it. The scratch is reached only as
+    /// the last point of [`assume_in_bounds`](Self::assume_in_bounds) says of a graph's own memory.
+    pub unsafe fn scratch(mut self, kernel: &str, position: usize) -> Self {
+        self.scratch.push((kernel.to_owned(), position));
+        self
+    }
+
+    /// Declares `memory` as a buffer that was cut from a larger allocation. With
+    /// [`assume_in_bounds`](Self::assume_in_bounds), a kernel that is given a pointer into it is then taken to
+    /// stay within it, and not just within the allocation. Buffers that overlap count as one.
+    pub fn buffer(mut self, memory: &(impl DeviceMemory + ?Sized)) -> Self {
+        let mut start = memory.address_for_tracked_use(Token(())).0;
+        let mut end = start.saturating_add(memory.byte_len() as u64);
+        if start == end {
+            return self;
+        }
+        while let Some((&other, &other_end)) =
+            self.buffers.range(..end).next_back().filter(|(_, other_end)| **other_end > start)
+        {
+            self.buffers.remove(&other);
+            (start, end) = (start.min(other), end.max(other_end));
+        }
+        self.buffers.insert(start, end);
+        self
+    }
+
+    /// The kernel that a node has as `function`, with its PTX, or why that is not known.
+    pub(crate) fn with_known_ptx(
+        &self,
+        function: &Function,
+    ) -> Result<Result<Function, Hindrance>> {
+        let given = self.functions.get(&function.as_raw().addr()).unwrap_or(function);
+        let known = match given.text().kernel() {
+            Some(_) => Ok(given.clone()),
+            None if given.text().read_error().is_some() => Err(Hindrance::of_missing_ptx(given)),
+            None => self.sources.identify(given)?,
+        };
+        Ok(known.map(|known| known.on_sms_of(function.sms())))
+    }
+
+    /// The positions of the parameters that `work` overwrites as scratch.
+    pub(crate) fn scratch_of(&self, work: &Work) -> impl Iterator<Item = usize> {
+        let kernel = work.launch().map(|launch| launch.function.name());
+        self.scratch
+            .iter()
+            .filter(move |(name, _)| Some(&**name) == kernel)
+            .map(|(_, position)| *position)
+    }
+
+    pub(super) fn declared_buffer_at(&self, address: u64) -> Option<Range<u64>> {
+        let (start, end) = self.buffers.range(..=address).next_back()?;
+        Some(*start..*end).filter(|range| range.contains(&address))
+    }
+}

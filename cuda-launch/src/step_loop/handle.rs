@@ -1,0 +1,378 @@
+//! A loop as its user holds it.
+
+use super::hooks::{self, Server};
+use super::instances::Instances;
+use super::launcher::{Launcher, StepStatistics, nothing_to_replay};
+use crate::context::captures::LEGACY_STREAM;
+use crate::context::handle::Context;
+use crate::overlap::options::Overlap;
+use crate::overlap::report::OverlapReport;
+use crate::resource::access::not_capturable;
+use crate::resource::event::Event;
+use crate::resource::stream::{AsStream, BorrowedStream, Stream};
+use crate::resource::token::Token;
+use crate::value::error::{Error, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What a step's closure did: it returned, failed or panicked.
+type Outcome<T> = std::thread::Result<Result<T>>;
+
+/// Runs a step again and again, each time as a graph that [`overlap`](crate::Graph::overlap) has made faster.
+///
+/// The step is a closure that queues work on the loop's stream, through any library. The first one runs as it is, to
+/// warm up. Each later one is captured, and updates an instance or gets a new one if its structure has changed. With
+/// [`serve_allocations!`](crate::serve_allocations) in the program, a step may also allocate, free and upload.
+///
+/// ```no_run
+/// # use cuda_launch::*;
+/// # fn generate(stream: &Stream, forward: impl Fn(usize) -> Result<()>, sample: impl Fn() -> Result<()>) -> Result<()> {
+/// let mut steps = StepLoop::new(stream, Overlap::new())?;
+/// // SAFETY: the step's kernels are sound, and its buffers outlive the loop.
+/// for done in unsafe { steps.run(0..100, forward) } {
+///     done?;
+///     sample()?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
+pub struct StepLoop<'a> {
+    /// It is dropped first, since its thread uses the rest.
+    launcher: Launcher,
+    stream: BorrowedStream<'a>,
+    /// The graphs run here, since the caller's stream is capturing the next step meanwhile.
+    launching: Arc<Stream>,
+    handover: Event,
+    server: Arc<Server>,
+    is_warm: bool,
+    /// If a step has been captured and not launched, whether it gave a graph.
+    unlaunched: Option<bool>,
+    can_replay: bool,
+    /// The failure of a step that was launched as its `Steps` was dropped.
+    unreported: Option<Error>,
+    statistics: StepStatistics,
+    report: Option<OverlapReport>,
+}
+
+/// The outputs of a loop's steps, from [`StepLoop::run`].
+#[must_use = "no step runs until it is iterated"]
+pub struct Steps<'l, 'a, I, F, T> {
+    owner: &'l mut StepLoop<'a>,
+    inputs: I,
+    step: F,
+    /// That of the step which is captured and not launched.
+    prepared: Option<Outcome<T>>,
+    has_failed: bool,
+}
+
+impl<'a> StepLoop<'a> {
+    /// A loop on `stream` whose graphs are overlapped with `options`. A graph that `overlap` refuses runs as it is.
+    pub fn new(stream: &'a (impl AsStream + ?Sized), options: Overlap) -> Result<Self> {
+        Self::start(stream.as_stream(), stream.orders_memory_by_events(Token(())), Some(&options))
+    }
+
+    /// The same loop with the graphs as they are captured.
+    pub fn plain(stream: &'a (impl AsStream + ?Sized)) -> Result<Self> {
+        Self::start(stream.as_stream(), stream.orders_memory_by_events(Token(())), None)
+    }
+
+    fn start(
+        stream: BorrowedStream<'a>,
+        has_event_tracking: bool,
+        options: Option<&Overlap>,
+    ) -> Result<Self> {
+        if has_event_tracking {
+            return Err(not_capturable(
+                "cudarc's event tracking",
+                "call `disable_event_tracking` on its context first",
+            ));
+        }
+        if stream.key() == LEGACY_STREAM {
+            return Err(not_capturable(
+                "using the legacy default stream",
+                "give the loop a stream that was created",
+            ));
+        }
+        let context = match stream.own_sms() {
+            Some(own) => own.clone(),
+            None => {
+                // SAFETY: the context lives as long as the stream, which outlives the loop and all that it makes.
+                let whole = unsafe { Context::from_raw(stream.borrowed_context().as_raw())? };
+                stream.sms(&whole)?
+            }
+        };
+        let launching = Arc::new(context.undivided().stream_on(&context, 0)?);
+        Ok(Self {
+            launcher: Launcher::start(launching.clone(), Instances::new(&context, options)?)?,
+            handover: context.event()?,
+            server: Server::start(context.undivided(), &stream)?,
+            stream,
+            launching,
+            is_warm: false,
+            unlaunched: None,
+            can_replay: false,
+            unreported: None,
+            statistics: StepStatistics::default(),
+            report: None,
+        })
+    }
+
+    /// Runs a step for each of `inputs`, and gives their outputs as soon as they are queued.
+    ///
+    /// Before it gives one step's output, it calls `step` for the next input, so that the capture takes place while the
+    /// GPU works. That step is launched at the next iteration, after all that the loop's body has queued. So the body
+    /// can read one step's results, and write the next step's inputs into device memory.
+    ///
+    /// A step that has been captured is launched even after a `break`, since the closure may have changed its own state
+    /// to match. If `step` fails or panics, what it queued until then runs, and the failure ends the iteration.
+    ///
+    /// # Safety
+    ///
+    /// The work that `step` queues is sound to run later, as for [`GraphExec::launch`](crate::GraphExec::launch): the
+    /// memory that it uses is alive until its output has been given, or is freed through
+    /// [`serve_allocations!`](crate::serve_allocations). Its kernels stay loaded for as long as the loop lives.
+    pub unsafe fn run<I, F, T, E>(&mut self, inputs: I, step: F) -> Steps<'_, 'a, I::IntoIter, F, T>
+    where
+        I: IntoIterator,
+        F: FnMut(I::Item) -> Result<T, E>,
+        E: Into<AnyError>,
+    {
+        Steps { owner: self, inputs: inputs.into_iter(), step, prepared: None, has_failed: false }
+    }
+
+    /// Runs one step, and returns once it is queued. Nothing is prepared ahead, so the closure can depend on results
+    /// that the host has read.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub unsafe fn step<T, E: Into<AnyError>>(
+        &mut self,
+        step: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T> {
+        self.settle()?;
+        if !self.is_warm {
+            return self.warm_up(step);
+        }
+        let outcome = self.capture(step);
+        let launched = self.launch_beside(|_| ());
+        conclude(outcome, launched)
+    }
+
+    /// Launches the last step again, without calling its closure. That step must have been captured.
+    ///
+    /// # Safety
+    ///
+    /// The memory that the step uses is still alive, but for what it both allocated and freed. So its outputs are
+    /// kept, and it freed nothing that was allocated before it.
+    pub unsafe fn replay(&mut self) -> Result<()> {
+        self.settle()?;
+        self.unlaunched = Some(self.can_replay.then_some(true).ok_or_else(nothing_to_replay)?);
+        self.launch_beside(|_| ())
+    }
+
+    /// What `overlap` did to the latest step that needed a new instance. A plain loop has no report.
+    pub fn report(&self) -> Option<&OverlapReport> {
+        self.report.as_ref()
+    }
+
+    /// What it has done so far.
+    pub fn statistics(&self) -> StepStatistics {
+        self.statistics
+    }
+
+    /// Launches a step that is left over, and gives any failure that nobody has been told of.
+    fn settle(&mut self) -> Result<()> {
+        let launched = if self.unlaunched.is_some() { self.launch_beside(|_| ()) } else { Ok(()) };
+        self.unreported.take().map_or(launched, Err)
+    }
+
+    fn warm_up<T, E: Into<AnyError>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        let output = step().map_err(|error| as_error(error.into()))?;
+        self.is_warm = true;
+        Ok(output)
+    }
+
+    /// Captures `step`, and has the launcher ready it.
+    fn capture<T, E: Into<AnyError>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
+        let (start, mut outcome) = (Instant::now(), None);
+        let graph = self.launching.context().capture(&self.stream, |_| {
+            let step = || step().map_err(|error| explain(error.into()));
+            outcome = Some(self.server.serve(|| catch_unwind(AssertUnwindSafe(step))));
+            Ok(())
+        });
+        self.statistics.capturing += start.elapsed();
+        self.can_replay = matches!((&graph, &outcome), (Ok(_), Some(Ok(Ok(_)))));
+        self.unlaunched = Some(graph.is_ok());
+        let captured = graph.map(|graph| self.launcher.prepare(graph, self.can_replay));
+        match (outcome, captured) {
+            (Some(failure @ (Err(_) | Ok(Err(_)))), _) => failure,
+            (Some(outcome), Ok(())) => outcome,
+            (_, captured) => Ok(captured.and(Err(nothing_to_replay()))),
+        }
+    }
+
+    /// Queues the unlaunched step in the order of the caller's stream, and calls `meanwhile` as the launcher does that.
+    fn launch_beside(&mut self, meanwhile: impl FnOnce(&mut Self)) -> Result<()> {
+        let (has_graph, unwanted) =
+            (self.unlaunched.take() == Some(true), self.server.begin_launch());
+        self.server.order_allocations_before(&self.launching)?;
+        self.stream.record(&self.handover)?;
+        self.launching.wait(&self.handover)?;
+        let mut launched = Ok(());
+        if has_graph {
+            self.launcher.begin_launch();
+            let panic = catch_unwind(AssertUnwindSafe(|| meanwhile(self)));
+            launched = self.launcher.finish_launch().and_then(|answer| {
+                self.statistics =
+                    StepStatistics { capturing: self.statistics.capturing, ..answer.statistics };
+                self.report = answer.new_report.or(self.report.take());
+                answer.result
+            });
+            let ordered = self
+                .launching
+                .record(&self.handover)
+                .and_then(|()| self.stream.wait(&self.handover));
+            panic.unwrap_or_else(|panic| resume_unwind(panic));
+            ordered?;
+        }
+        launched.and(self.server.free_all(unwanted, &self.stream))
+    }
+}
+
+/// A step's own failure says more than its launch's, which may follow from it.
+fn conclude<T>(outcome: Outcome<T>, launched: Result<()>) -> Result<T> {
+    let output = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+    launched.map(|()| output)
+}
+
+/// This crate's own errors stay as they are.
+fn as_error(error: AnyError) -> Error {
+    error.downcast().map_or_else(Error::other, |own| *own)
+}
+
+/// The failure of a step that was being captured. Another library's error has the driver's code only as text.
+fn explain(error: AnyError) -> Error {
+    let remedy = match format!("{error:?}") {
+        text if text.contains("CUDA_ERROR_INVALID_VALUE") && !hooks::has_been_called() => {
+            "a captured step cannot free memory that was allocated before it, unless the program has `cuda_launch::serve_allocations!()` and is linked to the driver by name"
+        }
+        text if text.contains("CUDA_ERROR_STREAM_CAPTURE_ISOLATION") => {
+            "a captured step cannot wait for an event that was recorded outside it; with cudarc, call `disable_event_tracking`"
+        }
+        text if text.contains("CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED") => {
+            "a captured step cannot wait for its own work; read its results in the loop's body"
+        }
+        _ => return as_error(error),
+    };
+    Error::other(ExplainedFailure { error, remedy })
+}
+
+#[derive(Debug)]
+struct ExplainedFailure {
+    error: AnyError,
+    remedy: &'static str,
+}
+
+impl std::fmt::Display for ExplainedFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}; {}", self.error, self.remedy)
+    }
+}
+
+impl std::error::Error for ExplainedFailure {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.error)
+    }
+}
+
+impl<I, F, T, E> Steps<'_, '_, I, F, T>
+where
+    I: Iterator,
+    F: FnMut(I::Item) -> Result<T, E>,
+    E: Into<AnyError>,
+{
+    fn advance(&mut self) -> Result<Option<T>> {
+        let Self { owner, inputs, step, prepared, .. } = self;
+        let mut capture_next = |owner: &mut StepLoop, inputs: &mut I| {
+            inputs.next().map(|input| owner.capture(|| step(input)))
+        };
+        let outcome = match prepared.take() {
+            Some(outcome) => outcome,
+            None => {
+                owner.settle()?;
+                if !owner.is_warm {
+                    return inputs.next().map(|input| owner.warm_up(|| step(input))).transpose();
+                }
+                let Some(outcome) = capture_next(owner, inputs) else { return Ok(None) };
+                outcome
+            }
+        };
+        let goes_on = matches!(outcome, Ok(Ok(_)));
+        let launched = owner.launch_beside(|owner| {
+            *prepared = goes_on.then(|| capture_next(owner, inputs)).flatten()
+        });
+        if launched.is_err() && prepared.take().is_some() {
+            // The next step would run on what this one did not compute.
+            (owner.unlaunched, owner.can_replay) = (Some(false), false);
+        }
+        conclude(outcome, launched).map(Some)
+    }
+}
+
+impl<I, F, T, E> Iterator for Steps<'_, '_, I, F, T>
+where
+    I: Iterator,
+    F: FnMut(I::Item) -> Result<T, E>,
+    E: Into<AnyError>,
+{
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        if std::mem::replace(&mut self.has_failed, true) {
+            return None;
+        }
+        let output = self.advance();
+        self.has_failed = output.is_err();
+        output.transpose()
+    }
+}
+
+impl<I, F, T> Drop for Steps<'_, '_, I, F, T> {
+    fn drop(&mut self) {
+        let Some(outcome) = self.prepared.take() else { return };
+        let launched = self.owner.launch_beside(|_| ());
+        let outcome = if std::thread::panicking() {
+            outcome.or(Ok(Err(Error::other("a step panicked"))))
+        } else {
+            outcome
+        };
+        self.owner.unreported = conclude(outcome, launched).err();
+    }
+}
+
+impl Drop for StepLoop<'_> {
+    fn drop(&mut self) {
+        // There is nobody to tell of a failure.
+        let _ = self.settle();
+        let _ = self.server.stop(&self.stream);
+    }
+}
+
+impl std::fmt::Debug for StepLoop<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StepLoop")
+            .field("stream", &self.stream)
+            .field("statistics", &self.statistics)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<I, F, T> std::fmt::Debug for Steps<'_, '_, I, F, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Steps").field("owner", &self.owner).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! The instances of a loop, one for each structure that its steps have lately had.
+
+use crate::context::handle::Context;
+use crate::graph::handle::Graph;
+use crate::graph::instance::handle::GraphExec;
+use crate::graph::instance::whole_update::is_uncopyable;
+use crate::overlap::choice::Choices;
+use crate::overlap::options::Overlap;
+use crate::overlap::planner::Planner;
+use crate::overlap::report::OverlapReport;
+use crate::value::error::{Error, Result};
+use std::sync::Arc;
+
+/// A library may pick other kernels, with other clusters, as a length changes, and go back to them later.
+const MOST_INSTANCES: usize = 8;
+
+pub(super) struct Instances {
+    /// `None` for plain graphs.
+    planner: Option<Arc<Planner>>,
+    /// From the one that was used last.
+    all: Vec<GraphExec>,
+    /// That of the newest instance, until it is taken.
+    pub(super) new_report: Option<OverlapReport>,
+}
+
+impl Instances {
+    pub(super) fn new(context: &Context, options: Option<&Overlap>) -> Result<Self> {
+        let planner = options
+            .map(|options| Planner::new(context, options, Choices::default()))
+            .transpose()?;
+        Ok(Self { planner, all: Vec::new(), new_report: None })
+    }
+
+    /// The one that was last updated or added.
+    pub(super) fn current(&self) -> Option<&GraphExec> {
+        self.all.first()
+    }
+
+    /// Has an instance do what `graph` does, and says whether one could.
+    pub(super) fn update(&mut self, graph: &Graph) -> Result<bool> {
+        let found = match self.update_overlapped(graph) {
+            Ok(None) => self.update_plain(graph)?,
+            Err(error) if is_uncopyable(&error) => self.update_plain(graph)?,
+            found => found?,
+        };
+        Ok(found.map(|at| self.all[..=at].rotate_right(1)).is_some())
+    }
+
+    fn update_overlapped(&mut self, graph: &Graph) -> Result<Option<usize>> {
+        let Some(latest) = self.all.iter().find_map(GraphExec::rearranged_outline) else {
+            return Ok(None);
+        };
+        let new = graph.snapshot(Some(latest))?;
+        let fits = |instance: &GraphExec| {
+            let old = instance.rearranged_outline();
+            old.is_some_and(|old| {
+                old.require_structure_of(&new.outline).is_ok()
+                    && old.has_attributes_of(&new.outline)
+            })
+        };
+        let Some(at) = self.all.iter().position(fits) else { return Ok(None) };
+        self.all[at].update_rearranged(graph, new).map(|()| Some(at))
+    }
+
+    fn update_plain(&mut self, graph: &Graph) -> Result<Option<usize>> {
+        for (at, instance) in
+            self.all.iter_mut().enumerate().filter(|(_, it)| it.rearranged_outline().is_none())
+        {
+            match instance.update(graph) {
+                Err(Error::UpdateDeclined(_)) => {}
+                updated => return updated.map(|()| Some(at)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds an instance of `graph`, which is overlapped if that is wanted and possible.
+    pub(super) fn add(&mut self, graph: &Graph) -> Result<()> {
+        let latest = self.all.iter().find_map(GraphExec::rearranged_outline);
+        let faster =
+            match self.planner.clone().map(|planner| graph.overlap_by(latest, |_| Ok(planner))) {
+                None => None,
+                Some(Ok((faster, report))) => {
+                    self.new_report = Some(report);
+                    Some(faster)
+                }
+                Some(Err(error)) if is_uncopyable(&error) => {
+                    self.new_report = Some(OverlapReport::of_refusal(error.to_string()));
+                    None
+                }
+                Some(Err(error)) => return Err(error),
+            };
+        self.all.insert(0, faster.as_ref().unwrap_or(graph).instantiate()?);
+        self.all.truncate(MOST_INSTANCES);
+        Ok(())
+    }
+}

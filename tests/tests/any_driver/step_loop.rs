@@ -1,0 +1,180 @@
+//! A loop whose steps allocate and free, with a cache that grows. Fills and copies stand for a model.
+
+use super::any_graph::promise;
+use cuda_launch::*;
+use cuda_launch_tests::served::Tensor;
+use cuda_launch_tests::{assert_says, raw, refusal};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+driver_tests!(
+    with_a_watchdog: a_cache_grows_as_it_would_eagerly,
+    a_step_of_another_structure_gets_an_instance_that_is_kept,
+    a_break_or_a_failure_loses_no_work,
+    memory_that_the_body_frees_outlasts_the_prepared_step,
+    a_copy_of_pageable_memory_is_refused,
+    a_step_can_be_replayed,
+    loops_on_several_threads_keep_apart,
+);
+
+/// Each step adds the token to the cache, by way of a temporary.
+pub struct Model<'s> {
+    stream: &'s Stream,
+    cache: Tensor<'s>,
+}
+
+impl<'s> Model<'s> {
+    fn new(stream: &'s Stream) -> Result<Self> {
+        let cache = Tensor::new(stream, 1);
+        stream.fill(&mut cache.part(0..1), 0).map(|_| Self { stream, cache })
+    }
+
+    fn forward(&mut self, token: &Tensor) -> Result<Tensor<'s>> {
+        let (stream, len) = (self.stream, self.cache.len);
+        let [temporary, cache, output] = [1, len + 1, 1].map(|len| Tensor::new(stream, len));
+        stream.copy(&mut temporary.part(0..1), &token.part(0..1))?;
+        stream.copy(&mut cache.part(0..len), &self.cache.part(0..len))?;
+        stream.copy(&mut cache.part(len..len + 1), &temporary.part(0..1))?;
+        stream.copy(&mut output.part(0..1), &temporary.part(0..1))?;
+        self.cache = cache;
+        Ok(output)
+    }
+}
+
+fn set(stream: &Stream, token: &Tensor, value: u32) -> Result<()> {
+    stream.fill(&mut token.part(0..1), value).map(drop)
+}
+
+fn start(stream: &Stream) -> Result<(Model<'_>, Tensor<'_>)> {
+    let token = Tensor::new(stream, 1);
+    set(stream, &token, 1).and(Model::new(stream)).map(|model| (model, token))
+}
+
+/// Each token is one more than the last output.
+fn generate(stream: &Stream, steps: &mut StepLoop, count: u32) -> Result<()> {
+    let (mut model, token) = start(stream)?;
+    // SAFETY: the model's memory is freed through the loop.
+    for output in unsafe { steps.run(0..count, |_| model.forward(&token)) } {
+        set(stream, &token, output?.to_vec()?[0] + 1)?;
+    }
+    assert_eq!(model.cache.to_vec()?, Vec::from_iter(0..=count));
+    Ok(())
+}
+
+fn a_cache_grows_as_it_would_eagerly(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    for mut steps in [
+        StepLoop::plain(&stream)?,
+        StepLoop::new(&stream, Overlap::new())?,
+        StepLoop::new(&stream, promise())?,
+    ] {
+        generate(&stream, &mut steps, 300)?;
+        generate(&stream, &mut steps, 10)?;
+        let StepStatistics { steps: launched, instantiations, updates, .. } = steps.statistics();
+        assert_eq!((launched, instantiations + updates), (309, 309));
+        // The driver declines some changes of a copy's length.
+        assert!(instantiations < 10, "{instantiations}");
+    }
+    Ok(())
+}
+
+fn a_step_of_another_structure_gets_an_instance_that_is_kept(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let ((mut model, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let step = |index: usize| (0..=index % 3).try_for_each(|_| model.forward(&token).map(drop));
+    // SAFETY: the model's memory is freed through the loop.
+    unsafe { steps.run(0..30, step) }.collect::<Result<()>>()?;
+    assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 60]].concat());
+    assert_eq!((steps.statistics().instantiations, steps.report().is_some()), (3, true));
+    Ok(())
+}
+
+fn a_break_or_a_failure_loses_no_work(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let ((mut model, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let mut step = |index| {
+        let output = model.forward(&token)?;
+        assert_ne!(index, 22, "a panic");
+        if index == 12 { Err(Error::other("a failure")) } else { Ok(output) }
+    };
+    // SAFETY: the model's memory is freed through the loop.
+    unsafe {
+        // The fourth step has been captured by then, and runs.
+        steps.run(0.., &mut step).take(3).try_for_each(|output| output.map(drop))?;
+        let outputs = Vec::from_iter(
+            steps.run(10..20, &mut step).map(|it| it.map(drop).map_err(|it| it.to_string())),
+        );
+        assert_eq!(outputs, [Ok(()), Ok(()), Err("a failure".to_owned())]);
+        // The step that fails is the one that runs after the break, so the next call tells.
+        steps.run(11.., &mut step).next().transpose()?;
+        assert_says(steps.step(|| step(0)), "a failure");
+        assert!(catch_unwind(AssertUnwindSafe(|| steps.run(20.., &mut step).count())).is_err());
+        steps.step(|| step(0))?;
+    }
+    assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 4 + 3 + 2 + 3 + 1]].concat());
+    Ok(())
+}
+
+fn memory_that_the_body_frees_outlasts_the_prepared_step(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let ((mut model, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let token = std::cell::RefCell::new(token);
+    // SAFETY: the model's memory and the tokens are freed through the loop.
+    for (output, value) in unsafe { steps.run(0..6, |_| model.forward(&token.borrow())) }.zip(2..) {
+        drop((output?, token.replace(Tensor::new(&stream, 1))));
+        set(&stream, &token.borrow(), value)?;
+    }
+    // From the third on, a step was captured before the body replaced the token.
+    assert_eq!(model.cache.to_vec()?, [0, 1, 2, 2, 3, 4, 5]);
+    Ok(())
+}
+
+fn a_copy_of_pageable_memory_is_refused(context: &Context) -> Result<()> {
+    let (stream, buffer) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 1)?);
+    let (mut steps, mut host) = (StepLoop::new(&stream, Overlap::new())?, Box::new(5u32));
+    let (device, host) = (buffer.address().0, (&raw mut *host).cast());
+    // SAFETY: both ends have one word, and outlive the loop.
+    unsafe {
+        let upload = || {
+            raw::within(context, |driver| {
+                Ok(driver.cuMemcpyHtoDAsync_v2(device, host, 4, stream.as_raw())?)
+            })
+        };
+        let download = || {
+            raw::within(context, |driver| {
+                Ok(driver.cuMemcpyDtoHAsync_v2(host, device, 4, stream.as_raw())?)
+            })
+        };
+        steps.step(upload)?;
+        assert_eq!(
+            [refusal(steps.step(upload)), refusal(steps.step(download))],
+            [const { Refusal::PageableCopyInStep }; 2]
+        );
+    }
+    assert_says(StepLoop::plain(&context.legacy_stream()), "legacy default stream");
+    generate(&stream, &mut steps, 3)
+}
+
+fn a_step_can_be_replayed(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let ((_, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let step = || Model::new(&stream)?.forward(&token);
+    // SAFETY: the step frees only what it has allocated, and its output is kept.
+    unsafe {
+        steps.step(step)?;
+        assert_says(steps.replay(), "run two steps first");
+        let output = steps.step(step)?;
+        set(&stream, &token, 9).and(steps.replay())?;
+        assert_eq!(output.to_vec()?, [9]);
+    }
+    Ok(())
+}
+
+fn loops_on_several_threads_keep_apart(context: &Context) -> Result<()> {
+    let work = || {
+        let stream = context.stream()?;
+        (0..3).try_for_each(|_| generate(&stream, &mut StepLoop::new(&stream, promise())?, 20))
+    };
+    std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(work)).into_iter().try_for_each(|it| it.join().unwrap())
+    })
+}
