@@ -9,6 +9,7 @@ use super::temporaries::{Reference, SOURCE, TARGET, Temporaries, cannot_overlap}
 use crate::driver::entry::Entered;
 use crate::driver::memory::{KnownMemory, MemoryKind};
 use crate::resource::function::Function;
+use crate::value::address_map::AddressMap;
 use crate::value::dim::Dim3;
 use crate::value::error::Result;
 use crate::value::transfer::CopyAddress;
@@ -16,7 +17,9 @@ use crate::work::arguments::{Arguments, Word};
 use crate::work::node::{Launch, Work};
 use cuda_launch_plan::Touch;
 use cuda_launch_ptx::{Argument, Base, Footprint, LaunchValues, Reach, Unbounded, Untraced};
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -61,6 +64,8 @@ pub(super) struct Tracer<'a> {
     temporaries: &'a Temporaries,
     /// The slot of each temporary. With none, each has its own.
     slots: &'a [usize],
+    /// The driver's answers, by address. Most buffers are used by several nodes.
+    memories: RefCell<AddressMap<Option<KnownMemory>>>,
     /// Most launches recur with other buffers.
     proofs: HashMap<ProofKey, Result<Arc<[Reach]>, Arc<Unbounded>>>,
 }
@@ -72,7 +77,21 @@ impl<'a> Tracer<'a> {
         temporaries: &'a Temporaries,
         slots: &'a [usize],
     ) -> Self {
-        Self { driver, options, temporaries, slots, proofs: HashMap::new() }
+        Self {
+            driver,
+            options,
+            temporaries,
+            slots,
+            memories: RefCell::default(),
+            proofs: HashMap::new(),
+        }
+    }
+
+    fn memory_at(&self, address: u64) -> Result<Option<KnownMemory>> {
+        Ok(match self.memories.borrow_mut().entry(address as usize) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(self.driver.memory_at(address)?).clone(),
+        })
     }
 
     pub(super) fn has_temporaries(&self) -> bool {
@@ -82,7 +101,7 @@ impl<'a> Tracer<'a> {
     /// Whether the allocations that `trace` rests on are as they were.
     pub(super) fn is_current(&self, trace: &Trace) -> Result<bool> {
         for memory in &trace.allocations {
-            if self.driver.memory_at(memory.range.start)?.as_ref() != Some(memory) {
+            if self.memory_at(memory.range.start)?.as_ref() != Some(memory) {
                 return Ok(false);
             }
         }
@@ -352,11 +371,7 @@ impl<'a> Tracer<'a> {
         if let Some(range) = self.temporaries.lasting_at(address) {
             return Ok(Some(own(address, range.clone())));
         }
-        Ok(self.driver.memory_at(address)?.map(|memory| Target {
-            address,
-            memory,
-            is_borrowed: true,
-        }))
+        Ok(self.memory_at(address)?.map(|memory| Target { address, memory, is_borrowed: true }))
     }
 }
 

@@ -5,6 +5,7 @@ use super::instances::Instances;
 use super::launcher::{Launcher, StepStatistics, nothing_to_replay};
 use crate::context::captures::LEGACY_STREAM;
 use crate::context::handle::Context;
+use crate::graph::handle::Graph;
 use crate::overlap::options::Overlap;
 use crate::overlap::report::OverlapReport;
 use crate::resource::access::not_capturable;
@@ -47,6 +48,8 @@ pub struct StepLoop<'a> {
     launching: Arc<Stream>,
     handover: Event,
     server: Arc<Server>,
+    /// The graphs of earlier steps, which are destroyed before the next capture.
+    spent: Vec<Graph>,
     is_warm: bool,
     /// If a step has been captured and not launched, whether it gave a graph.
     unlaunched: Option<bool>,
@@ -111,6 +114,7 @@ impl<'a> StepLoop<'a> {
             server: Server::start(context.undivided(), &stream)?,
             stream,
             launching,
+            spent: Vec::new(),
             is_warm: false,
             unlaunched: None,
             can_replay: false,
@@ -198,6 +202,10 @@ impl<'a> StepLoop<'a> {
 
     /// Captures `step`, and has the launcher ready it.
     fn capture<T, E: Into<AnyError>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
+        self.launcher.finish_reading();
+        let start = Instant::now();
+        self.spent.clear();
+        self.statistics.destroying += start.elapsed();
         let (start, mut outcome) = (Instant::now(), None);
         let graph = self.launching.context().capture(&self.stream, |_| {
             let step = || step().map_err(|error| explain(error.into()));
@@ -227,8 +235,9 @@ impl<'a> StepLoop<'a> {
             self.launcher.begin_launch();
             let panic = catch_unwind(AssertUnwindSafe(|| meanwhile(self)));
             launched = self.launcher.finish_launch().and_then(|answer| {
-                self.statistics =
-                    StepStatistics { capturing: self.statistics.capturing, ..answer.statistics };
+                let StepStatistics { capturing, destroying, .. } = self.statistics;
+                self.statistics = StepStatistics { capturing, destroying, ..answer.statistics };
+                self.spent.extend(answer.spent);
                 self.report = answer.new_report.or(self.report.take());
                 answer.result
             });

@@ -36,21 +36,29 @@ impl Instances {
         self.all.first()
     }
 
-    /// Has an instance do what `graph` does, and says whether one could.
-    pub(super) fn update(&mut self, graph: &Graph) -> Result<bool> {
-        let found = match self.update_overlapped(graph) {
-            Ok(None) => self.update_plain(graph)?,
-            Err(error) if is_uncopyable(&error) => self.update_plain(graph)?,
-            found => found?,
-        };
+    /// Has an instance do what `graph` does, and says whether one could. It calls or drops `after_reading` once it
+    /// has no more nodes of the graph to read.
+    pub(super) fn update(&mut self, graph: &Graph, after_reading: impl FnOnce()) -> Result<bool> {
+        let mut after_reading = Some(after_reading);
+        let found =
+            match self.update_overlapped(graph, || after_reading.take().map_or((), |it| it())) {
+                Ok(None) => self.update_plain(graph)?,
+                Err(error) if is_uncopyable(&error) => self.update_plain(graph)?,
+                found => found?,
+            };
         Ok(found.map(|at| self.all[..=at].rotate_right(1)).is_some())
     }
 
-    fn update_overlapped(&mut self, graph: &Graph) -> Result<Option<usize>> {
+    fn update_overlapped(
+        &mut self,
+        graph: &Graph,
+        after_reading: impl FnOnce(),
+    ) -> Result<Option<usize>> {
         let Some(latest) = self.all.iter().find_map(GraphExec::rearranged_outline) else {
             return Ok(None);
         };
         let new = graph.snapshot(Some(latest))?;
+        after_reading();
         let fits = |instance: &GraphExec| {
             let old = instance.rearranged_outline();
             old.is_some_and(|old| {

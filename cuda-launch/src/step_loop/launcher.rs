@@ -8,7 +8,6 @@ use crate::resource::stream::Stream;
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;
 use crate::value::rules;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
@@ -40,9 +39,13 @@ pub struct StepStatistics {
     pub destroying: Duration,
 }
 
+/// The thread drops it once it has read a graph. Reading takes a lock of the driver's for each node, and so does a
+/// capture, so side by side each would take several times as long.
+pub(super) type Reading = Sender<()>;
+
 enum Request {
     /// With whether the graph is the whole step, and not the part before a failure.
-    Prepare(Graph, bool),
+    Prepare(Graph, bool, Reading),
     Launch,
 }
 
@@ -51,12 +54,15 @@ pub(super) struct Launched {
     pub(super) result: Result<()>,
     pub(super) statistics: StepStatistics,
     pub(super) new_report: Option<OverlapReport>,
+    /// The graphs that are no longer needed. Destroying one on another thread than its capture's slows both.
+    pub(super) spent: Vec<Graph>,
 }
 
 pub(super) struct Launcher {
     /// It is `None` only while this is dropped.
     requests: Option<(Sender<Request>, JoinHandle<()>)>,
     answers: Receiver<Launched>,
+    last_reading: Option<Receiver<()>>,
 }
 
 fn receive<T>(messages: &Receiver<T>) -> Option<T> {
@@ -79,17 +85,16 @@ impl Launcher {
             instances,
             prepared: Err(nothing_to_replay()),
             partial: None,
-            spent: VecDeque::new(),
+            spent: Vec::new(),
             statistics: StepStatistics::default(),
         };
         let serve = move || {
             while let Some(request) = receive(&inbox) {
                 match request {
-                    Request::Prepare(graph, is_whole) => worker.prepare(graph, is_whole),
-                    Request::Launch => {
-                        let _ = outbox.send(worker.launch());
-                        worker.destroy_spent_graphs();
+                    Request::Prepare(graph, is_whole, reading) => {
+                        worker.prepare(graph, is_whole, reading)
                     }
+                    Request::Launch => drop(outbox.send(worker.launch())),
                 }
             }
         };
@@ -97,11 +102,18 @@ impl Launcher {
             .name("cuda-launch-steps".to_owned())
             .spawn(serve)
             .map_err(Error::other)?;
-        Ok(Self { requests: Some((requests, thread)), answers })
+        Ok(Self { requests: Some((requests, thread)), answers, last_reading: None })
     }
 
-    pub(super) fn prepare(&self, graph: Graph, is_whole: bool) {
-        self.send(Request::Prepare(graph, is_whole));
+    pub(super) fn prepare(&mut self, graph: Graph, is_whole: bool) {
+        let (reading, end) = channel();
+        self.send(Request::Prepare(graph, is_whole, reading));
+        self.last_reading = Some(end);
+    }
+
+    /// Waits until the thread has read the last graph.
+    pub(super) fn finish_reading(&mut self) {
+        self.last_reading.take().and_then(|end| receive(&end));
     }
 
     /// Has the last prepared graph launched. [`finish_launch`](Self::finish_launch) must follow.
@@ -145,27 +157,26 @@ struct Worker {
     prepared: Result<()>,
     /// The instance of the part of a step before its failure, which no later step would fit.
     partial: Option<GraphExec>,
-    /// Destroying a graph takes as long as an update, so it waits until after the launch. A plain instance keeps
-    /// its last graph until its next update, and so the newest one stays here too.
-    spent: VecDeque<Graph>,
+    /// A plain instance keeps its last graph until its next update, so the newest one is not given back.
+    spent: Vec<Graph>,
     statistics: StepStatistics,
 }
 
 impl Worker {
-    fn prepare(&mut self, graph: Graph, is_whole: bool) {
+    fn prepare(&mut self, graph: Graph, is_whole: bool, reading: Reading) {
         self.partial = None;
-        self.prepared = self.make_ready(&graph, is_whole);
-        self.spent.push_back(graph);
+        self.prepared = self.make_ready(&graph, is_whole, reading);
+        self.spent.push(graph);
     }
 
-    fn make_ready(&mut self, graph: &Graph, is_whole: bool) -> Result<()> {
+    fn make_ready(&mut self, graph: &Graph, is_whole: bool, reading: Reading) -> Result<()> {
         let (_current, statistics) = (self.stream.context().enter()?, &mut self.statistics);
         rules::require(!graph.has_a_pageable_copy()?, || Refusal::PageableCopyInStep)?;
         if !is_whole {
             return graph.instantiate().map(|instance| self.partial = Some(instance));
         }
         let start = Instant::now();
-        if self.instances.update(graph)? {
+        if self.instances.update(graph, || drop(reading))? {
             (statistics.updates, statistics.updating) =
                 (statistics.updates + 1, statistics.updating + start.elapsed());
         } else {
@@ -194,12 +205,7 @@ impl Worker {
             result,
             statistics: self.statistics,
             new_report: self.instances.new_report.take(),
+            spent: self.spent.drain(..self.spent.len().saturating_sub(1)).collect(),
         }
-    }
-
-    fn destroy_spent_graphs(&mut self) {
-        let start = Instant::now();
-        self.spent.drain(..self.spent.len().saturating_sub(1));
-        self.statistics.destroying += start.elapsed();
     }
 }
