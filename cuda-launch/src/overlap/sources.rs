@@ -34,7 +34,6 @@ pub(super) enum Text {
 }
 
 /// What is known of one cubin.
-#[cfg_attr(not(feature = "embedded"), expect(dead_code, reason = "only programs have cubins"))]
 pub(super) struct Binary {
     /// Its architecture, such as 90.
     pub(super) target: u32,
