@@ -138,7 +138,7 @@ pub use scheduler::submission::Submission;
 pub use step_loop::hooks as served_calls;
 pub use step_loop::{
     handle::{StepLoop, Steps},
-    launcher::StepStatistics,
+    statistics::StepStatistics,
 };
 pub use value::attribute::AttributeInfo;
 pub use value::condition::Condition;

@@ -3,7 +3,7 @@
 use super::hindrance::Hindrance;
 use super::placer::{Placed, Placer};
 use super::planner::Planner;
-use super::temporaries::{SOURCE, Temporaries, cycle};
+use super::temporaries::{SOURCE, Temporaries, cycle, possible_pointers};
 use super::touches::{Trace, Tracer};
 use crate::resource::backing::Backing;
 use crate::value::error::Result;
@@ -125,6 +125,14 @@ impl Arrangement {
     /// The original's allocations that outlive its launch.
     pub(crate) fn lasting_allocations(&self) -> &[Range<u64>] {
         &self.temporaries.lasting
+    }
+
+    /// Whether a copy or a fill of `outline` uses one of those.
+    pub(crate) fn transfers_lasting_memory(&self, outline: &Outline) -> bool {
+        let transfers = outline.work.iter().filter(|work| work.launch().is_none());
+        transfers
+            .flat_map(possible_pointers)
+            .any(|(_, address)| self.temporaries.lasting_at(address).is_some())
     }
 
     /// What the node at `at` touches, unless it keeps its order with every other.

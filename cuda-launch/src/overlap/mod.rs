@@ -14,5 +14,5 @@ pub(crate) mod planner;
 pub(crate) mod report;
 pub(crate) mod sources;
 mod summary;
-mod temporaries;
+pub(crate) mod temporaries;
 mod touches;

@@ -24,6 +24,13 @@ pub(super) fn cannot_overlap(cause: &'static str, remedy: &'static str) -> Error
     Refusal::CannotOverlap { cause, remedy }.into()
 }
 
+pub(crate) fn unreadable_beside_allocations() -> Error {
+    cannot_overlap(
+        "it allocates memory, and has a node whose addresses cannot be read, such as a copy with several axes",
+        "allocate before the capture",
+    )
+}
+
 pub(super) fn cycle() -> Error {
     cannot_overlap("its edges form a cycle", "remove one of them")
 }
@@ -276,10 +283,7 @@ impl Walk {
             (live, exposed) = (live + more_live, exposed + more_exposed);
             let work = &outline.work[at];
             if live > 0 && !work.is_complete() {
-                return Err(cannot_overlap(
-                    "it allocates memory, and has a node whose addresses cannot be read, such as a copy with several axes",
-                    "allocate before the capture",
-                ));
+                return Err(unreadable_beside_allocations());
             }
             found.beside_exposed.extend((exposed > 0 && work.launch().is_some()).then_some(at));
         }

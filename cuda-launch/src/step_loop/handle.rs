@@ -2,17 +2,19 @@
 
 use super::hooks::{self, Server};
 use super::instances::Instances;
-use super::launcher::{Launcher, StepStatistics, nothing_to_replay};
+use super::statistics::StepStatistics;
 use crate::context::captures::LEGACY_STREAM;
 use crate::context::handle::Context;
 use crate::graph::handle::Graph;
+use crate::graph::instance::handle::GraphExec;
 use crate::overlap::options::Overlap;
 use crate::overlap::report::OverlapReport;
 use crate::resource::access::not_capturable;
-use crate::resource::event::Event;
-use crate::resource::stream::{AsStream, BorrowedStream, Stream};
+use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::resource::token::Token;
 use crate::value::error::{Error, Result};
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Instant;
@@ -41,23 +43,26 @@ type Outcome<T> = std::thread::Result<Result<T>>;
 /// # }
 /// ```
 pub struct StepLoop<'a> {
-    /// It is dropped first, since its thread uses the rest.
-    launcher: Launcher,
     stream: BorrowedStream<'a>,
-    /// The graphs run here, since the caller's stream is capturing the next step meanwhile.
-    launching: Arc<Stream>,
-    handover: Event,
+    context: Context,
+    instances: Instances,
     server: Arc<Server>,
-    /// The graphs of earlier steps, which are destroyed before the next capture.
-    spent: Vec<Graph>,
     is_warm: bool,
-    /// If a step has been captured and not launched, whether it gave a graph.
-    unlaunched: Option<bool>,
+    unlaunched: Option<Unlaunched>,
     can_replay: bool,
     /// The failure of a step that was launched as its `Steps` was dropped.
     unreported: Option<Error>,
     statistics: StepStatistics,
-    report: Option<OverlapReport>,
+}
+
+/// What there is to launch of a step that has been captured.
+enum Unlaunched {
+    /// The current instance is ready for it.
+    Whole,
+    /// The part before its failure, which no later step would fit.
+    Part(Box<GraphExec>),
+    /// Only what it has freed is left to do.
+    Nothing,
 }
 
 /// The outputs of a loop's steps, from [`StepLoop::run`].
@@ -107,20 +112,16 @@ impl<'a> StepLoop<'a> {
                 stream.sms(&whole)?
             }
         };
-        let launching = Arc::new(context.undivided().stream_on(&context, 0)?);
         Ok(Self {
-            launcher: Launcher::start(launching.clone(), Instances::new(&context, options)?)?,
-            handover: context.event()?,
+            instances: Instances::new(&context, options)?,
             server: Server::start(context.undivided(), &stream)?,
             stream,
-            launching,
-            spent: Vec::new(),
+            context,
             is_warm: false,
             unlaunched: None,
             can_replay: false,
             unreported: None,
             statistics: StepStatistics::default(),
-            report: None,
         })
     }
 
@@ -162,7 +163,7 @@ impl<'a> StepLoop<'a> {
             return self.warm_up(step);
         }
         let outcome = self.capture(step);
-        let launched = self.launch_beside(|_| ());
+        let launched = self.launch();
         conclude(outcome, launched)
     }
 
@@ -174,13 +175,17 @@ impl<'a> StepLoop<'a> {
     /// kept, and it freed nothing that was allocated before it.
     pub unsafe fn replay(&mut self) -> Result<()> {
         self.settle()?;
-        self.unlaunched = Some(self.can_replay.then_some(true).ok_or_else(nothing_to_replay)?);
-        self.launch_beside(|_| ())
+        rules::require(self.can_replay, || Refusal::Invalid {
+            setting: "loop",
+            problem: "has not run its last step as a whole graph; run two steps first",
+        })?;
+        self.unlaunched = Some(Unlaunched::Whole);
+        self.launch()
     }
 
     /// What `overlap` did to the latest step that needed a new instance. A plain loop has no report.
     pub fn report(&self) -> Option<&OverlapReport> {
-        self.report.as_ref()
+        self.instances.report.as_ref()
     }
 
     /// What it has done so far.
@@ -190,7 +195,7 @@ impl<'a> StepLoop<'a> {
 
     /// Launches a step that is left over, and gives any failure that nobody has been told of.
     fn settle(&mut self) -> Result<()> {
-        let launched = if self.unlaunched.is_some() { self.launch_beside(|_| ()) } else { Ok(()) };
+        let launched = self.launch();
         self.unreported.take().map_or(launched, Err)
     }
 
@@ -200,54 +205,68 @@ impl<'a> StepLoop<'a> {
         Ok(output)
     }
 
-    /// Captures `step`, and has the launcher ready it.
+    /// Captures `step`, and readies an instance for it.
     fn capture<T, E: Into<AnyError>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
-        self.launcher.finish_reading();
-        let start = Instant::now();
-        self.spent.clear();
-        self.statistics.destroying += start.elapsed();
         let (start, mut outcome) = (Instant::now(), None);
-        let graph = self.launching.context().capture(&self.stream, |_| {
+        let graph = self.context.capture(&self.stream, |_| {
             let step = || step().map_err(|error| explain(error.into()));
             outcome = Some(self.server.serve(|| catch_unwind(AssertUnwindSafe(step))));
             Ok(())
         });
         self.statistics.capturing += start.elapsed();
-        self.can_replay = matches!((&graph, &outcome), (Ok(_), Some(Ok(Ok(_)))));
-        self.unlaunched = Some(graph.is_ok());
-        let captured = graph.map(|graph| self.launcher.prepare(graph, self.can_replay));
-        match (outcome, captured) {
-            (Some(failure @ (Err(_) | Ok(Err(_)))), _) => failure,
-            (Some(outcome), Ok(())) => outcome,
-            (_, captured) => Ok(captured.and(Err(nothing_to_replay()))),
-        }
+        (self.unlaunched, self.can_replay) = (Some(Unlaunched::Nothing), false);
+        // The closure was not called if the capture could not begin.
+        let Some(outcome) = outcome else {
+            return Ok(graph.and(Err(Error::other("the step was not called"))));
+        };
+        let prepared = graph.and_then(|graph| {
+            let prepared = self.prepare(&graph, matches!(outcome, Ok(Ok(_))));
+            let start = Instant::now();
+            drop(graph);
+            self.statistics.destroying += start.elapsed();
+            prepared
+        });
+        self.can_replay = matches!(prepared, Ok(Unlaunched::Whole));
+        let prepared = prepared.map(|ready| self.unlaunched = Some(ready));
+        outcome.map(|output| output.and_then(|output| prepared.map(|()| output)))
     }
 
-    /// Queues the unlaunched step in the order of the caller's stream, and calls `meanwhile` as the launcher does that.
-    fn launch_beside(&mut self, meanwhile: impl FnOnce(&mut Self)) -> Result<()> {
-        let (has_graph, unwanted) =
-            (self.unlaunched.take() == Some(true), self.server.begin_launch());
-        self.server.order_allocations_before(&self.launching)?;
-        self.stream.record(&self.handover)?;
-        self.launching.wait(&self.handover)?;
-        let mut launched = Ok(());
-        if has_graph {
-            self.launcher.begin_launch();
-            let panic = catch_unwind(AssertUnwindSafe(|| meanwhile(self)));
-            launched = self.launcher.finish_launch().and_then(|answer| {
-                let StepStatistics { capturing, destroying, .. } = self.statistics;
-                self.statistics = StepStatistics { capturing, destroying, ..answer.statistics };
-                self.spent.extend(answer.spent);
-                self.report = answer.new_report.or(self.report.take());
-                answer.result
-            });
-            let ordered = self
-                .launching
-                .record(&self.handover)
-                .and_then(|()| self.stream.wait(&self.handover));
-            panic.unwrap_or_else(|panic| resume_unwind(panic));
-            ordered?;
+    fn prepare(&mut self, graph: &Graph, is_whole: bool) -> Result<Unlaunched> {
+        let (_current, statistics) = (self.context.enter()?, &mut self.statistics);
+        rules::require(!graph.has_a_pageable_copy()?, || Refusal::PageableCopyInStep)?;
+        if !is_whole {
+            return Ok(Unlaunched::Part(graph.instantiate()?.into()));
         }
+        let start = Instant::now();
+        if self.instances.update(graph)? {
+            statistics.updates += 1;
+            statistics.updating += start.elapsed();
+        } else {
+            self.instances.add(graph)?;
+            statistics.instantiations += 1;
+            statistics.instantiating += start.elapsed();
+        }
+        statistics.steps += 1;
+        // The first launch after an update would otherwise do this, while the GPU waits.
+        let start = Instant::now();
+        self.instances.current().iter().try_for_each(|instance| instance.upload(&self.stream))?;
+        statistics.launching += start.elapsed();
+        Ok(Unlaunched::Whole)
+    }
+
+    /// Queues the step that is not launched yet, if there is one, and then frees what it has freed.
+    fn launch(&mut self) -> Result<()> {
+        let Some(unlaunched) = self.unlaunched.take() else { return Ok(()) };
+        let (start, unwanted) = (Instant::now(), self.server.begin_launch());
+        let instance = match &unlaunched {
+            Unlaunched::Whole => self.instances.current(),
+            Unlaunched::Part(instance) => Some(&**instance),
+            Unlaunched::Nothing => None,
+        };
+        self.server.order_allocations_before(&self.stream)?;
+        // SAFETY: the contract of `step`, `run` or `replay`.
+        let launched = instance.map_or(Ok(()), |instance| unsafe { instance.launch(&self.stream) });
+        self.statistics.launching += start.elapsed();
         launched.and(self.server.free_all(unwanted, &self.stream))
     }
 }
@@ -320,15 +339,10 @@ where
                 outcome
             }
         };
-        let goes_on = matches!(outcome, Ok(Ok(_)));
-        let launched = owner.launch_beside(|owner| {
-            *prepared = goes_on.then(|| capture_next(owner, inputs)).flatten()
-        });
-        if launched.is_err() && prepared.take().is_some() {
-            // The next step would run on what this one did not compute.
-            (owner.unlaunched, owner.can_replay) = (Some(false), false);
-        }
-        conclude(outcome, launched).map(Some)
+        let launched = owner.launch();
+        let output = conclude(outcome, launched)?;
+        *prepared = capture_next(owner, inputs);
+        Ok(Some(output))
     }
 }
 
@@ -353,7 +367,7 @@ where
 impl<I, F, T> Drop for Steps<'_, '_, I, F, T> {
     fn drop(&mut self) {
         let Some(outcome) = self.prepared.take() else { return };
-        let launched = self.owner.launch_beside(|_| ());
+        let launched = self.owner.launch();
         let outcome = if std::thread::panicking() {
             outcome.or(Ok(Err(Error::other("a step panicked"))))
         } else {

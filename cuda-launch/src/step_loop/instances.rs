@@ -19,8 +19,8 @@ pub(super) struct Instances {
     planner: Option<Arc<Planner>>,
     /// From the one that was used last.
     all: Vec<GraphExec>,
-    /// That of the newest instance, until it is taken.
-    pub(super) new_report: Option<OverlapReport>,
+    /// That of the newest instance.
+    pub(super) report: Option<OverlapReport>,
 }
 
 impl Instances {
@@ -28,7 +28,7 @@ impl Instances {
         let planner = options
             .map(|options| Planner::new(context, options, Choices::default()))
             .transpose()?;
-        Ok(Self { planner, all: Vec::new(), new_report: None })
+        Ok(Self { planner, all: Vec::new(), report: None })
     }
 
     /// The one that was last updated or added.
@@ -36,29 +36,21 @@ impl Instances {
         self.all.first()
     }
 
-    /// Has an instance do what `graph` does, and says whether one could. It calls or drops `after_reading` once it
-    /// has no more nodes of the graph to read.
-    pub(super) fn update(&mut self, graph: &Graph, after_reading: impl FnOnce()) -> Result<bool> {
-        let mut after_reading = Some(after_reading);
-        let found =
-            match self.update_overlapped(graph, || after_reading.take().map_or((), |it| it())) {
-                Ok(None) => self.update_plain(graph)?,
-                Err(error) if is_uncopyable(&error) => self.update_plain(graph)?,
-                found => found?,
-            };
+    /// Has an instance do what `graph` does, and says whether one could.
+    pub(super) fn update(&mut self, graph: &Graph) -> Result<bool> {
+        let found = match self.update_overlapped(graph) {
+            Ok(None) => self.update_plain(graph)?,
+            Err(error) if is_uncopyable(&error) => self.update_plain(graph)?,
+            found => found?,
+        };
         Ok(found.map(|at| self.all[..=at].rotate_right(1)).is_some())
     }
 
-    fn update_overlapped(
-        &mut self,
-        graph: &Graph,
-        after_reading: impl FnOnce(),
-    ) -> Result<Option<usize>> {
+    fn update_overlapped(&mut self, graph: &Graph) -> Result<Option<usize>> {
         let Some(latest) = self.all.iter().find_map(GraphExec::rearranged_outline) else {
             return Ok(None);
         };
         let new = graph.snapshot(Some(latest))?;
-        after_reading();
         let fits = |instance: &GraphExec| {
             let old = instance.rearranged_outline();
             old.is_some_and(|old| {
@@ -89,11 +81,11 @@ impl Instances {
             match self.planner.clone().map(|planner| graph.overlap_by(latest, |_| Ok(planner))) {
                 None => None,
                 Some(Ok((faster, report))) => {
-                    self.new_report = Some(report);
+                    self.report = Some(report);
                     Some(faster)
                 }
                 Some(Err(error)) if is_uncopyable(&error) => {
-                    self.new_report = Some(OverlapReport::of_refusal(error.to_string()));
+                    self.report = Some(OverlapReport::of_refusal(error.to_string()));
                     None
                 }
                 Some(Err(error)) => return Err(error),

@@ -87,7 +87,7 @@ impl Template {
             arrangement.lasting_allocations(),
             |_, _| Ok(()),
         )?;
-        let Self { graph, nodes } = self.arranged(&original.outline, &arrangement)?;
+        let Self { graph, nodes, .. } = self.arranged(&original.outline, &arrangement)?;
         Ok(Graph { overlapped: Some(Overlapped { original, arrangement, nodes }.into()), ..graph })
     }
 }

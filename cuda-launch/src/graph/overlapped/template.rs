@@ -1,5 +1,6 @@
 //! A private copy of a graph, and giving it an [`Arrangement`].
 
+use super::lasting;
 use super::original::Snapshot;
 use super::reading::Handles;
 use crate::driver::lock::Rank;
@@ -7,8 +8,9 @@ use crate::driver::node_work::RawWork;
 use crate::graph::handle::Graph;
 use crate::graph::holdings::{Hold, Holdings};
 use crate::graph::node_table::{Kernel, NodeTable};
-use crate::graph::source::{Locked, Standing};
+use crate::graph::source::{Locked, Source, Standing};
 use crate::overlap::arrangement::Arrangement;
+use crate::overlap::temporaries::unreadable_beside_allocations;
 use crate::value::edge::EdgeKind;
 use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
@@ -16,12 +18,16 @@ use crate::value::refusal::Refusal;
 use crate::value::serial::Serial;
 use crate::work::node::Work;
 use crate::work::outline::Outline;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Template {
     pub(crate) graph: Graph,
     /// Its nodes, at an outline's positions. It has none for most allocations and ends of child graphs.
     pub(in crate::graph) nodes: Vec<Option<Node>>,
+    /// The original, if that allocates and this is not arranged yet. Its copies and fills are then still missing,
+    /// since the driver takes none whose memory is another graph's and does not exist.
+    allocator: Option<Arc<Source>>,
 }
 
 pub(super) fn require_copyable(outline: &Outline) -> Result<()> {
@@ -62,6 +68,7 @@ impl Graph {
         Ok(Template {
             nodes: positions.into_iter().map(|at| at.map(|at| twins.node(at))).collect(),
             graph,
+            allocator: None,
         })
     }
 
@@ -81,7 +88,9 @@ impl Graph {
         let (driver, mut table) = (locked.driver, NodeTable::new(Serial::next()));
         let (copy, mut nodes) = (driver.temporary_graph()?, Vec::new());
         for (work, own) in outline.work.iter().zip(handles) {
-            let Some(own) = own.filter(|_| !work.is_joint()) else {
+            let is_put_off =
+                owners.allocator.is_some() && matches!(work, Work::Copy(_) | Work::Fill(_));
+            let Some(own) = own.filter(|_| !work.is_joint() && !is_put_off) else {
                 nodes.push(None);
                 continue;
             };
@@ -90,7 +99,12 @@ impl Graph {
                 remedy: "queue that node outside the graph",
             })?;
             // SAFETY: the work is that of a node of a graph that is locked.
-            let twin = unsafe { driver.add_node(copy.claimed(), &[], &raw)? };
+            let twin = match unsafe { driver.add_node(copy.claimed(), &[], &raw) } {
+                Err(_) if owners.allocator.is_some() && matches!(work, Work::Unread(_)) => {
+                    return Err(unreadable_beside_allocations());
+                }
+                twin => twin?,
+            };
             if work.launch().is_some() {
                 driver.copy_node_attributes(twin, own)?;
             }
@@ -109,13 +123,14 @@ impl Graph {
         let standing = Standing::in_family(self.source.standing.family.clone());
         let graph = Self::new(self.context(), copy.keep(), table, standing).holding(holdings);
         graph.source.keeps_values.store(owners.user_objects.is_some(), Relaxed);
-        Ok(Template { graph, nodes })
+        Ok(Template { graph, nodes, allocator: owners.allocator.clone() })
     }
 }
 
 impl Template {
     pub(crate) fn try_clone(&self) -> Result<Self> {
-        self.graph.source.lock(|locked| self.graph.template(locked, &self.nodes))
+        let clone = self.graph.source.lock(|locked| self.graph.template(locked, &self.nodes))?;
+        Ok(Self { allocator: self.allocator.clone(), ..clone })
     }
 
     /// Lets go of what its nodes have, for an instance that keeps that itself.
@@ -129,6 +144,11 @@ impl Template {
         outline: &Outline,
         arrangement: &Arrangement,
     ) -> Result<Self> {
+        if let Some(original) =
+            self.allocator.take().filter(|_| arrangement.transfers_lasting_memory(outline))
+        {
+            lasting::ensure_now(Some(&original), arrangement.lasting_allocations())?;
+        }
         self.graph.source.lock(|locked| {
             for (at, (work, node)) in outline.work.iter().zip(&mut self.nodes).enumerate() {
                 match *node {
@@ -145,9 +165,12 @@ impl Template {
                         }
                     }
                     None if arrangement.order.has_node(at) => {
-                        // SAFETY: an empty node has no work, and no dependency yet.
-                        let added =
-                            unsafe { locked.driver.add_node(locked.graph, &[], &RawWork::Empty)? };
+                        // SAFETY: it is a copy or a fill of the outline's, or else an empty node for a joint.
+                        let add = |raw| unsafe { locked.driver.add_node(locked.graph, &[], &raw) };
+                        let added = arrangement
+                            .actual(at, work)?
+                            .lend(None, add)
+                            .unwrap_or_else(|| add(RawWork::Empty))?;
                         *node = Some(locked.note_added(added));
                     }
                     _ => {}
