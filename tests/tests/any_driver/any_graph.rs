@@ -32,7 +32,7 @@ fn allocations_give_way_to_memory_that_adds_no_edge(context: &Context) -> Result
     let (graph, _) = rig.capture(Style::default())?;
     let (fast, report) = graph.overlap()?;
     assert_ne!(fast.as_raw(), graph.as_raw());
-    assert_eq!(kinds(&fast)?, [&[NodeKind::Fill][..], &[NodeKind::Kernel; STEPS]].concat());
+    assert_eq!(kinds(&fast)?, [&[NodeKind::Kernel; STEPS][..], &[NodeKind::Fill]].concat());
     assert!(
         report.kernels.iter().all(|it| it.swapped.is_ok() && it.keeps_order.is_none()),
         "{report}"
