@@ -13,7 +13,7 @@ const CANDLE_KERNELS: [(&str, &str); 4] = [
     ("reduce", "rmsnorm_f32,rope_f32,softmax_f32"),
     ("unary", "usilu_f32"),
     ("binary", "bmul_f32,badd_f32"),
-    ("quantized", "quantize_q8_1,mul_mat_vec_q8_0_q8_1_cuda1,mul_mat_vec_q4_0_q8_1_cuda1"),
+    ("quantized", "quantize_q8_1,mul_mat_vec_q8_0_q8_1_cuda1"),
 ];
 
 pub fn run(project: &Project, folder: &Path) -> Result<()> {

@@ -1,39 +1,20 @@
-//! Decode steps of candle's unmodified kernels, on one stream.
+//! A decode step of candle's unmodified kernels that needs no candle, for tuning, sharing and the host's costs.
 //!
-//! They have a decoder's shape, random quantized weights and no KV cache: a softmax stands for attention.
+//! It has the shapes of a decoder with 0.6 billion random weights, and no KV cache: a softmax stands for attention.
 
 use crate::step::{Step, copies, kernel_file, kernel_text, zeroed};
 use cuda_launch::*;
 use half::f16;
 
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub layers: usize,
-    width: u32,
-    mlp_width: u32,
-    kv_width: u32,
-    format: Format,
-}
+const LAYERS: usize = 28;
+const WIDTH: u32 = 1024;
+const MLP_WIDTH: u32 = 3072;
+const KV_WIDTH: u32 = 512;
 
-/// How 32 weights are stored: an `f16` scale, and then the values.
-#[derive(Clone, Copy)]
-struct Format {
-    kernel: &'static str,
-    bytes: usize,
-    /// The standard deviation of a random value.
-    spread: f32,
-}
-
-const Q8: Format = Format { kernel: "mul_mat_vec_q8_0_q8_1_cuda1", bytes: 34, spread: 74.0 };
-const Q4: Format = Format { kernel: "mul_mat_vec_q4_0_q8_1_cuda1", bytes: 18, spread: 4.6 };
-
-/// The shapes of models with 0.6, 1.1 and 8 billion parameters.
-pub const SMALL: Shape =
-    Shape { layers: 28, width: 1024, mlp_width: 3072, kv_width: 512, format: Q8 };
-pub const MEDIUM: Shape =
-    Shape { layers: 22, width: 2048, mlp_width: 5632, kv_width: 256, format: Q4 };
-pub const LARGE: Shape =
-    Shape { layers: 32, width: 4096, mlp_width: 14336, kv_width: 1024, format: Q4 };
+/// 32 weights are stored as an `f16` scale and a byte each.
+const BLOCK_BYTES: usize = 34;
+/// The standard deviation of a random byte.
+const SPREAD: f32 = 74.0;
 
 const HEAD_WIDTH: u32 = 64;
 const THREADS: u32 = 1024;
@@ -42,7 +23,6 @@ type Values = DeviceBuffer<f32>;
 
 pub struct Model {
     context: Context,
-    shape: Shape,
     /// Norm, rope, softmax, silu, multiply, add, quantize and the matrix-vector product.
     kernels: [Function; 8],
     /// For each of q, k, v, the attention's output, gate, up and down, that of every layer.
@@ -58,27 +38,25 @@ fn load<const N: usize>(context: &Context, file: &str, names: [&str; N]) -> Resu
 }
 
 impl Model {
-    pub fn load(context: &Context, shape: Shape) -> Result<Self> {
-        let Shape { layers, width, mlp_width, kv_width, format } = shape;
+    pub fn load(context: &Context) -> Result<Self> {
         let mut random = fastrand::Rng::with_seed(2);
         let matrix = |(rows, columns): (u32, u32)| {
-            let mut bytes = vec![0; (rows * columns / 32) as usize * format.bytes];
+            let mut bytes = vec![0; (rows * columns / 32) as usize * BLOCK_BYTES];
             random.fill(&mut bytes);
-            let scale = f16::from_f32(0.3 / format.spread / (columns as f32).sqrt()).to_le_bytes();
-            bytes.chunks_mut(format.bytes).for_each(|block| block[..2].copy_from_slice(&scale));
-            copies(context, &bytes, layers)
+            let scale = f16::from_f32(0.3 / SPREAD / (columns as f32).sqrt()).to_le_bytes();
+            bytes.chunks_mut(BLOCK_BYTES).for_each(|block| block[..2].copy_from_slice(&scale));
+            copies(context, &bytes, LAYERS)
         };
-        let (square, kv, up) = ((width, width), (kv_width, width), (mlp_width, width));
-        let sizes = [square, kv, kv, square, up, up, (width, mlp_width)];
+        let (square, kv, up) = ((WIDTH, WIDTH), (KV_WIDTH, WIDTH), (MLP_WIDTH, WIDTH));
+        let sizes = [square, kv, kv, square, up, up, (WIDTH, MLP_WIDTH)];
         let kernels = [
             load(context, "reduce", ["rmsnorm_f32", "rope_f32", "softmax_f32"])?,
             load(context, "unary", ["usilu_f32"])?,
             load(context, "binary", ["bmul_f32", "badd_f32"])?,
-            load(context, "quantized", ["quantize_q8_1", format.kernel])?,
+            load(context, "quantized", ["quantize_q8_1", "mul_mat_vec_q8_0_q8_1_cuda1"])?,
         ];
         Ok(Self {
             context: context.clone(),
-            shape,
             kernels: kernels.concat().try_into().expect("eight kernels"),
             matrices: sizes.into_iter().map(matrix).collect::<Result<_>>()?,
         })
@@ -86,15 +64,14 @@ impl Model {
 
     /// A step with buffers of its own, which goes through the model's layers `times` times.
     pub fn capture(&self, stream: &Stream, times: usize) -> Result<Step> {
-        let Shape { layers, width, mlp_width, kv_width, .. } = self.shape;
         let [norm, rope, softmax, silu, multiply, add, quantize, product] = &self.kernels;
         let filled =
             |len: u32, value| Values::from_slice(&self.context, &vec![value; len as usize]);
-        let [normed, q, rotated_q, change] = zeroed(&self.context, width)?;
-        let [k, rotated_k, v] = zeroed(&self.context, kv_width)?;
-        let [gate, up, activated, hidden] = zeroed(&self.context, mlp_width)?;
-        let quantized: [Values; 3] = zeroed(&self.context, mlp_width)?;
-        let (gains, angles) = (filled(width, 1.0)?, filled(HEAD_WIDTH, 0.7)?);
+        let [normed, q, rotated_q, change] = zeroed(&self.context, WIDTH)?;
+        let [k, rotated_k, v] = zeroed(&self.context, KV_WIDTH)?;
+        let [gate, up, activated, hidden] = zeroed(&self.context, MLP_WIDTH)?;
+        let quantized: [Values; 3] = zeroed(&self.context, MLP_WIDTH)?;
+        let (gains, angles) = (filled(WIDTH, 1.0)?, filled(HEAD_WIDTH, 0.7)?);
 
         let each_value = |len: u32| LaunchConfig::new(len.div_ceil(THREADS), THREADS);
         // These are candle's arguments for a contiguous tensor.
@@ -111,7 +88,7 @@ impl Model {
                 product.launch(stream, &LaunchConfig::new(rows, (32, 4)), arguments)
             };
             let normalise = || {
-                let arguments = (state, &normed, &gains, width, THREADS, 1e-5f32);
+                let arguments = (state, &normed, &gains, WIDTH, THREADS, 1e-5f32);
                 norm.launch(stream, &LaunchConfig::new(1, THREADS), arguments)
             };
             let rotate = |out: &Values, input: &Values| {
@@ -131,7 +108,7 @@ impl Model {
             project(2, &v, &normed, &quantized[2])?;
             rotate(&rotated_q, &q)?;
             rotate(&rotated_k, &k)?;
-            let each_head = LaunchConfig::new(width / HEAD_WIDTH, (1, 32));
+            let each_head = LaunchConfig::new(WIDTH / HEAD_WIDTH, (1, 32));
             softmax.launch(stream, &each_head, (&rotated_q, &q, HEAD_WIDTH))?;
             project(3, &change, &q, &quantized[0])?;
             combine(add, state, state, &change)?;
@@ -140,13 +117,13 @@ impl Model {
             project(4, &gate, &normed, &quantized[0])?;
             project(5, &up, &normed, &quantized[1])?;
             let arguments = (gate.len(), dimensions, strides, &gate, &activated);
-            silu.launch(stream, &each_value(mlp_width), arguments)?;
+            silu.launch(stream, &each_value(MLP_WIDTH), arguments)?;
             combine(multiply, &hidden, &activated, &up)?;
             project(6, &change, &hidden, &quantized[0])?;
             combine(add, state, state, &change).map(drop)
         };
-        Step::capture(&self.context, stream, width as usize, |state| {
-            (0..times * layers).try_for_each(|at| layer(state, at % layers))
+        Step::capture(&self.context, stream, WIDTH as usize, |state| {
+            (0..times * LAYERS).try_for_each(|at| layer(state, at % LAYERS))
         })
     }
 }

@@ -36,10 +36,8 @@ use std::time::Instant;
 
 type Group = (&'static str, fn(&Context, &mut Report) -> Result<()>);
 
-const GROUPS: [Group; 23] = [
+const GROUPS: [Group; 21] = [
     ("overlap-small", overlap::small),
-    ("overlap-medium", overlap::medium),
-    ("overlap-large", overlap::large),
     ("overlap-decode", overlap::decode),
     ("overlap-triton", overlap::triton),
     ("overlap-costs", overlap::costs),

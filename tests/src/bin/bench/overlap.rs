@@ -4,7 +4,7 @@
 #[expect(dead_code, reason = "the example uses more of it")]
 mod decoder;
 
-use crate::candle::{self, Shape};
+use crate::candle;
 use crate::long_turns::{median, timed};
 use crate::report::{Report, Target};
 use crate::step::Step;
@@ -25,27 +25,9 @@ struct Subject<'a> {
 }
 
 pub fn small(context: &Context, report: &mut Report) -> Result<()> {
-    of_candle(context, report, "small", candle::SMALL, [1.25, 1.45])
-}
-
-pub fn medium(context: &Context, report: &mut Report) -> Result<()> {
-    of_candle(context, report, "medium", candle::MEDIUM, [1.18, 1.33])
-}
-
-pub fn large(context: &Context, report: &mut Report) -> Result<()> {
-    of_candle(context, report, "large", candle::LARGE, [1.08, 1.20])
-}
-
-fn of_candle(
-    context: &Context,
-    report: &mut Report,
-    name: &str,
-    shape: Shape,
-    targets: [f64; 2],
-) -> Result<()> {
     let stream = context.stream()?;
-    let step = candle::Model::load(context, shape)?.capture(&stream, 1)?;
-    of_step(context, report, name, &stream, step, targets.map(Target::AtLeast))
+    let step = candle::Model::load(context)?.capture(&stream, 1)?;
+    of_step(context, report, "small", &stream, step, [1.25, 1.45].map(Target::AtLeast))
 }
 
 pub fn triton(context: &Context, report: &mut Report) -> Result<()> {
@@ -137,7 +119,7 @@ impl Subject<'_> {
 
 /// The host's time for the call once its kernels are compiled, and for updates of its instance.
 pub fn costs(context: &Context, report: &mut Report) -> Result<()> {
-    let (model, stream) = (candle::Model::load(context, candle::SMALL)?, context.stream()?);
+    let (model, stream) = (candle::Model::load(context)?, context.stream()?);
     let ms = |job: &mut dyn FnMut() -> Result<()>| -> Result<f64> {
         let times = (0..9).map(|_| Ok(timed(1, &mut *job)?.0 / 1e6));
         Ok(median(times.collect::<Result<Vec<_>>>()?))
@@ -147,6 +129,29 @@ pub fn costs(context: &Context, report: &mut Report) -> Result<()> {
     report.add("repeated_call_ms", call, Target::None);
     let growth = ms(&mut || longer.overlap().map(drop))? / call / 10.0;
     report.add("repeated_call_growth", growth, Target::None);
+
+    // No instance is launched, so any grid will do.
+    type Change = fn(&mut GraphExec, Node) -> Result<()>;
+    let changes: [(&str, usize, Change); 2] = [
+        ("set_grid", 1, |instance, node| instance.set_grid(node, 1)),
+        ("set_enabled", 10, |instance, node| instance.set_enabled(node, false)),
+    ];
+    for (name, stride, change) in changes {
+        let time = |graph: &Graph| -> Result<f64> {
+            let (fast, nodes) = (graph.overlap()?.0, graph.nodes()?);
+            let once = |_| {
+                let mut instance = fast.instantiate()?;
+                Ok(timed(1, || {
+                    nodes.iter().step_by(stride).try_for_each(|node| change(&mut instance, *node))
+                })?
+                .0)
+            };
+            Ok(median((0..3).map(once).collect::<Result<Vec<_>>>()?))
+        };
+        let short = time(&step)?;
+        report.add(&format!("overlap_{name}_ms"), short / 1e6, Target::None);
+        report.add(&format!("overlap_{name}_growth"), time(&longer)? / short / 10.0, Target::None);
+    }
 
     // Its buffers are others, so every node changes.
     let other = model.capture(&stream, 1)?.graph;

@@ -29,7 +29,7 @@ fn run(
     name: &str,
     target: Target,
 ) -> Result<()> {
-    let model = candle::Model::load(context, candle::SMALL)?;
+    let model = candle::Model::load(context)?;
     let capture =
         |stream: &Stream| model.capture(stream, 1).map(|it| (it.graph, it.state, it.input));
     let mut contest =
