@@ -13,10 +13,10 @@ pub fn check(project: &Project) -> Result<()> {
 
     eprintln!("running the README's program against the packaged crates");
     let [command, libraries @ ..] = unpacked_packages(project, scratch.path())?;
-    let [library, ptx, sys] = libraries.map(|folder| quoted(&folder));
+    let [library, plan, ptx, sys] = libraries.map(|folder| quoted(&folder));
     let manifest = |features: &str, more: &str| {
         format!(
-            "[dependencies]\ncuda-launch = {{ path = {library}, features = [{features}] }}\n{more}\n[patch.crates-io]\ncuda-launch-ptx = {{ path = {ptx} }}\ncuda-launch-sys = {{ path = {sys} }}"
+            "[dependencies]\ncuda-launch = {{ path = {library}, features = [{features}] }}\n{more}\n[patch.crates-io]\ncuda-launch-plan = {{ path = {plan} }}\ncuda-launch-ptx = {{ path = {ptx} }}\ncuda-launch-sys = {{ path = {sys} }}"
         )
     };
     run(Program::new(project, &manifest("", ""), &main)?.cargo("run --quiet --offline"))?;
@@ -87,8 +87,14 @@ fn run(mut command: Command) -> Result<()> {
     Err(format!("the program did not do what the README shows:\n{out}{errors}").into())
 }
 
-fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 4]> {
-    let names = ["cuda-launch-cli", "cuda-launch", "cuda-launch-ptx", "cuda-launch-sys"];
+fn unpacked_packages(project: &Project, folder: &Path) -> Result<[PathBuf; 5]> {
+    let names = [
+        "cuda-launch-cli",
+        "cuda-launch",
+        "cuda-launch-plan",
+        "cuda-launch-ptx",
+        "cuda-launch-sys",
+    ];
     // Verifying would unpack them into cargo's own cache, and the program builds them anyway.
     let line =
         format!("package --quiet --offline --allow-dirty --no-verify -p {}", names.join(" -p "));

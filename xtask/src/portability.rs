@@ -21,6 +21,8 @@ pub fn run(project: &Project) -> Result<()> {
             "-p",
             "cuda-launch-sys",
             "-p",
+            "cuda-launch-plan",
+            "-p",
             "cuda-launch-ptx",
             "-p",
             "cuda-launch-cli",
@@ -31,7 +33,7 @@ pub fn run(project: &Project) -> Result<()> {
     for target in TARGETS {
         eprintln!("checking {target} with Rust {RUST}");
         cargo(&format!(
-            "check --target {target} --features cuda-launch/cudarc,cuda-launch/half,cuda-launch/serde,cudarc/cuda-13000,cudarc/dynamic-loading"
+            "check --target {target} --features cuda-launch/cudarc,cuda-launch/embedded,cuda-launch/half,cuda-launch/serde,cudarc/cuda-13000,cudarc/dynamic-loading"
         ))?;
     }
     cargo("test --doc")

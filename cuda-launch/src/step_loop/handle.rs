@@ -1,7 +1,9 @@
 //! A loop as its user holds it.
 
-use super::hooks::{self, Server};
+use super::failure::{AnyError, as_error, explain};
+use super::hooks::Server;
 use super::instances::Instances;
+use super::race::{Race, Way};
 use super::statistics::StepStatistics;
 use crate::context::captures::LEGACY_STREAM;
 use crate::context::handle::Context;
@@ -19,12 +21,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-type AnyError = Box<dyn std::error::Error + Send + Sync>;
-
 /// What a step's closure did: it returned, failed or panicked.
 type Outcome<T> = std::thread::Result<Result<T>>;
 
-/// Runs a step again and again, each time as a graph that [`overlap`](crate::Graph::overlap) has made faster.
+/// Runs a step again and again, as graphs that are [overlapped](crate::Graph::overlap) whenever that is faster.
 ///
 /// The step is a closure that queues work on the loop's stream, through any library. The first one runs as it is, to
 /// warm up. Each later one is captured, and updates an instance or gets a new one if its structure has changed. With
@@ -45,7 +45,13 @@ type Outcome<T> = std::thread::Result<Result<T>>;
 pub struct StepLoop<'a> {
     stream: BorrowedStream<'a>,
     context: Context,
-    instances: Instances,
+    /// `None` for a plain loop.
+    overlapped: Option<Instances>,
+    plain: Instances,
+    /// `None` if the loop has one way only.
+    race: Option<Race>,
+    /// That of the step which is next, or was last.
+    way: Way,
     server: Arc<Server>,
     is_warm: bool,
     unlaunched: Option<Unlaunched>,
@@ -73,16 +79,29 @@ pub struct Steps<'l, 'a, I, F, T> {
     step: F,
     /// That of the step which is captured and not launched.
     prepared: Option<Outcome<T>>,
+    is_next_eager: bool,
     has_failed: bool,
 }
 
 impl<'a> StepLoop<'a> {
-    /// A loop on `stream` whose graphs are overlapped with `options`. A graph that `overlap` refuses runs as it is.
+    /// A loop on `stream` that runs its steps in the fastest way.
+    ///
+    /// An overlapped graph saves the GPU's time, and its update costs more of the host's. So [`run`](Self::run) times
+    /// 8 steps overlapped with `options` and 8 as plain graphs, and keeps the faster way for 256 steps before it times
+    /// them again. If steps keep needing new instances, it also tries them without a capture. A graph that `overlap`
+    /// refuses runs as it is.
     pub fn new(stream: &'a (impl AsStream + ?Sized), options: Overlap) -> Result<Self> {
+        let mut steps = Self::overlapped(stream, options)?;
+        steps.race = Some(Race::new());
+        Ok(steps)
+    }
+
+    /// A loop that overlaps every step.
+    pub fn overlapped(stream: &'a (impl AsStream + ?Sized), options: Overlap) -> Result<Self> {
         Self::start(stream.as_stream(), stream.orders_memory_by_events(Token(())), Some(&options))
     }
 
-    /// The same loop with the graphs as they are captured.
+    /// A loop that runs every step's graph as it was captured.
     pub fn plain(stream: &'a (impl AsStream + ?Sized)) -> Result<Self> {
         Self::start(stream.as_stream(), stream.orders_memory_by_events(Token(())), None)
     }
@@ -113,7 +132,10 @@ impl<'a> StepLoop<'a> {
             }
         };
         Ok(Self {
-            instances: Instances::new(&context, options)?,
+            overlapped: options.map(|_| Instances::new(&context, options)).transpose()?,
+            plain: Instances::new(&context, None)?,
+            race: None,
+            way: Way::Overlapped,
             server: Server::start(context.undivided(), &stream)?,
             stream,
             context,
@@ -127,9 +149,10 @@ impl<'a> StepLoop<'a> {
 
     /// Runs a step for each of `inputs`, and gives their outputs as soon as they are queued.
     ///
-    /// Before it gives one step's output, it calls `step` for the next input, so that the capture takes place while the
-    /// GPU works. That step is launched at the next iteration, after all that the loop's body has queued. So the body
-    /// can read one step's results, and write the next step's inputs into device memory.
+    /// Before it gives one step's output, it usually calls `step` for the next input, so that the capture takes place
+    /// while the GPU works. That step is launched at the next iteration, after all that the loop's body has queued. So the
+    /// body can read one step's results, and write the next step's inputs into device memory. `step` must not depend
+    /// on what the body changes on the host.
     ///
     /// A step that has been captured is launched even after a `break`, since the closure may have changed its own state
     /// to match. If `step` fails or panics, what it queued until then runs, and the failure ends the iteration.
@@ -145,11 +168,18 @@ impl<'a> StepLoop<'a> {
         F: FnMut(I::Item) -> Result<T, E>,
         E: Into<AnyError>,
     {
-        Steps { owner: self, inputs: inputs.into_iter(), step, prepared: None, has_failed: false }
+        Steps {
+            owner: self,
+            inputs: inputs.into_iter(),
+            step,
+            prepared: None,
+            is_next_eager: false,
+            has_failed: false,
+        }
     }
 
     /// Runs one step, and returns once it is queued. Nothing is prepared ahead, so the closure can depend on results
-    /// that the host has read.
+    /// that the host has read. The step is overlapped, unless the loop is plain.
     ///
     /// # Safety
     ///
@@ -160,14 +190,16 @@ impl<'a> StepLoop<'a> {
     ) -> Result<T> {
         self.settle()?;
         if !self.is_warm {
-            return self.warm_up(step);
+            return self.run_eagerly(step);
         }
+        self.way = Way::Overlapped;
         let outcome = self.capture(step);
-        let launched = self.launch();
-        conclude(outcome, launched)
+        let output = conclude(outcome, self.launch())?;
+        self.can_replay = true;
+        Ok(output)
     }
 
-    /// Launches the last step again, without calling its closure. That step must have been captured.
+    /// Launches the last step again, without calling its closure. That step was given to [`step`](Self::step), after the warm-up.
     ///
     /// # Safety
     ///
@@ -177,7 +209,7 @@ impl<'a> StepLoop<'a> {
         self.settle()?;
         rules::require(self.can_replay, || Refusal::Invalid {
             setting: "loop",
-            problem: "has not run its last step as a whole graph; run two steps first",
+            problem: "has not run its last step as a whole graph by `step`; run two steps first",
         })?;
         self.unlaunched = Some(Unlaunched::Whole);
         self.launch()
@@ -185,7 +217,7 @@ impl<'a> StepLoop<'a> {
 
     /// What `overlap` did to the latest step that needed a new instance. A plain loop has no report.
     pub fn report(&self) -> Option<&OverlapReport> {
-        self.instances.report.as_ref()
+        self.overlapped.as_ref()?.report.as_ref()
     }
 
     /// What it has done so far.
@@ -199,10 +231,22 @@ impl<'a> StepLoop<'a> {
         self.unreported.take().map_or(launched, Err)
     }
 
-    fn warm_up<T, E: Into<AnyError>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    fn run_eagerly<T, E: Into<AnyError>>(
+        &mut self,
+        step: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T> {
+        self.can_replay = false;
         let output = step().map_err(|error| as_error(error.into()))?;
         self.is_warm = true;
         Ok(output)
+    }
+
+    /// Decides how `run` takes its next step, and says whether that is by a capture.
+    fn chooses_a_graph(&mut self) -> Result<bool> {
+        if let Some(race) = &mut self.race {
+            self.way = race.next(&self.context, &self.stream, self.statistics.instantiations)?;
+        }
+        Ok(self.way != Way::Eager)
     }
 
     /// Captures `step`, and readies an instance for it.
@@ -226,7 +270,6 @@ impl<'a> StepLoop<'a> {
             self.statistics.destroying += start.elapsed();
             prepared
         });
-        self.can_replay = matches!(prepared, Ok(Unlaunched::Whole));
         let prepared = prepared.map(|ready| self.unlaunched = Some(ready));
         outcome.map(|output| output.and_then(|output| prepared.map(|()| output)))
     }
@@ -237,19 +280,21 @@ impl<'a> StepLoop<'a> {
         if !is_whole {
             return Ok(Unlaunched::Part(graph.instantiate()?.into()));
         }
-        let start = Instant::now();
-        if self.instances.update(graph)? {
+        let overlapped = self.overlapped.as_mut().filter(|_| self.way == Way::Overlapped);
+        statistics.overlapped_steps += u64::from(overlapped.is_some());
+        let (instances, start) = (overlapped.unwrap_or(&mut self.plain), Instant::now());
+        if instances.update(graph)? {
             statistics.updates += 1;
             statistics.updating += start.elapsed();
         } else {
-            self.instances.add(graph)?;
+            instances.add(graph)?;
             statistics.instantiations += 1;
             statistics.instantiating += start.elapsed();
         }
         statistics.steps += 1;
         // The first launch after an update would otherwise do this, while the GPU waits.
         let start = Instant::now();
-        self.instances.current().iter().try_for_each(|instance| instance.upload(&self.stream))?;
+        instances.current().iter().try_for_each(|instance| instance.upload(&self.stream))?;
         statistics.launching += start.elapsed();
         Ok(Unlaunched::Whole)
     }
@@ -259,7 +304,12 @@ impl<'a> StepLoop<'a> {
         let Some(unlaunched) = self.unlaunched.take() else { return Ok(()) };
         let (start, unwanted) = (Instant::now(), self.server.begin_launch());
         let instance = match &unlaunched {
-            Unlaunched::Whole => self.instances.current(),
+            Unlaunched::Whole => self
+                .overlapped
+                .as_ref()
+                .filter(|_| self.way == Way::Overlapped)
+                .unwrap_or(&self.plain)
+                .current(),
             Unlaunched::Part(instance) => Some(&**instance),
             Unlaunched::Nothing => None,
         };
@@ -277,46 +327,6 @@ fn conclude<T>(outcome: Outcome<T>, launched: Result<()>) -> Result<T> {
     launched.map(|()| output)
 }
 
-/// This crate's own errors stay as they are.
-fn as_error(error: AnyError) -> Error {
-    error.downcast().map_or_else(Error::other, |own| *own)
-}
-
-/// The failure of a step that was being captured. Another library's error has the driver's code only as text.
-fn explain(error: AnyError) -> Error {
-    let remedy = match format!("{error:?}") {
-        text if text.contains("CUDA_ERROR_INVALID_VALUE") && !hooks::has_been_called() => {
-            "a captured step cannot free memory that was allocated before it, unless the program has `cuda_launch::serve_allocations!()` and is linked to the driver by name"
-        }
-        text if text.contains("CUDA_ERROR_STREAM_CAPTURE_ISOLATION") => {
-            "a captured step cannot wait for an event that was recorded outside it; with cudarc, call `disable_event_tracking`"
-        }
-        text if text.contains("CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED") => {
-            "a captured step cannot wait for its own work; read its results in the loop's body"
-        }
-        _ => return as_error(error),
-    };
-    Error::other(ExplainedFailure { error, remedy })
-}
-
-#[derive(Debug)]
-struct ExplainedFailure {
-    error: AnyError,
-    remedy: &'static str,
-}
-
-impl std::fmt::Display for ExplainedFailure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}; {}", self.error, self.remedy)
-    }
-}
-
-impl std::error::Error for ExplainedFailure {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&*self.error)
-    }
-}
-
 impl<I, F, T, E> Steps<'_, '_, I, F, T>
 where
     I: Iterator,
@@ -324,24 +334,25 @@ where
     E: Into<AnyError>,
 {
     fn advance(&mut self) -> Result<Option<T>> {
-        let Self { owner, inputs, step, prepared, .. } = self;
-        let mut capture_next = |owner: &mut StepLoop, inputs: &mut I| {
-            inputs.next().map(|input| owner.capture(|| step(input)))
-        };
+        let Self { owner, inputs, step, prepared, is_next_eager, .. } = self;
         let outcome = match prepared.take() {
             Some(outcome) => outcome,
             None => {
                 owner.settle()?;
-                if !owner.is_warm {
-                    return inputs.next().map(|input| owner.warm_up(|| step(input))).transpose();
+                let Some(input) = inputs.next() else { return Ok(None) };
+                let is_chosen = std::mem::take(is_next_eager);
+                if is_chosen || !owner.is_warm || !owner.chooses_a_graph()? {
+                    return owner.run_eagerly(|| step(input)).map(Some);
                 }
-                let Some(outcome) = capture_next(owner, inputs) else { return Ok(None) };
-                outcome
+                owner.capture(|| step(input))
             }
         };
-        let launched = owner.launch();
-        let output = conclude(outcome, launched)?;
-        *prepared = capture_next(owner, inputs);
+        let output = conclude(outcome, owner.launch())?;
+        match owner.chooses_a_graph() {
+            Ok(true) => *prepared = inputs.next().map(|input| owner.capture(|| step(input))),
+            Ok(false) => *is_next_eager = true,
+            Err(error) => owner.unreported = Some(error),
+        }
         Ok(Some(output))
     }
 }

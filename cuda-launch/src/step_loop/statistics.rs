@@ -6,8 +6,10 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StepStatistics {
-    /// The steps that were launched as graphs. The warm-up and replays are none.
+    /// The steps that were captured as graphs. The warm-up and replays are none.
     pub steps: u64,
+    /// Those of them that were to be overlapped.
+    pub overlapped_steps: u64,
     /// The steps that needed a new instance. If this grows with the steps, their structure keeps changing.
     pub instantiations: u64,
     /// The steps that updated an instance.

@@ -38,8 +38,10 @@ fn kernel_text(capacity: usize) -> String {
 
 impl UploadKernels {
     pub(super) fn load(context: &Context) -> Result<Self> {
+        // Only PTX for sm_70 or later can be rewritten for PDL.
+        let target = if context.limits().compute_capability.major < 7 { 50 } else { 70 };
         let text = format!(
-            ".version 7.0\n.target sm_52\n.address_size 64\n{}{}",
+            ".version 7.0\n.target sm_{target}\n.address_size 64\n{}{}",
             kernel_text(FEW),
             kernel_text(MANY)
         );

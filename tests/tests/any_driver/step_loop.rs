@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 driver_tests!(
     with_a_watchdog: a_cache_grows_as_it_would_eagerly,
     a_step_of_another_structure_gets_an_instance_that_is_kept,
+    a_loop_tries_each_way_and_loses_no_step,
     a_break_or_a_failure_loses_no_work,
     memory_that_the_body_frees_outlasts_the_prepared_step,
     a_copy_of_pageable_memory_is_refused,
@@ -64,8 +65,8 @@ fn a_cache_grows_as_it_would_eagerly(context: &Context) -> Result<()> {
     let stream = context.stream()?;
     for mut steps in [
         StepLoop::plain(&stream)?,
-        StepLoop::new(&stream, Overlap::new())?,
-        StepLoop::new(&stream, promise())?,
+        StepLoop::overlapped(&stream, Overlap::new())?,
+        StepLoop::overlapped(&stream, promise())?,
     ] {
         generate(&stream, &mut steps, 300)?;
         generate(&stream, &mut steps, 10)?;
@@ -79,12 +80,31 @@ fn a_cache_grows_as_it_would_eagerly(context: &Context) -> Result<()> {
 
 fn a_step_of_another_structure_gets_an_instance_that_is_kept(context: &Context) -> Result<()> {
     let stream = context.stream()?;
-    let ((mut model, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let ((mut model, token), mut steps) =
+        (start(&stream)?, StepLoop::overlapped(&stream, promise())?);
     let step = |index: usize| (0..=index % 3).try_for_each(|_| model.forward(&token).map(drop));
     // SAFETY: the model's memory is freed through the loop.
     unsafe { steps.run(0..30, step) }.collect::<Result<()>>()?;
     assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 60]].concat());
     assert_eq!((steps.statistics().instantiations, steps.report().is_some()), (3, true));
+    Ok(())
+}
+
+fn a_loop_tries_each_way_and_loses_no_step(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let mut steps = StepLoop::new(&stream, promise())?;
+    generate(&stream, &mut steps, 300)?;
+    let StepStatistics { steps: captured, overlapped_steps, .. } = steps.statistics();
+    assert_eq!(captured, 299);
+    assert!((16..=299 - 16).contains(&overlapped_steps), "{overlapped_steps}");
+
+    // No two steps have one structure, so some run with no capture.
+    let ((mut model, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
+    let step = |count| (0..count).try_for_each(|_| model.forward(&token).map(drop));
+    // SAFETY: the model's memory is freed through the loop.
+    unsafe { steps.run(1..=30, step) }.collect::<Result<()>>()?;
+    assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 465]].concat());
+    assert!((16..=29 - 8).contains(&steps.statistics().steps), "{steps:?}");
     Ok(())
 }
 

@@ -181,7 +181,7 @@ fn a_loop_uploads_bytes_that_are_gone_by_its_launch(context: &Context) -> Result
     let stream = context.stream()?;
     let values = |len: u32| Vec::from_iter((0..len).map(|at| at.wrapping_mul(0x9e37_79b9) ^ len));
     let lengths = [1, 1, 5, 32, 33, 1016, 1017, 7, 50_000, 50_001];
-    for mut steps in [StepLoop::plain(&stream)?, StepLoop::new(&stream, Overlap::new())?] {
+    for mut steps in [StepLoop::plain(&stream)?, StepLoop::overlapped(&stream, Overlap::new())?] {
         // SAFETY: the loop serves the memory and the upload.
         for (tensor, len) in unsafe {
             steps.run(lengths, |len| Ok::<_, Error>(Tensor::from_vec(&stream, values(len))))

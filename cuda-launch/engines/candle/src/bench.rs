@@ -144,7 +144,8 @@ fn generate(engine: &Engine, ptx: &PtxSources, figures: &mut Figures) -> Result<
     // This run is not timed, so that no timed run loads the kernels of a new length.
     let reference = Generation::run(None, engine, ptx)?;
     let [overlapped, unpromised, plain] = LOOPS.map(Some);
-    let mut runs = [None, overlapped, unpromised, plain].map(|kind| (kind, Vec::new()));
+    let mut runs =
+        [None, Some(LoopKind::Usual), overlapped, unpromised, plain].map(|kind| (kind, Vec::new()));
     for round in 0..GENERATE_ROUNDS {
         for (kind, generations) in &mut runs {
             let name = kind.map_or("Eager".to_owned(), |kind| format!("{kind:?}"));
@@ -163,13 +164,13 @@ fn generate(engine: &Engine, ptx: &PtxSources, figures: &mut Figures) -> Result<
         runs.each_ref().map(|(_, generations)| median(generations.iter().map(figure)))
     };
     let model = engine.seeded;
-    let [eager, overlapped, unpromised, plain] = medians(|it| it.milliseconds);
-    for (suffix, time) in [("", overlapped), ("_unpromised", unpromised)] {
+    let [eager, usual, overlapped, unpromised, plain] = medians(|it| it.milliseconds);
+    for (suffix, time) in [("", usual), ("_overlapped", overlapped), ("_unpromised", unpromised)] {
         figures.insert(format!("candle_generate_{model}_vs_eager{suffix}"), eager / time);
         figures.insert(format!("candle_generate_{model}_vs_plain{suffix}"), plain / time);
     }
     if model == SeededModel::Small {
-        let [_, overlapped, _, plain] = medians(Generation::mean_update_milliseconds);
+        let [_, _, overlapped, _, plain] = medians(Generation::mean_update_milliseconds);
         figures.insert("candle_update_vs_plain".to_owned(), overlapped / plain);
     }
     Ok(())
@@ -216,9 +217,12 @@ impl Generation {
         Ok(self)
     }
 
-    /// NaN, which JSON shows as null, if no update succeeded.
+    /// It includes destroying a graph, since a plain update lets go of the graph before it. NaN,
+    /// which JSON shows as null, if no update succeeded.
     fn mean_update_milliseconds(&self) -> f64 {
-        self.statistics.map_or(f64::NAN, |it| it.updating.as_secs_f64() * 1e3 / it.updates as f64)
+        self.statistics.map_or(f64::NAN, |it| {
+            (it.updating + it.destroying).as_secs_f64() * 1e3 / it.updates as f64
+        })
     }
 
     fn print(&self, name: &str) {

@@ -22,9 +22,11 @@ pub fn own_ptx() -> Result<PtxSources> {
 pub enum LoopKind {
     /// Graphs as they were captured.
     Plain,
-    /// Overlapped graphs, with the promises that `generate` makes.
+    /// The loop of `generate`, which picks its way, with the promises that `generate` makes.
+    Usual,
+    /// The same with every step overlapped.
     Overlapped,
-    /// Overlapped graphs, given only the PTX.
+    /// The usual loop, given only the PTX.
     Unpromised,
 }
 
@@ -36,14 +38,15 @@ impl LoopKind {
     ) -> cuda_launch::Result<StepLoop<'stream>> {
         // SAFETY: callers pass `own_ptx()`, and candle loads its kernels from this program.
         let options = unsafe { Overlap::new().ptx(ptx) };
+        // SAFETY: candle's kernels stay inside the buffers that they are given and signal no
+        // other kernel, and the quantizer overwrites its parameter 1.
+        let promised =
+            unsafe { options.clone().assume_in_bounds().scratch("mmvq_gguf_quantize_q8_1_f32", 1) };
         match self {
             Self::Plain => StepLoop::plain(stream),
+            Self::Usual => StepLoop::new(stream, promised),
+            Self::Overlapped => StepLoop::overlapped(stream, promised),
             Self::Unpromised => StepLoop::new(stream, options),
-            // SAFETY: candle's kernels stay inside the buffers that they are given and signal no
-            // other kernel, and the quantizer overwrites its parameter 1.
-            Self::Overlapped => StepLoop::new(stream, unsafe {
-                options.assume_in_bounds().scratch("mmvq_gguf_quantize_q8_1_f32", 1)
-            }),
         }
     }
 }

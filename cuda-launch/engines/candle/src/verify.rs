@@ -54,6 +54,7 @@ fn check_model(model: SeededModel, arguments: &Arguments, checks: &mut Checks) {
     let run_eagerly = || engine.prefill_usual_prompt()?.hashes(None, tokens);
     if let Some(eager) = checks.run(&format!("{model}: {tokens} tokens, Eager"), run_eagerly) {
         let kinds = [
+            Some(LoopKind::Usual),
             Some(LoopKind::Overlapped),
             arguments.plain.then_some(LoopKind::Plain),
             arguments.unpromised.then_some(LoopKind::Unpromised),
@@ -125,7 +126,7 @@ fn long_generation(kind: LoopKind, engine: &Engine, ptx: &PtxSources, eager: &[u
 
 /// Leaves a loop early, then uses it for a prompt that continues the cache and for a new one.
 fn prompts_after_a_break(engine: &Engine, ptx: &PtxSources) -> Result<()> {
-    let mut steps = LoopKind::Overlapped.new_loop(&engine.stream, ptx)?;
+    let mut steps = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
     let (mut looped, mut eager) = (engine.prefill_usual_prompt()?, engine.prefill_usual_prompt()?);
     let forward = |position| looped.model.forward(&looped.token, position);
     // SAFETY: a step only queues candle's work on the loop's stream, and `looped` outlives it.
@@ -158,7 +159,7 @@ fn prompts_after_a_break(engine: &Engine, ptx: &PtxSources) -> Result<()> {
 fn failed_step(engine: &Engine, ptx: &PtxSources) -> Result<()> {
     const MESSAGE: &str = "this step fails on purpose";
     const FAILING_POSITION: usize = PREFILL + SHORT_RUN;
-    let mut steps = LoopKind::Overlapped.new_loop(&engine.stream, ptx)?;
+    let mut steps = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
     let (mut looped, mut eager) = (engine.prefill_usual_prompt()?, engine.prefill_usual_prompt()?);
     let forward = |position| {
         let logits = looped.model.forward(&looped.token, position)?;
@@ -194,7 +195,7 @@ fn two_threads(engine: &Engine, ptx: &PtxSources) -> Result<()> {
         let eager = engine.prefill(&prompt)?.hashes(None, STEPS_ON_EACH_THREAD)?;
         let (mut sequence, ptx) = (engine.prefill(&prompt)?, ptx.clone());
         jobs.push(move || {
-            let mut steps = LoopKind::Overlapped.new_loop(&engine.stream, &ptx)?;
+            let mut steps = LoopKind::Usual.new_loop(&engine.stream, &ptx)?;
             let found = sequence.hashes(Some(&mut steps), eager.len())?;
             ensure_equal("logits", PREFILL, &found, &eager)
         });
@@ -210,7 +211,7 @@ fn two_threads(engine: &Engine, ptx: &PtxSources) -> Result<()> {
 
 fn event_tracking_is_refused(ptx: &PtxSources) -> Result<()> {
     let stream = Device::new_cuda_with_stream(0)?.as_cuda_device()?.cuda_stream();
-    let Err(error) = LoopKind::Overlapped.new_loop(&stream, ptx) else {
+    let Err(error) = LoopKind::Usual.new_loop(&stream, ptx) else {
         bail!("the loop accepted a device that tracks events");
     };
     println!("refused: {error}");
@@ -221,7 +222,7 @@ fn event_tracking_is_refused(ptx: &PtxSources) -> Result<()> {
 /// A loop must either refuse `device` at once, or give eager's logits on it.
 fn works_or_is_refused(device: Device, ptx: &PtxSources) -> Result<()> {
     let stream = device.as_cuda_device()?.cuda_stream();
-    let mut steps = match LoopKind::Overlapped.new_loop(&stream, ptx) {
+    let mut steps = match LoopKind::Usual.new_loop(&stream, ptx) {
         Ok(steps) => steps,
         Err(error) => {
             println!("refused: {error}");
