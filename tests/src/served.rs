@@ -35,13 +35,25 @@ impl<'s> Tensor<'s> {
     /// The values are gone as soon as they have been given to the driver.
     pub fn from_vec(stream: &'s Stream, mut values: Vec<u32>) -> Self {
         let tensor = Self::new(stream, values.len());
-        // SAFETY: both ends have that many words.
-        call(stream, |raw| unsafe {
-            served_calls::upload(tensor.address.0, values.as_ptr().cast(), 4 * tensor.len, raw)
-        });
+        tensor.upload(stream, &values);
         values.fill(u32::MAX);
         std::hint::black_box(values);
         tensor
+    }
+
+    /// Gives its first words these values, in the order of `stream`.
+    pub fn upload(&self, stream: &Stream, values: &[u32]) {
+        assert!(values.len() <= self.len);
+        // SAFETY: both ends have that many words.
+        call(stream, |raw| unsafe {
+            served_calls::upload(self.address.0, values.as_ptr().cast(), size_of_val(values), raw)
+        });
+    }
+
+    /// Has it freed in the order of `stream`, which must come after all its uses.
+    pub fn freed_on(mut self, stream: &'s Stream) -> Self {
+        self.stream = stream;
+        self
     }
 
     /// Its words in `range`, for a copy or a fill on its stream.

@@ -7,7 +7,7 @@ use crate::value::error::{Error, Result};
 use crate::value::generated::attributes::Attribute;
 use crate::value::native;
 use crate::value::scope::Scope;
-use cuda_launch_sys::{CUlaunchAttribute, CUresult, CallError};
+use cuda_launch_sys::{CUlaunchAttribute, CUlaunchAttributeValue, CUresult, CallError};
 
 impl Entered {
     pub(crate) fn set_stream_attribute(
@@ -58,6 +58,31 @@ impl Entered {
         }
         .map_err(explain)?;
         Ok(native)
+    }
+
+    /// Whether the driver gives only zeros for `node`'s attributes `all`, or has no value for them.
+    pub(crate) fn has_blank_attributes(
+        &self,
+        node: Claimed<RawNode>,
+        all: &[&AttributeInfo],
+    ) -> bool {
+        all.iter().all(|info| {
+            let mut native = native::zeroed(info);
+            // SAFETY: the node is alive, and the value has room for any attribute. All its bytes were initialised.
+            unsafe {
+                match self.raw().cuGraphKernelNodeGetAttribute(
+                    node.get(),
+                    native.id,
+                    &mut native.value,
+                ) {
+                    Ok(()) => native.value.pad == [0; size_of::<CUlaunchAttributeValue>()],
+                    Err(error) => matches!(
+                        error,
+                        CallError::Failed { code: CUresult::CUDA_ERROR_INVALID_VALUE, .. }
+                    ),
+                }
+            }
+        })
     }
 
     /// A zeroed attribute for the driver to fill in, if it can be asked for in `scope`.

@@ -124,7 +124,7 @@ pub(super) fn check_successor(
             |own: Attribute| own.check(&function.target()).is_ok_and(|own| own == attribute);
         rules::require(old.attributes().any(is_same), || Refusal::Invalid {
             setting: attribute.info().name,
-            problem: "is not the node's own, and a new kernel leaves the attributes as they are; set it through `kernel_node`",
+            problem: "is not the node's own, and a new kernel leaves the attributes as they are; set it through the graph's `kernel_node`, and give an instance that graph by `update_or_instantiate`",
         })?;
     }
     let config =

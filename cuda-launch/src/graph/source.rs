@@ -322,12 +322,8 @@ impl<'a> Locked<'a> {
         node: Claimed<RawNode>,
         launch: &CUDA_KERNEL_NODE_PARAMS,
     ) -> Result<LaunchConfig<'static>> {
-        let grid = [launch.gridDimX, launch.gridDimY, launch.gridDimZ];
-        let block = [launch.blockDimX, launch.blockDimY, launch.blockDimZ];
-        let mut config =
-            LaunchConfig::new(grid, block).dynamic_shared_memory(launch.sharedMemBytes);
-        let mut has_any = false;
-        for info in ATTRIBUTES.iter().filter(|info| !info.hint && info.allows(Scope::Node)) {
+        let (mut config, mut has_any) = (shape_of(launch), false);
+        for info in self.binding_attributes() {
             if let Some(attribute) = self.reported_attribute(node, info)? {
                 (config.attributes, has_any) = (with_reported(config.attributes, attribute), true);
             }
@@ -338,15 +334,26 @@ impl<'a> Locked<'a> {
         Ok(config)
     }
 
+    /// The attributes that a node can have here, and that are no hints.
+    pub(super) fn binding_attributes(&self) -> impl Iterator<Item = &'static AttributeInfo> {
+        ATTRIBUTES
+            .iter()
+            .copied()
+            .filter(|info| !info.hint && info.allows(Scope::Node) && self.can_have(info))
+    }
+
+    fn can_have(&self, info: &AttributeInfo) -> bool {
+        let limits = self.source.context.limits();
+        limits.driver_version >= info.since && Some(limits.compute_capability) >= info.min_compute
+    }
+
     /// The value that `node` has been given for an attribute, if any.
     pub(super) fn reported_attribute(
         &self,
         node: Claimed<RawNode>,
         info: &AttributeInfo,
     ) -> Result<Option<Attribute<'static>>> {
-        let limits = self.source.context.limits();
-        if limits.driver_version < info.since || Some(limits.compute_capability) < info.min_compute
-        {
+        if !self.can_have(info) {
             return Ok(None);
         }
         match native::read_unborrowed(info, || self.driver.node_attribute(node, info)) {
@@ -401,6 +408,13 @@ impl<'a> Locked<'a> {
         }
         Ok(())
     }
+}
+
+/// The config of `launch`, with no attribute.
+pub(super) fn shape_of(launch: &CUDA_KERNEL_NODE_PARAMS) -> LaunchConfig<'static> {
+    let grid = [launch.gridDimX, launch.gridDimY, launch.gridDimZ];
+    let block = [launch.blockDimX, launch.blockDimY, launch.blockDimZ];
+    LaunchConfig::new(grid, block).dynamic_shared_memory(launch.sharedMemBytes)
 }
 
 /// The driver reports a value for an attribute that was never set, too. That is zero, or else need not

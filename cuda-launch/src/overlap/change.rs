@@ -22,9 +22,9 @@ pub(crate) struct Change {
 }
 
 impl Arrangement {
-    /// Takes on the work of `new`, which has the structure of `old`, if that needs no other edge or memory.
+    /// Takes on the work of `new`, which has the structure and the attributes of `old`, if that needs no other edge or memory.
     pub(crate) fn follow(&mut self, old: &Outline, new: &Outline) -> Result<Option<Change>> {
-        if !old.work.iter().chain(&new.work).all(Work::is_complete) || !old.has_attributes_of(new) {
+        if !old.work.iter().chain(&new.work).all(Work::is_complete) {
             return Ok(None);
         }
         let (planner, mut change) = (&self.planner, Change::default());

@@ -99,6 +99,7 @@ impl Overlap {
     /// Names the parameter at `position`, from 0, of the kernels called `kernel` as scratch that they overwrite.
     /// Each launch of one then gets a buffer of its own, which the nodes after it use until the next launch. So
     /// work that shares only the scratch can run side by side. The last launch keeps the original buffer.
+    /// An instance refuses to switch such a launch off.
     ///
     /// # Safety
     ///

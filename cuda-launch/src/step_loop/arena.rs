@@ -125,14 +125,24 @@ impl Arena {
         }
     }
 
-    /// Takes a block back for later steps if it is one of this arena's, and says whether it is.
-    pub(super) fn take_back(&mut self, address: u64) -> bool {
-        let capacity = self.lent.remove(&(address as usize));
-        capacity
-            .map(|capacity| {
-                self.spare.entry(capacity as usize).or_default().push((address, self.steps))
-            })
-            .is_some()
+    /// The same for a free that is not in the order of the step's own stream, so that its slot cannot be used again.
+    pub(super) fn free_on_a_branch(&mut self, address: u64) {
+        let slot = self.held.remove(&(address as usize)).map(|slot| &mut self.slots[slot]);
+        match slot.and_then(|slot| slot.holder.take().and(slot.block.take())) {
+            Some(block) => self.retire(block),
+            None => self.deferred.push(address),
+        }
+    }
+
+    /// Takes a block back for later steps if it is one of this arena's, and says whether it is. Its holder may have freed it
+    /// by another call, so `size_of` must confirm what is at its address now.
+    pub(super) fn take_back(&mut self, address: u64, size_of: impl Fn(u64) -> Option<u64>) -> bool {
+        let lent = self.lent.remove(&(address as usize));
+        let Some(capacity) = lent.filter(|capacity| size_of(address) == Some(*capacity)) else {
+            return false;
+        };
+        self.spare.entry(capacity as usize).or_default().push((address, self.steps));
+        true
     }
 
     /// Forgets a block that has gone back to the driver by another way.
@@ -165,9 +175,9 @@ impl Arena {
     }
 
     /// To be called as the last captured step is launched. It gives the memory that is to be freed after that step.
-    pub(super) fn begin_launch(&mut self) -> Vec<u64> {
+    pub(super) fn begin_launch(&mut self, size_of: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
         let mut unwanted = std::mem::take(&mut self.deferred);
-        unwanted.retain(|address| !self.take_back(*address));
+        unwanted.retain(|address| !self.take_back(*address, &size_of));
         self.spare.retain(|_, blocks| {
             let stale = blocks.partition_point(|(_, since)| since + SPARE_STEPS < self.steps);
             unwanted.extend(blocks.drain(..stale).map(|(address, _)| address));
@@ -184,5 +194,22 @@ impl Arena {
             .chain(spare.into_values().flatten().map(|(address, _)| address))
             .chain(deferred)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The holder of a block has freed it past the arena, and the driver has given its address to a smaller one.
+    #[test]
+    fn a_block_is_served_again_only_if_it_still_has_its_size() {
+        for (size_now, next_address) in [(4096, 1 << 30), (512, 2 << 30)] {
+            let mut arena = Arena::default();
+            let first = arena.allocate(4096, |_| Ok::<_, ()>(1 << 30)).unwrap();
+            arena.end_step();
+            assert_eq!(arena.take_back(first, |_| Some(size_now)), size_now == 4096);
+            assert_eq!(arena.allocate(4096, |_| Ok::<_, ()>(2 << 30)), Ok(next_address));
+        }
     }
 }

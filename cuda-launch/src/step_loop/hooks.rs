@@ -3,7 +3,8 @@
 use super::arena::Arena;
 use super::uploads::UploadKernels;
 use crate::context::handle::Context;
-use crate::driver::entry::Api;
+use crate::driver::entry::{Api, Entered};
+use crate::driver::handle::Live;
 use crate::driver::memory::MemoryKind;
 use crate::resource::stream::{BorrowedStream, Stream};
 use crate::value::error::{Error, Result};
@@ -19,9 +20,11 @@ use std::thread::ThreadId;
 ///
 /// It defines the symbols `cuMemAllocAsync`, `cuMemFreeAsync` and `cuMemcpyHtoDAsync_v2`, so it takes those calls from
 /// all code that is linked to the driver by name, as cudarc is with its feature `dynamic-linking`. A call that has
-/// nothing to do with a loop goes on to the driver unchanged. Inside a step:
+/// nothing to do with a loop goes on to the driver unchanged. Inside a step, on the loop's thread, and on its stream or
+/// one that the step has forked:
 ///
-/// - An allocation gets memory of the driver's pool at once, and becomes no node.
+/// - An allocation on the loop's stream gets memory of the driver's pool at once, and becomes no node. What outlives
+///   the step can be freed by any of the driver's calls.
 /// - A free is put off until the step has been launched, so memory from before the step can be freed too.
 /// - An upload from memory that is not pinned is captured with its bytes.
 ///
@@ -120,18 +123,15 @@ pub(super) fn has_been_called() -> bool {
     HAS_BEEN_CALLED.load(Relaxed)
 }
 
-/// Gives `serve` the server of the step that this thread is capturing on `stream`, or else has `relay` call the driver.
+/// Gives `serve` the server of the step that this thread is capturing, or else has `relay` call the driver.
 fn serve_or_relay(
-    stream: CUstream,
     serve: impl FnOnce(&Server) -> Option<CUresult>,
     relay: impl FnOnce(Api) -> CUresult,
 ) -> CUresult {
     if !has_been_called() {
         HAS_BEEN_CALLED.store(true, Relaxed);
     }
-    let served = CAPTURING.try_with(|server| {
-        server.borrow().as_deref().filter(|it| it.stream == StreamName::of(stream)).and_then(serve)
-    });
+    let served = CAPTURING.try_with(|server| server.borrow().as_deref().and_then(serve));
     served
         .ok()
         .flatten()
@@ -144,11 +144,12 @@ fn serve_or_relay(
 pub unsafe fn allocate(address: *mut u64, bytes: usize, stream: CUstream) -> CUresult {
     let serve = |server: &Server| {
         // SAFETY: the caller's contract.
-        let address = unsafe { address.as_mut()? };
+        let address =
+            unsafe { address.as_mut() }.filter(|_| server.stream == StreamName::of(stream))?;
         Some(code_of(server.allocate(bytes as u64).map(|new| *address = new)))
     };
     // SAFETY: the caller's contract.
-    serve_or_relay(stream, serve, |api| unsafe { api.relay_allocation(address, bytes, stream) })
+    serve_or_relay(serve, |api| unsafe { api.relay_allocation(address, bytes, stream) })
 }
 
 /// # Safety
@@ -159,7 +160,18 @@ pub unsafe fn free(address: u64, stream: CUstream) -> CUresult {
         server.arena().free_after_step(address);
         Some(CUresult::CUDA_SUCCESS)
     };
-    serve_or_relay(stream, put_off, |api| {
+    let serve = |server: &Server| {
+        if server.stream == StreamName::of(stream) {
+            return put_off(server);
+        }
+        // What a branch has allocated does not exist yet, and is freed by a node.
+        // SAFETY: the caller's contract.
+        let is_of_step = unsafe { server.captures(stream) } && server.size_at(address).is_some();
+        is_of_step
+            .then(|| server.arena().free_on_a_branch(address))
+            .map(|()| CUresult::CUDA_SUCCESS)
+    };
+    serve_or_relay(serve, |api| {
         let servers = SERVERS.read().unwrap_or_else(PoisonError::into_inner);
         let is_waiting = |it: &&Arc<Server>| {
             it.stream == StreamName::of(stream) && it.has_unlaunched_step.load(Relaxed)
@@ -187,7 +199,12 @@ unsafe fn free_now(
     let takes_back = |it: &&Arc<Server>| {
         it.stream == StreamName::of(stream) && !except.is_some_and(|own| std::ptr::eq(own, &***it))
     };
-    if address == 0 || servers.iter().filter(takes_back).any(|it| it.arena().take_back(address)) {
+    if address == 0
+        || servers
+            .iter()
+            .filter(takes_back)
+            .any(|it| it.arena().take_back(address, |address| it.size_at(address)))
+    {
         return CUresult::CUDA_SUCCESS;
     }
     servers.iter().for_each(|it| it.arena().forget(address));
@@ -200,12 +217,15 @@ unsafe fn free_now(
 /// As for `cuMemcpyHtoDAsync_v2`.
 pub unsafe fn upload(to: u64, from: *const c_void, bytes: usize, stream: CUstream) -> CUresult {
     let serve = |server: &Server| {
+        // SAFETY: the caller's contract.
+        unsafe { server.captures(stream) }.then_some(())?;
         let memory = server.context.enter().and_then(|driver| driver.memory_at(from.addr() as u64));
         match memory {
             Err(error) => Some(code_of(Err(error))),
             // The copy is to read pinned memory when it runs, and not now.
             Ok(Some(memory)) if memory.kind == MemoryKind::SharedWithHost => None,
-            Ok(_) if bytes == 0 || from.is_null() => None,
+            Ok(_) if bytes == 0 => Some(CUresult::CUDA_SUCCESS),
+            Ok(_) if from.is_null() => None,
             // SAFETY: the caller's contract, by which the stream is of the server's context.
             Ok(_) => Some(code_of(server.upload_kernels().and_then(|kernels| unsafe {
                 let stream = BorrowedStream::from_raw(server.context.as_borrowed(), stream);
@@ -214,7 +234,7 @@ pub unsafe fn upload(to: u64, from: *const c_void, bytes: usize, stream: CUstrea
         }
     };
     // SAFETY: the caller's contract.
-    serve_or_relay(stream, serve, |api| unsafe { api.relay_upload(to, from, bytes, stream) })
+    serve_or_relay(serve, |api| unsafe { api.relay_upload(to, from, bytes, stream) })
 }
 
 impl Server {
@@ -241,6 +261,24 @@ impl Server {
 
     fn arena(&self) -> MutexGuard<'_, Arena> {
         self.arena.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The size of the allocation that begins at `address`, if one exists now.
+    fn size_at(&self, address: u64) -> Option<u64> {
+        let memory = self.context.enter().and_then(|driver| driver.memory_at(address)).ok()??;
+        (memory.range.start == address).then(|| memory.range.end - address)
+    }
+
+    /// Whether a call on `stream`, by the thread that is capturing a step, is part of that step.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    unsafe fn captures(&self, stream: CUstream) -> bool {
+        // SAFETY: the caller's contract.
+        let is_capturing =
+            |driver: Entered| driver.is_capturing(unsafe { Live::new(stream) }).unwrap_or(false);
+        self.stream == StreamName::of(stream) || self.context.enter().is_ok_and(is_capturing)
     }
 
     fn allocate(&self, bytes: u64) -> Result<u64> {
@@ -281,7 +319,7 @@ impl Server {
     /// To be called as the last captured step is launched. It gives what to pass to [`free_all`](Self::free_all) after that.
     pub(super) fn begin_launch(&self) -> Vec<u64> {
         self.has_unlaunched_step.store(false, Relaxed);
-        self.arena().begin_launch()
+        self.arena().begin_launch(|address| self.size_at(address))
     }
 
     pub(super) fn order_allocations_before(&self, stream: &BorrowedStream) -> Result<()> {

@@ -52,14 +52,13 @@ impl Instances {
         };
         let new = graph.snapshot(Some(latest))?;
         let fits = |instance: &GraphExec| {
-            let old = instance.rearranged_outline();
-            old.is_some_and(|old| {
+            instance.rearranged_outline().is_some_and(|old| {
                 old.require_structure_of(&new.outline).is_ok()
                     && old.has_attributes_of(&new.outline)
             })
         };
         let Some(at) = self.all.iter().position(fits) else { return Ok(None) };
-        self.all[at].update_rearranged(graph, new).map(|()| Some(at))
+        self.all[at].update_rearranged(graph, new, true).map(|()| Some(at))
     }
 
     fn update_plain(&mut self, graph: &Graph) -> Result<Option<usize>> {

@@ -47,7 +47,8 @@ impl Launch {
     /// Whether the two have what an instance's node cannot be given anew: attributes, a cluster and SMs.
     pub(crate) fn has_attributes_of(&self, other: &Self) -> bool {
         self.config.attributes == other.config.attributes
-            && self.cluster() == other.cluster()
+            && (self.function.identity() == other.function.identity()
+                || self.cluster() == other.cluster())
             && self.function.sms().sms_key() == other.function.sms().sms_key()
     }
 }

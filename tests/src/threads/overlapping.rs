@@ -28,6 +28,18 @@ pub const OVERLAPPING: &[Operation] = &[
         ..PLAIN
     },
     Operation {
+        name: "step loop",
+        calls: &[|it| {
+            let mut steps = StepLoop::new(&it.own, Overlap::new())?;
+            // SAFETY: the kernel uses only a buffer that outlives the loop.
+            unsafe { steps.run(0..4, |_| it.launch(&it.own, &LaunchConfig::new(1, 1))) }
+                .collect::<Result<()>>()?;
+            it.own.synchronize()
+        }],
+        captures: true,
+        ..PLAIN
+    },
+    Operation {
         name: "tune and time",
         calls: &[
             |it| {

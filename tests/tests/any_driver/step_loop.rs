@@ -13,6 +13,7 @@ driver_tests!(
     a_break_or_a_failure_loses_no_work,
     memory_that_the_body_frees_outlasts_the_prepared_step,
     a_copy_of_pageable_memory_is_refused,
+    a_step_may_free_and_upload_on_a_branch,
     a_step_can_be_replayed,
     loops_on_several_threads_keep_apart,
 );
@@ -172,6 +173,27 @@ fn a_copy_of_pageable_memory_is_refused(context: &Context) -> Result<()> {
     }
     assert_says(StepLoop::plain(&context.legacy_stream()), "legacy default stream");
     generate(&stream, &mut steps, 3)
+}
+
+fn a_step_may_free_and_upload_on_a_branch(context: &Context) -> Result<()> {
+    let (stream, branch, event) = (context.stream()?, context.stream()?, context.event()?);
+    let mut steps = StepLoop::overlapped(&stream, promise())?;
+    let step = |value| {
+        let [temporary, output] = [(); 2].map(|()| Tensor::new(&stream, 1));
+        set(&stream, &temporary, value).and(stream.record(&event)).and(branch.wait(&event))?;
+        branch.copy(&mut output.part(0..1), &temporary.part(0..1))?;
+        output.upload(&branch, &[]);
+        let freed = temporary.freed_on(&branch).address;
+        // None of these may get the memory that the branch is still reading.
+        let others = Vec::from_iter((0..100).map(|_| Tensor::new(&stream, 1).address));
+        assert!(!others.contains(&freed));
+        branch.record(&event).and(stream.wait(&event)).map(|()| output)
+    };
+    // SAFETY: the step's memory is freed through the loop.
+    for (output, value) in unsafe { steps.run(0..5, step) }.zip(0..) {
+        assert_eq!(output?.to_vec()?, [value]);
+    }
+    Ok(())
 }
 
 fn a_step_can_be_replayed(context: &Context) -> Result<()> {

@@ -15,7 +15,6 @@ use crate::value::address_map::AddressMap;
 use crate::value::error::{Error, Result};
 use crate::value::node::Node;
 use crate::value::serial::Serial;
-use crate::work::arguments::Arguments;
 use crate::work::outline::Outline;
 use cuda_launch_sys::{self as sys, CUresult};
 use std::cell::OnceCell;
@@ -64,8 +63,6 @@ pub struct GraphExec {
     pub(super) positions: AddressMap<(usize, Serial)>,
     /// By position, the identities of the buffers that a kernel was last given on its own.
     pub(super) held_buffers: AddressMap<Vec<usize>>,
-    /// Room for the next arguments, so that a change allocates nothing.
-    pub(super) spare_arguments: Arguments,
     /// Whether a node that is no kernel has been changed on its own, or any node switched off.
     pub(super) has_other_changes: bool,
     /// By the latest graph's nodes. It is that graph's too until one of the two changes.
@@ -108,7 +105,6 @@ impl Graph {
                 driver_nodes: Vec::new(),
                 positions: AddressMap::default(),
                 held_buffers: AddressMap::default(),
-                spare_arguments: Arguments::default(),
                 has_other_changes: false,
                 holdings,
                 completion: OnceCell::new(),

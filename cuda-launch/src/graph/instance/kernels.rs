@@ -16,8 +16,7 @@ use crate::value::refusal::Refusal;
 use crate::value::rules;
 use crate::work::arguments::Arguments;
 use crate::work::node::{Launch, Work};
-use std::borrow::Cow;
-use std::mem::{replace, take};
+use std::mem::replace;
 use std::sync::Arc;
 
 impl GraphExec {
@@ -49,20 +48,8 @@ impl GraphExec {
         let at = self.position(node)?;
         check_arguments(&self.launch_at(at)?.function, expected, &arguments)?;
         arguments.with_values(|values, sizes, buffers| {
-            let mut new = take(&mut self.spare_arguments);
-            // SAFETY: the values have those sizes.
-            unsafe { new.assign(values, sizes) };
-            let old = self.launch_at(at)?.arguments.replace(new);
-            let old_work = |new: &Work| {
-                new.launch().map(|it| {
-                    Cow::Owned(Work::Kernel(Launch { arguments: old.clone(), ..it.clone() }))
-                })
-            };
-            if let Err(error) = self.commit(at, old_work) {
-                self.launch_at(at)?.arguments = old;
-                return Err(error);
-            }
-            self.spare_arguments = old.unwrap_or_default();
+            // SAFETY: the caller's contract, and the values have those sizes.
+            unsafe { self.commit_arguments(at, values, sizes)? };
             self.hold_buffers(at, buffers);
             Ok(())
         })
@@ -91,7 +78,7 @@ impl GraphExec {
         let (function, config) = (launch.function.clone(), reshape(launch.config));
         function.check_as_a_node(&config)?;
         let old = replace(&mut launch.config, config);
-        function.with_name(|| self.commit(at, |_| None)).or_else(|error| {
+        function.with_name(|| self.commit(at, None)).or_else(|error| {
             self.launch_at(at)?.config = old;
             Err(error)
         })

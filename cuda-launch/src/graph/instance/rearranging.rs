@@ -46,10 +46,14 @@ impl GraphExec {
         })
     }
 
-    /// Does the work of `update`. `new` is a snapshot of `graph`.
-    pub(crate) fn update_rearranged(&mut self, graph: &Graph, mut new: Snapshot) -> Result<()> {
-        self.outline.require_structure_of(&new.outline)?;
-        if !self.patch(&mut new.outline)? {
+    /// Does the work of `update`. `new` is a snapshot of `graph`, and has the instance's structure.
+    pub(crate) fn update_rearranged(
+        &mut self,
+        graph: &Graph,
+        mut new: Snapshot,
+        has_same_attributes: bool,
+    ) -> Result<()> {
+        if !has_same_attributes || !self.patch(&mut new.outline)? {
             let copy;
             (new, copy) = graph.snapshot_with_copy(Some(&self.outline))?;
             self.outline.require_structure_of(&new.outline)?;
@@ -89,7 +93,7 @@ impl GraphExec {
         Ok(())
     }
 
-    /// Writes the nodes that differ in `new`, and says whether that was enough. If so, the two outlines have
+    /// Writes the nodes that differ in `new`, which has the same structure and attributes, and says whether that was enough. If so, the two outlines have
     /// changed places. If not, nothing is changed.
     fn patch(&mut self, new: &mut Outline) -> Result<bool> {
         let _current = self.context().enter()?;

@@ -42,9 +42,11 @@ impl GraphExec {
             "instance",
         )?;
         if self.rearranged.is_some() {
-            let updated = graph
-                .snapshot(Some(&self.outline))
-                .and_then(|new| self.update_rearranged(graph, new));
+            let updated = graph.snapshot(Some(&self.outline)).and_then(|new| {
+                self.outline.require_structure_of(&new.outline)?;
+                let has_same_attributes = self.outline.has_attributes_of(&new.outline);
+                self.update_rearranged(graph, new, has_same_attributes)
+            });
             return updated.map_err(|error| match is_uncopyable(&error) {
                 true => Error::UpdateDeclined(
                     DeclinedUpdate { reason: DeclineReason::NotOverlappable, node: None }.into(),

@@ -4,10 +4,13 @@
 
 use super::handle::GraphExec;
 use super::versions::{Version, require_present};
-use crate::driver::handle::Claimed;
+use crate::driver::function::Values;
+use crate::driver::handle::{Claimed, Owned, RawInstance};
 use crate::driver::lock::Guard;
+use crate::driver::node_work::RawWork;
 use crate::graph::node_table::NodeTable;
 use crate::graph::source::{Locked, Source};
+use crate::resource::function::Function;
 use crate::value::error::{Error, Result};
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
@@ -45,27 +48,46 @@ impl GraphExec {
     /// Gives the node at `at` this `work`. A failure changes nothing.
     pub(super) fn set_work(&mut self, at: usize, work: Work) -> Result<()> {
         let old = std::mem::replace(&mut self.outline.work[at], work);
-        let committed = self.commit(at, |_| Some(Cow::Borrowed(&old)));
+        let committed = self.commit(at, Some(&old));
         committed.inspect_err(|_| self.outline.work[at] = old)
     }
 
-    /// Has later launches do what the outline now has at `at`. `old` gives the work that this replaces, from the
-    /// new work, or `None` if that has the same addresses.
+    /// Gives the kernel at `at`, whose launch has been read, new arguments. A failure changes nothing.
+    ///
+    /// # Safety
+    ///
+    /// `values` are what the kernel takes, and have these `sizes`.
     #[inline(always)]
-    pub(super) fn commit<'a>(
+    pub(super) unsafe fn commit_arguments(
         &mut self,
         at: usize,
-        old: impl FnOnce(&Work) -> Option<Cow<'a, Work>>,
+        values: &mut Values,
+        sizes: &[usize],
     ) -> Result<()> {
-        if self.rearranged.is_none() {
-            return self.write(at);
+        let launch = self.outline.work[at].launch_mut().ok_or(Refusal::NotAKernelNode)?;
+        let (None, Some(node)) = (&self.rearranged, self.driver_nodes[at]) else {
+            let mut new = launch.clone();
+            // SAFETY: the caller's contract.
+            unsafe { new.arguments.get_or_insert_default().assign(values, sizes) };
+            return self.set_work(at, Work::Kernel(new));
+        };
+        // With nothing to check first, the driver takes the caller's values, which is quicker than from their copy.
+        let raw = RawWork::Kernel(launch.function.node_parameters(&launch.config, values));
+        // SAFETY: the caller's contract.
+        unsafe {
+            write_kernel(&mut self.raw, &self.versions.first.source, node, &launch.function, raw)?;
+            launch.arguments.get_or_insert_default().assign(values, sizes);
         }
-        let old = old(&self.outline.work[at]);
-        self.commit_rearranged(at, old.as_deref())
+        Ok(())
+    }
+
+    /// Has later launches do what the outline now has at `at`. `old` is the work that this replaces, or `None` if that
+    /// has the same addresses.
+    pub(super) fn commit(&mut self, at: usize, old: Option<&Work>) -> Result<()> {
+        if self.rearranged.is_none() { self.write(at) } else { self.commit_rearranged(at, old) }
     }
 
     /// Writes the node at `at` into the driver's instance.
-    #[inline(always)]
     pub(super) fn write(&mut self, at: usize) -> Result<()> {
         let work = match &self.rearranged {
             Some(rearranged) => rearranged.arrangement.actual(at, &self.outline.work[at])?,
@@ -74,17 +96,10 @@ impl GraphExec {
         let (node, source) =
             (self.driver_nodes[at].ok_or(Refusal::NotInGraph)?, &self.versions.first.source);
         if let Some(launch) = work.launch().filter(|launch| launch.arguments.is_some()) {
-            let (driver, unchanging) = (source.context.enter()?, lock_unless_alone(source));
-            if source.has_removed_nodes.load(Ordering::Relaxed) {
-                unchanging.iter().try_for_each(|table| require_present(table, node))?;
-            }
-            // SAFETY: the node is a kernel of the graph, which no other thread is using. An outline's
-            // arguments were vouched for when they were given.
-            let written = work.lend(None, |raw| unsafe {
-                let node = Claimed::new(source.raw.live(), &unchanging).node(node.as_raw());
-                driver.set_instance_node(&mut self.raw, node, raw)
-            });
-            return launch.function.with_name(|| Ok(written.unwrap_or(Ok(()))?));
+            // SAFETY: an outline's arguments were vouched for when they were given.
+            let write =
+                |raw| unsafe { write_kernel(&mut self.raw, source, node, &launch.function, raw) };
+            return work.lend(None, write).unwrap_or(Ok(()));
         }
 
         // A kernel without a copy of its arguments takes them from the graph that last gave them.
@@ -116,6 +131,29 @@ impl GraphExec {
             written.unwrap_or(Ok::<_, Error>(()))
         })
     }
+}
+
+/// # Safety
+///
+/// `node` is a kernel of `source`, which `instance` was made from. `launch` is a sound launch of `function`.
+#[inline(always)]
+unsafe fn write_kernel(
+    instance: &mut Owned<RawInstance>,
+    source: &Arc<Source>,
+    node: Node,
+    function: &Function,
+    launch: RawWork,
+) -> Result<()> {
+    let (driver, unchanging) = (source.context.enter()?, lock_unless_alone(source));
+    if source.has_removed_nodes.load(Ordering::Relaxed) {
+        unchanging.iter().try_for_each(|table| require_present(table, node))?;
+    }
+    // SAFETY: the caller's contract, and no other thread is using the graph.
+    let written = unsafe {
+        let node = Claimed::new(source.raw.live(), &unchanging).node(node.as_raw());
+        driver.set_instance_node(instance, node, launch)
+    };
+    written.or_else(|cause| function.with_name(|| Err(cause.into())))
 }
 
 /// Keeps other threads off the graph, whose node an update reads. With its `Graph` and its other

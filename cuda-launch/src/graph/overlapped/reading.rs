@@ -3,9 +3,10 @@
 use crate::driver::handle::{Claimed, Live, RawGraph, RawNode};
 use crate::driver::node_work::RawWork;
 use crate::graph::holdings::Holdings;
-use crate::graph::source::Locked;
+use crate::graph::source::{Locked, shape_of};
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
+use crate::value::attribute::AttributeInfo;
 use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
@@ -27,6 +28,7 @@ struct Reader<'r, 'g> {
     earlier: &'r [Work],
     /// The kernels of child graphs, and those that other libraries launched, by their handles.
     functions: AddressMap<Function>,
+    attributes: Vec<&'static AttributeInfo>,
 }
 
 impl<'g> Locked<'g> {
@@ -41,7 +43,8 @@ impl<'g> Locked<'g> {
         // A promise of constant parameters is about some launches, and a handle does not say which.
         let unpromised = holdings.inner_functions().filter(|it| it.text().constant.is_empty());
         let functions = unpromised.map(|it| (it.as_raw().addr(), it.clone())).collect();
-        Reader { locked: self, earlier, functions }.read(self.graph, 0)
+        Reader { locked: self, earlier, functions, attributes: self.binding_attributes().collect() }
+            .read(self.graph, 0)
     }
 }
 
@@ -180,6 +183,10 @@ impl<'g> Reader<'_, 'g> {
             };
         // SAFETY: the node is claimed, and launches this function.
         let arguments = unsafe { Arguments::of_node(launch, function.parameter_sizes()) };
-        Ok(Launch { function, config: self.locked.config_of(node, launch)?, arguments })
+        let config = match self.locked.driver.has_blank_attributes(node, &self.attributes) {
+            true => shape_of(launch),
+            false => self.locked.config_of(node, launch)?,
+        };
+        Ok(Launch { function, config, arguments })
     }
 }
