@@ -80,6 +80,16 @@ impl Entered {
         Ok(unsafe { self.raw().cuMemFreeAsync(memory.address.0, stream.get()) }?)
     }
 
+    /// A number that only the allocation at `address` ever has in this process, or zero if there is none.
+    pub(crate) fn buffer_id(&self, address: u64) -> Result<u64> {
+        let (mut wanted, mut id) = (CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID, 0u64);
+        // SAFETY: the answer has room for the attribute, and the driver takes any address.
+        unsafe {
+            self.raw().cuPointerGetAttributes(1, &mut wanted, &mut (&raw mut id).cast(), address)?
+        };
+        Ok(id)
+    }
+
     /// The allocation that `address` is in, if the driver knows of one.
     pub(crate) fn memory_at(&self, address: u64) -> Result<Option<KnownMemory>> {
         // The driver writes some answers as fewer bytes than these zeroed words have.

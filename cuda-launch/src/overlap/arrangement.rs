@@ -9,7 +9,7 @@ use crate::resource::backing::Backing;
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use crate::value::transfer::CopyAddress;
-use crate::work::node::{Launch, Work};
+use crate::work::node::{BufferIds, Launch, Work};
 use crate::work::outline::Outline;
 use cuda_launch_plan::{EdgeKind, Order, Problem, Role, Slots, Touch, UserIndex};
 use std::borrow::Cow;
@@ -23,6 +23,8 @@ pub(crate) struct Arrangement {
     /// For each node that is a kernel.
     pub(crate) kernels: Vec<Option<Placed>>,
     pub(super) traces: Vec<Result<Trace, Hindrance>>,
+    /// For each node, as they were at the last look at the whole graph.
+    pub(super) buffer_ids: Vec<Option<BufferIds>>,
     pub(crate) order: Arc<Order>,
     /// Made for the first change to a single node.
     pub(super) users: Option<UserIndex>,
@@ -99,6 +101,7 @@ impl Arrangement {
             planner: planner.clone(),
             kernels,
             traces,
+            buffer_ids: outline.buffer_ids(&driver)?,
             order: order.into(),
             users: None,
             temporaries,

@@ -6,7 +6,7 @@ use super::placer::{Placed, Placer};
 use super::temporaries::{Temporaries, possible_pointers};
 use super::touches::{Trace, Tracer};
 use crate::value::error::Result;
-use crate::work::node::Work;
+use crate::work::node::{BufferIds, Work};
 use crate::work::outline::Outline;
 use cuda_launch_plan::UserIndex;
 use std::mem::swap;
@@ -19,6 +19,7 @@ pub(crate) struct Change {
     kernels: Vec<(usize, Option<Placed>)>,
     traces: Vec<(usize, Result<Trace, Hindrance>)>,
     temporaries: Option<Temporaries>,
+    buffer_ids: Option<Vec<Option<BufferIds>>>,
 }
 
 impl Arrangement {
@@ -38,6 +39,8 @@ impl Arrangement {
         let mut is_changed =
             Vec::from_iter(old.work.iter().zip(&new.work).map(|(old, new)| !old.is_same_as(new)));
         moved.for_each(|at| is_changed[at] = true);
+        let buffer_ids = change.buffer_ids.insert(new.buffer_ids(&driver)?);
+        (0..new.work.len()).for_each(|at| is_changed[at] |= buffer_ids[at] != self.buffer_ids[at]);
         // What was proved of an unchanged node may rest on which allocations are the graph's.
         let has_other_allocations = self.temporaries.beside_exposed != temporaries.beside_exposed
             || self.temporaries.lasting != temporaries.lasting;
@@ -140,6 +143,7 @@ impl Arrangement {
         change.kernels.iter_mut().for_each(|(at, placed)| swap(&mut self.kernels[*at], placed));
         change.traces.iter_mut().for_each(|(at, trace)| swap(&mut self.traces[*at], trace));
         change.temporaries.iter_mut().for_each(|other| swap(&mut self.temporaries, other));
+        change.buffer_ids.iter_mut().for_each(|other| swap(&mut self.buffer_ids, other));
     }
 
     fn all_touches(&self) -> Vec<Option<&[cuda_launch_plan::Touch]>> {

@@ -1,16 +1,20 @@
 //! What one node does.
 
 use super::arguments::Arguments;
+use crate::driver::entry::Entered;
 use crate::driver::node_work::RawWork;
 use crate::resource::function::Function;
 use crate::value::config::LaunchConfig;
 use crate::value::dim::Dim3;
+use crate::value::error::Result;
 use crate::value::handle::Handle;
 use crate::value::node::NodeKind;
-use crate::value::transfer::{RawCopy, RawFill};
+use crate::value::transfer::{CopyAddress, RawCopy, RawFill};
 use cuda_launch_sys::{CUDA_HOST_NODE_PARAMS, CUDA_KERNEL_NODE_PARAMS, CUevent_st, CUhostFn};
 use std::ffi::c_void;
 use std::ops::Range;
+
+pub(crate) type BufferIds = [u64; 2];
 
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant, reason = "nearly all nodes are kernels")]
@@ -130,6 +134,20 @@ impl Work {
             }
             _ => self.kind() == other.kind(),
         }
+    }
+
+    /// The allocations at the ends of a copy or a fill. The driver's node refers to those and not only to their
+    /// addresses, and crashes once one is gone. So it has to be written again if another now has the same address.
+    pub(crate) fn buffer_ids(&self, driver: &Entered) -> Result<Option<BufferIds>> {
+        let id = |end| match end {
+            CopyAddress::Device(address) => driver.buffer_id(address.0),
+            CopyAddress::Host(address) => driver.buffer_id(address as u64),
+        };
+        Ok(match self {
+            Self::Copy(copy) => Some([id(copy.to)?, id(copy.from)?]),
+            Self::Fill(fill) => Some([driver.buffer_id(fill.to.0)?, 0]),
+            _ => None,
+        })
     }
 
     pub(crate) fn kind(&self) -> NodeKind {

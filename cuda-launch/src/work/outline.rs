@@ -4,7 +4,8 @@
 //! which two captures by the same code share. Each child then adds a node for its beginning, and its
 //! nodes. The child's own position stands for its end.
 
-use super::node::{Launch, Work};
+use super::node::{BufferIds, Launch, Work};
+use crate::driver::entry::Entered;
 use crate::value::decline::{DeclineReason, DeclinedNode, DeclinedUpdate};
 use crate::value::edge::EdgeKind;
 use crate::value::error::{Error, Result};
@@ -59,6 +60,11 @@ impl Outline {
     /// Each kernel, with its position.
     pub(crate) fn launches(&self) -> impl Iterator<Item = (usize, &Launch)> {
         self.work.iter().enumerate().filter_map(|(at, work)| Some((at, work.launch()?)))
+    }
+
+    /// The [allocations](Work::buffer_ids) of each node that has any.
+    pub(crate) fn buffer_ids(&self, driver: &Entered) -> Result<Vec<Option<BufferIds>>> {
+        self.work.iter().map(|work| work.buffer_ids(driver)).collect()
     }
 
     pub(crate) fn links_to(&self, at: usize) -> impl Iterator<Item = &Link> {

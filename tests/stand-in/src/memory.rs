@@ -72,10 +72,7 @@ impl State {
         let is_gone = |end| matches!(end, End::Host(address) if !self.is_pinned(address));
         let outcome = match *work {
             Work::Allocate(address, len) => {
-                self.memory.insert(
-                    address,
-                    Allocation { context, bytes: vec![0xcd; len], is_pooled: true },
-                );
+                self.memory.insert(address, Allocation::new(context, len, true));
                 Ok(())
             }
             Work::Free(address) => self.memory.remove(&address).map(drop).ok_or(STALE),

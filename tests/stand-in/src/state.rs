@@ -11,6 +11,7 @@ use crate::rules::Call;
 use cuda_launch_sys::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub type Outcome<T = ()> = Result<T, CUresult>;
@@ -102,6 +103,15 @@ pub struct Allocation {
     pub bytes: Vec<u8>,
     /// Whether it goes as soon as a stream gets to its release.
     pub is_pooled: bool,
+    /// No other allocation ever has it.
+    pub id: u64,
+}
+
+impl Allocation {
+    pub fn new(context: usize, len: usize, is_pooled: bool) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { context, bytes: vec![0xcd; len], is_pooled, id: NEXT_ID.fetch_add(1, Relaxed) }
+    }
 }
 
 /// Pinned host memory.

@@ -13,6 +13,7 @@ driver_tests!(
     the_same_beside_a_child_graph_and_an_event,
     child_graphs_give_the_originals_bits,
     scratch_gives_the_originals_bits,
+    copies_follow_temporary_memory_that_comes_back_to_an_address,
     a_kernel_runs_in_the_cluster_of_the_latest_graph,
     a_cache_that_each_graph_allocates_anew_keeps_its_values,
     a_loop_uploads_bytes_that_are_gone_by_its_launch,
@@ -115,6 +116,33 @@ fn scratch_gives_the_originals_bits(context: &Context) -> Result<()> {
     assert_eq!(rig.results(&instance)?, rig.results(&graph.instantiate()?)?);
     instance.update(&first)?;
     assert_eq!(rig.results(&instance)?, rig.results(&first.instantiate()?)?);
+    Ok(())
+}
+
+/// Each change gives the instance new memory. The driver crashes on a copy that still refers to the old allocation.
+fn copies_follow_temporary_memory_that_comes_back_to_an_address(context: &Context) -> Result<()> {
+    let (stream, fill, config) =
+        (context.stream()?, kernels::load(context, "fill"), LaunchConfig::new(1, 1));
+    let [scratch, mut out] =
+        [DeviceBuffer::<u32>::zeroed(context, 2)?, DeviceBuffer::zeroed(context, 2)?];
+    // SAFETY: the kernel writes one word, and only a word that it has just written is read.
+    unsafe {
+        let graph = stream.capture(|_| {
+            fill.launch(&stream, &config, (&scratch, 1u32, 1u32))?;
+            fill.launch(&stream, &config, (&scratch.slice(1..)?, 2u32, 1u32))?;
+            stream.copy(&mut out.slice_mut(..1)?, &scratch.slice(1..)?)?;
+            fill.launch(&stream, &config, (&scratch, 3u32, 1u32)).map(drop)
+        })?;
+        let mut instance = graph.overlap_with(&promise().scratch("fill", 0))?.0.instantiate()?;
+        for round in 1..20 {
+            instance
+                .set_arguments(graph.nodes()?[0], (&scratch.slice(round % 2..)?, 1u32, 1u32))?;
+            replay(&instance, &stream)?;
+            assert_eq!(out.to_vec(&stream)?, [2, 0]);
+            // Lets the old memory be freed.
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use crate::calls_of;
 use cuda_launch::*;
 use cuda_launch_stand_in as stand_in;
+use cuda_launch_tests::served::Tensor;
 use cuda_launch_tests::{kernels, raw};
 use pretty_assertions::assert_eq;
 
@@ -11,6 +12,7 @@ driver_tests!(
     the_kinds_of_another_librarys_nodes,
     first_updates_of_another_librarys_nodes,
     changes_to_every_node_of_a_faster_instance,
+    a_faster_instance_writes_a_fill_only_if_its_allocation_is_another,
     waits_in_a_long_chain,
     a_pipeline_after_a_thousand_were_outstanding,
     launches_that_cycle_through_512_cluster_shapes,
@@ -102,6 +104,29 @@ fn changes_to_every_node_of_a_faster_instance(context: &Context) -> Result<()> {
         assert_eq!(clashes.iter().filter(|call| **call == "cuGraphClone").count(), 9);
         Ok(calls)
     })
+}
+
+fn a_faster_instance_writes_a_fill_only_if_its_allocation_is_another(
+    context: &Context,
+) -> Result<()> {
+    stand_in::reuse_addresses();
+    let stream = context.stream()?;
+    let capture =
+        |tensor: &Tensor| stream.capture(|_| stream.fill(&mut tensor.part(0..1), 1).map(drop));
+    let first = Tensor::new(&stream, 1);
+    let (address, mut instance) = (first.address, capture(&first)?.overlap()?.0.instantiate()?);
+    let mut writes = |tensor: &Tensor| {
+        let graph = capture(tensor)?;
+        calls_of(|| instance.update(&graph))
+            .map(|calls| calls.iter().filter(|it| it.starts_with("cuGraphExec")).count())
+    };
+    assert_eq!(writes(&first)?, 0);
+    std::mem::forget(first);
+    // SAFETY: nothing uses the memory or frees it again.
+    raw::within(context, |driver| Ok(unsafe { driver.cuMemFree_v2(address.0) }?))?;
+    let second = Tensor::new(&stream, 1);
+    assert_eq!((second.address, writes(&second)?, writes(&second)?), (address, 1, 0));
+    Ok(())
 }
 
 fn waits_in_a_long_chain(context: &Context) -> Result<()> {

@@ -131,6 +131,7 @@ impl Graph {
         (instance.outline, instance.holdings) =
             (original.outline.clone(), original.owners.holdings.clone());
         instance.driver_nodes = template.nodes.clone();
+        let template = template.holding_nothing(&original.outline, &arrangement)?;
         instance.rearranged = Some(Rearranged::new(overlapped, arrangement, template).into());
         Ok(instance)
     }

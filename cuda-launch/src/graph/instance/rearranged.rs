@@ -51,7 +51,7 @@ fn own_positions(outline: &Outline) -> Positions {
 }
 
 impl Rearranged {
-    /// `template` has `arrangement`, and is what was instantiated.
+    /// `template` has `arrangement`, is what was instantiated, and holds nothing.
     pub(super) fn new(
         overlapped: &Overlapped,
         arrangement: Arrangement,
@@ -61,7 +61,7 @@ impl Rearranged {
         let own_nodes = overlapped.nodes[..outline.own_count()].iter().copied();
         Self {
             arrangement,
-            template: template.holding_nothing(),
+            template,
             user_objects: Default::default(),
             allocator: owners.allocator.clone(),
             is_damaged: false,

@@ -137,7 +137,8 @@ impl GraphExec {
         let arrangement = Arrangement::new(&old.planner, &self.outline, Some(earlier))?;
         let copy = copy
             .map_or_else(|| rearranged.template.try_clone(), Ok)?
-            .arranged(&self.outline, &arrangement)?;
+            .arranged(&self.outline, &arrangement)?
+            .holding_nothing(&self.outline, &arrangement)?;
         let is_updated = can_update
             && arrangement.order.links() == old.order.links()
             && copy.graph.source.lock_with(&self.versions.first.source, |locked, _| {
@@ -156,7 +157,7 @@ impl GraphExec {
             rearranged.is_replaced.set(true);
         }
         if is_whole_update {
-            rearranged.template = copy.holding_nothing();
+            rearranged.template = copy;
         }
         rearranged.arrangements_since_a_launch.set(in_a_row);
         let _old = replace(&mut rearranged.arrangement, arrangement);

@@ -16,7 +16,7 @@ use crate::value::error::Result;
 use crate::value::node::{Node, NodeKind};
 use crate::value::refusal::Refusal;
 use crate::value::serial::Serial;
-use crate::work::node::Work;
+use crate::work::node::{BufferIds, Work};
 use crate::work::outline::Outline;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,6 +28,8 @@ pub(crate) struct Template {
     /// The original, if that allocates and this is not arranged yet. Its copies and fills are then still missing,
     /// since the driver takes none whose memory is another graph's and does not exist.
     allocator: Option<Arc<Source>>,
+    /// Those of its nodes by position, if it has stopped keeping their memory alive.
+    buffer_ids: Vec<Option<BufferIds>>,
 }
 
 pub(super) fn require_copyable(outline: &Outline) -> Result<()> {
@@ -69,6 +71,7 @@ impl Graph {
             nodes: positions.into_iter().map(|at| at.map(|at| twins.node(at))).collect(),
             graph,
             allocator: None,
+            buffer_ids: Vec::new(),
         })
     }
 
@@ -123,19 +126,29 @@ impl Graph {
         let standing = Standing::in_family(self.source.standing.family.clone());
         let graph = Self::new(self.context(), copy.keep(), table, standing).holding(holdings);
         graph.source.keeps_values.store(owners.user_objects.is_some(), Relaxed);
-        Ok(Template { graph, nodes, allocator: owners.allocator.clone() })
+        Ok(Template { graph, nodes, allocator: owners.allocator.clone(), buffer_ids: Vec::new() })
     }
 }
 
 impl Template {
     pub(crate) fn try_clone(&self) -> Result<Self> {
         let clone = self.graph.source.lock(|locked| self.graph.template(locked, &self.nodes))?;
-        Ok(Self { allocator: self.allocator.clone(), ..clone })
+        Ok(Self { allocator: self.allocator.clone(), buffer_ids: self.buffer_ids.clone(), ..clone })
     }
 
-    /// Lets go of what its nodes have, for an instance that keeps that itself.
-    pub(in crate::graph) fn holding_nothing(self) -> Self {
-        Self { graph: self.graph.holding(Holdings::default()), ..self }
+    /// Lets go of what its nodes have, for an instance that keeps that itself. It has `arrangement` of `outline`.
+    pub(in crate::graph) fn holding_nothing(
+        self,
+        outline: &Outline,
+        arrangement: &Arrangement,
+    ) -> Result<Self> {
+        let driver = self.graph.context().enter()?;
+        let ids = |(at, work): (usize, &Work)| match work.launch() {
+            Some(_) => Ok(None),
+            None => arrangement.actual(at, work)?.buffer_ids(&driver),
+        };
+        let buffer_ids = outline.work.iter().enumerate().map(ids).collect::<Result<_>>()?;
+        Ok(Self { graph: self.graph.holding(Holdings::default()), buffer_ids, ..self })
     }
 
     /// The copy with the work of `outline`, as `arrangement` has it.
@@ -155,8 +168,11 @@ impl Template {
                     Some(node) if !work.is_joint() => {
                         // A copy uses the variables of the module of its kernel.
                         work.launch().map(|launch| locked.hold(&launch.function)).transpose()?;
+                        let actual = arrangement.actual(at, work)?;
+                        let ids = actual.buffer_ids(locked.driver)?;
+                        let is_stale = self.buffer_ids.get(at).is_some_and(|own| *own != ids);
                         // SAFETY: an outline's work is a graph's, and a copy takes its kernel's arguments.
-                        unsafe { locked.set_work(node, &*arrangement.actual(at, work)?)? };
+                        unsafe { locked.set_work(node, &actual, is_stale)? };
                         for hint in arrangement.kernels[at].iter().flat_map(|it| &it.hints) {
                             let (_, mut config) = locked.kernel(node)?;
                             locked.driver.set_node_attribute(locked.own_node(node)?, *hint)?;
@@ -209,23 +225,25 @@ impl Template {
             let mut present =
                 changes.into_iter().filter_map(|(at, work)| Some((self.nodes[at]?, work)));
             // SAFETY: the caller's contract.
-            present.try_for_each(|(node, work)| unsafe { locked.set_work(node, work) })
+            present.try_for_each(|(node, work)| unsafe { locked.set_work(node, work, false) })
         })?;
         Ok(self.graph)
     }
 }
 
 impl Locked<'_> {
-    /// Has `node` do `work`, which is of its kind. What `work` does not say stays as it is.
+    /// Has `node` do `work`, which is of its kind. What `work` does not say stays as it is. `is_stale` says that
+    /// the node may have other allocations than `work`, even at the same addresses.
     ///
     /// # Safety
     ///
     /// All that `work` points at is alive, and a kernel's arguments are what it takes.
-    unsafe fn set_work(&mut self, node: Node, work: &Work) -> Result<()> {
+    unsafe fn set_work(&mut self, node: Node, work: &Work, is_stale: bool) -> Result<()> {
         let (driver, own) = (self.driver, self.own_node(node)?);
         let function = work.launch().map(|launch| self.hold(&launch.function)).transpose()?;
         // A copy or a fill that is written again would move to this graph's context.
         if function.is_none()
+            && !is_stale
             && driver
                 .node_work(own, work.kind())?
                 .is_some_and(|it| Work::of_raw(it).is_same_as(work))

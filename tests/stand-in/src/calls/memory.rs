@@ -20,7 +20,7 @@ fn allocate(state: &mut State, len: usize, is_pooled: bool) -> Outcome<u64> {
     state.forbid_strict_captures()?;
     require(len <= MOST_BYTES, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
     let address = new_address(state);
-    state.memory.insert(address, Allocation { context, bytes: vec![0xcd; len], is_pooled });
+    state.memory.insert(address, Allocation::new(context, len, is_pooled));
     Ok(address)
 }
 
@@ -76,6 +76,7 @@ entry_points! {
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => start,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => len,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => kind.0 as u64,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID => state.memory.get(&start).map_or(start, |it| it.id),
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED => 0,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => u64::from(is_pooled == Some(true)),
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => u64::from(is_pooled == Some(false)),
