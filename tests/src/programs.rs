@@ -192,6 +192,11 @@ impl Rig {
 
     /// The program on one stream, with a node for each step.
     pub fn capture(&self, steps: &[Step]) -> Result<Graph> {
+        self.stream.capture(|_| self.queue(steps))
+    }
+
+    /// Queues `steps` on its stream.
+    pub fn queue(&self, steps: &[Step]) -> Result<()> {
         assert!(steps.len() <= STEPS);
         // SAFETY: each step stays within this rig's memory, which outlives its graphs' launches.
         let queue = |(at, step): (usize, &Step)| unsafe {
@@ -206,7 +211,7 @@ impl Rig {
             }
             .map(drop)
         };
-        self.stream.capture(|_| steps.iter().enumerate().try_for_each(queue))
+        steps.iter().enumerate().try_for_each(queue)
     }
 
     /// Queues fills that put all memory back as it was at first.

@@ -292,9 +292,8 @@ impl<'a> StepLoop<'a> {
             statistics.instantiating += start.elapsed();
         }
         statistics.steps += 1;
-        // The first launch after an update would otherwise do this, while the GPU waits.
         let start = Instant::now();
-        instances.current().iter().try_for_each(|instance| instance.upload(&self.stream))?;
+        instances.upload(&self.stream)?;
         statistics.launching += start.elapsed();
         Ok(Unlaunched::Whole)
     }

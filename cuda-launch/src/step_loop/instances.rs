@@ -8,7 +8,12 @@ use crate::overlap::choice::Choices;
 use crate::overlap::options::Overlap;
 use crate::overlap::planner::Planner;
 use crate::overlap::report::OverlapReport;
+use crate::resource::stream::BorrowedStream;
+use crate::value::edge::Edge;
 use crate::value::error::{Error, Result};
+use crate::value::node::{Node, NodeKind};
+use crate::work::outline::Outline;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// A library may pick other kernels, with other clusters, as a length changes, and go back to them later.
@@ -18,9 +23,24 @@ pub(super) struct Instances {
     /// `None` for plain graphs.
     planner: Option<Arc<Planner>>,
     /// From the one that was used last.
-    all: Vec<GraphExec>,
+    all: Vec<Kept>,
     /// That of the newest instance.
     pub(super) report: Option<OverlapReport>,
+}
+
+struct Kept {
+    instance: GraphExec,
+    /// Whether it is plain, and runs one node at a time. No update changes that.
+    is_chain: bool,
+}
+
+fn is_chain(graph: &Graph) -> Result<bool> {
+    let (nodes, edges) = (graph.nodes()?, graph.edges()?);
+    let distinct = |end: fn(&Edge) -> Node| HashSet::<Node>::from_iter(edges.iter().map(end)).len();
+    let kinds = nodes.iter().map(|node| graph.node_kind(*node)).collect::<Result<Vec<_>>>()?;
+    Ok([edges.len(), distinct(|it| it.from), distinct(|it| it.to)]
+        == [nodes.len().saturating_sub(1); 3]
+        && !kinds.iter().any(|it| matches!(*it, NodeKind::CHILD | NodeKind::CONDITIONAL)))
 }
 
 impl Instances {
@@ -33,7 +53,19 @@ impl Instances {
 
     /// The one that was last updated or added.
     pub(super) fn current(&self) -> Option<&GraphExec> {
-        self.all.first()
+        self.all.first().map(|it| &it.instance)
+    }
+
+    /// Does the host's part of the current instance's next launch now, so that the GPU need not wait for it later.
+    ///
+    /// One with branches is left alone. On a CUDA 13.0 driver, loops on several threads faulted or hung when those
+    /// were uploaded beside their last launch.
+    pub(super) fn upload(&self, stream: &BorrowedStream) -> Result<()> {
+        self.all.first().filter(|it| it.is_chain).map_or(Ok(()), |it| it.instance.upload(stream))
+    }
+
+    fn latest_outline(&self) -> Option<&Outline> {
+        self.all.iter().find_map(|it| it.instance.rearranged_outline())
     }
 
     /// Has an instance do what `graph` does, and says whether one could.
@@ -47,23 +79,26 @@ impl Instances {
     }
 
     fn update_overlapped(&mut self, graph: &Graph) -> Result<Option<usize>> {
-        let Some(latest) = self.all.iter().find_map(GraphExec::rearranged_outline) else {
+        let Some(latest) = self.latest_outline() else {
             return Ok(None);
         };
         let new = graph.snapshot(Some(latest))?;
-        let fits = |instance: &GraphExec| {
+        let fits = |Kept { instance, .. }: &Kept| {
             instance.rearranged_outline().is_some_and(|old| {
                 old.require_structure_of(&new.outline).is_ok()
                     && old.has_attributes_of(&new.outline)
             })
         };
         let Some(at) = self.all.iter().position(fits) else { return Ok(None) };
-        self.all[at].update_rearranged(graph, new, true).map(|()| Some(at))
+        self.all[at].instance.update_rearranged(graph, new, true).map(|()| Some(at))
     }
 
     fn update_plain(&mut self, graph: &Graph) -> Result<Option<usize>> {
-        for (at, instance) in
-            self.all.iter_mut().enumerate().filter(|(_, it)| it.rearranged_outline().is_none())
+        for (at, Kept { instance, .. }) in self
+            .all
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, it)| it.instance.rearranged_outline().is_none())
         {
             match instance.update(graph) {
                 Err(Error::UpdateDeclined(_)) => {}
@@ -75,7 +110,7 @@ impl Instances {
 
     /// Adds an instance of `graph`, which is overlapped if that is wanted and possible.
     pub(super) fn add(&mut self, graph: &Graph) -> Result<()> {
-        let latest = self.all.iter().find_map(GraphExec::rearranged_outline);
+        let latest = self.latest_outline();
         let faster =
             match self.planner.clone().map(|planner| graph.overlap_by(latest, |_| Ok(planner))) {
                 None => None,
@@ -89,7 +124,8 @@ impl Instances {
                 }
                 Some(Err(error)) => return Err(error),
             };
-        self.all.insert(0, faster.as_ref().unwrap_or(graph).instantiate()?);
+        let instance = faster.as_ref().unwrap_or(graph).instantiate()?;
+        self.all.insert(0, Kept { instance, is_chain: faster.is_none() && is_chain(graph)? });
         self.all.truncate(MOST_INSTANCES);
         Ok(())
     }

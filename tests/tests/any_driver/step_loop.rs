@@ -2,6 +2,7 @@
 
 use super::any_graph::promise;
 use cuda_launch::*;
+use cuda_launch_tests::programs::{Rig, random};
 use cuda_launch_tests::served::Tensor;
 use cuda_launch_tests::{assert_says, raw, refusal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,8 +15,10 @@ driver_tests!(
     memory_that_the_body_frees_outlasts_the_prepared_step,
     a_copy_of_pageable_memory_is_refused,
     a_step_may_free_and_upload_on_a_branch,
+    a_free_that_nothing_serves_names_the_macro,
     a_step_can_be_replayed,
     loops_on_several_threads_keep_apart,
+    loops_with_branches_run_ahead_of_the_gpu_on_several_threads,
 );
 
 /// Each step adds the token to the cache, by way of a temporary.
@@ -196,6 +199,22 @@ fn a_step_may_free_and_upload_on_a_branch(context: &Context) -> Result<()> {
     Ok(())
 }
 
+fn a_free_that_nothing_serves_names_the_macro(context: &Context) -> Result<()> {
+    let stream = context.stream()?;
+    let (mut steps, mut address) = (StepLoop::plain(&stream)?, 0);
+    // SAFETY: the pointer is to a local, and the memory is freed once, since the captured free fails.
+    unsafe {
+        raw::within(context, |driver| {
+            Ok(driver.cuMemAllocAsync(&mut address, 4, stream.as_raw())?)
+        })?;
+        let free =
+            || raw::within(context, |driver| Ok(driver.cuMemFreeAsync(address, stream.as_raw())?));
+        steps.step(|| Ok::<_, Error>(()))?;
+        assert_says(steps.step(free), "serve_allocations!()");
+        free().and(stream.synchronize())
+    }
+}
+
 fn a_step_can_be_replayed(context: &Context) -> Result<()> {
     let stream = context.stream()?;
     let ((_, token), mut steps) = (start(&stream)?, StepLoop::new(&stream, promise())?);
@@ -218,5 +237,26 @@ fn loops_on_several_threads_keep_apart(context: &Context) -> Result<()> {
     };
     std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(work)).into_iter().try_for_each(|it| it.join().unwrap())
+    })
+}
+
+/// No step is waited for, so instances are updated and replaced while their launches are queued.
+fn loops_with_branches_run_ahead_of_the_gpu_on_several_threads(context: &Context) -> Result<()> {
+    let work = |seed: u64| {
+        let rig = Rig::new(context)?;
+        let step = |index: u64| rig.queue(&random(100 * seed + index / 2 % 11, index));
+        let mut steps =
+            StepLoop::overlapped(&rig.stream, rig.options()?.pdl(seed.is_multiple_of(2)))?;
+        rig.reset().and((0..26).try_for_each(step))?;
+        let expected = rig.logs().to_vec(&rig.stream)?;
+        rig.reset()?;
+        // SAFETY: each step stays within the rig's memory, which outlives the loop.
+        unsafe { steps.run(0..26, step) }.collect::<Result<()>>()?;
+        assert_eq!(rig.logs().to_vec(&rig.stream)?, expected);
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let threads = [0, 1, 2, 3, 4, 5].map(|seed| scope.spawn(move || work(seed)));
+        threads.into_iter().try_for_each(|it| it.join().unwrap())
     })
 }

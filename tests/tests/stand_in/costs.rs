@@ -13,6 +13,7 @@ driver_tests!(
     first_updates_of_another_librarys_nodes,
     changes_to_every_node_of_a_faster_instance,
     a_faster_instance_writes_a_fill_only_if_its_allocation_is_another,
+    a_loop_uploads_only_instances_with_no_branch,
     waits_in_a_long_chain,
     a_pipeline_after_a_thousand_were_outstanding,
     launches_that_cycle_through_512_cluster_shapes,
@@ -126,6 +127,32 @@ fn a_faster_instance_writes_a_fill_only_if_its_allocation_is_another(
     raw::within(context, |driver| Ok(unsafe { driver.cuMemFree_v2(address.0) }?))?;
     let second = Tensor::new(&stream, 1);
     assert_eq!((second.address, writes(&second)?, writes(&second)?), (address, 1, 0));
+    Ok(())
+}
+
+/// Uploading one with branches makes a real GPU fault.
+fn a_loop_uploads_only_instances_with_no_branch(context: &Context) -> Result<()> {
+    let (stream, branch, event) = (context.stream()?, context.stream()?, context.event()?);
+    let kernel = kernels::load(context, "plain");
+    // SAFETY: the kernel takes no arguments.
+    let launch =
+        |stream: &Stream| unsafe { kernel.launch(stream, &LaunchConfig::new(1, 1), ()) }.map(drop);
+    let uploads = |mut steps: StepLoop, second: &Stream| {
+        let step = |_| {
+            stream
+                .record(&event)
+                .and(branch.wait(&event))
+                .and(launch(&stream))
+                .and(launch(second))?;
+            branch.record(&event).and(stream.wait(&event))
+        };
+        // SAFETY: the step uses no memory.
+        let calls = calls_of(|| unsafe { steps.run(0..4, step) }.collect::<Result<()>>())?;
+        Ok::<_, Error>(calls.iter().filter(|it| **it == "cuGraphUpload").count())
+    };
+    assert_eq!(uploads(StepLoop::plain(&stream)?, &stream)?, 3);
+    assert_eq!(uploads(StepLoop::plain(&stream)?, &branch)?, 0);
+    assert_eq!(uploads(StepLoop::overlapped(&stream, Overlap::new())?, &stream)?, 0);
     Ok(())
 }
 
