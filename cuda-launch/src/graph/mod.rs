@@ -3,6 +3,7 @@
 mod build;
 pub(crate) mod capture;
 mod captured_nodes;
+mod chain;
 mod conditional;
 mod edges;
 pub(crate) mod handle;

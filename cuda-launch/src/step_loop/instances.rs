@@ -9,11 +9,8 @@ use crate::overlap::options::Overlap;
 use crate::overlap::planner::Planner;
 use crate::overlap::report::OverlapReport;
 use crate::resource::stream::BorrowedStream;
-use crate::value::edge::Edge;
 use crate::value::error::{Error, Result};
-use crate::value::node::{Node, NodeKind};
 use crate::work::outline::Outline;
-use std::collections::HashSet;
 use std::sync::Arc;
 
 /// A library may pick other kernels, with other clusters, as a length changes, and go back to them later.
@@ -32,15 +29,6 @@ struct Kept {
     instance: GraphExec,
     /// Whether it is plain, and runs one node at a time. No update changes that.
     is_chain: bool,
-}
-
-fn is_chain(graph: &Graph) -> Result<bool> {
-    let (nodes, edges) = (graph.nodes()?, graph.edges()?);
-    let distinct = |end: fn(&Edge) -> Node| HashSet::<Node>::from_iter(edges.iter().map(end)).len();
-    let kinds = nodes.iter().map(|node| graph.node_kind(*node)).collect::<Result<Vec<_>>>()?;
-    Ok([edges.len(), distinct(|it| it.from), distinct(|it| it.to)]
-        == [nodes.len().saturating_sub(1); 3]
-        && !kinds.iter().any(|it| matches!(*it, NodeKind::CHILD | NodeKind::CONDITIONAL)))
 }
 
 impl Instances {
@@ -125,7 +113,7 @@ impl Instances {
                 Some(Err(error)) => return Err(error),
             };
         let instance = faster.as_ref().unwrap_or(graph).instantiate()?;
-        self.all.insert(0, Kept { instance, is_chain: faster.is_none() && is_chain(graph)? });
+        self.all.insert(0, Kept { instance, is_chain: faster.is_none() && graph.is_chain()? });
         self.all.truncate(MOST_INSTANCES);
         Ok(())
     }
