@@ -3,7 +3,6 @@
 mod build;
 pub(crate) mod capture;
 mod captured_nodes;
-mod chain;
 mod conditional;
 mod edges;
 pub(crate) mod handle;

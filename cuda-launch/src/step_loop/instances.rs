@@ -20,15 +20,9 @@ pub(super) struct Instances {
     /// `None` for plain graphs.
     planner: Option<Arc<Planner>>,
     /// From the one that was used last.
-    all: Vec<Kept>,
+    all: Vec<GraphExec>,
     /// That of the newest instance.
     pub(super) report: Option<OverlapReport>,
-}
-
-struct Kept {
-    instance: GraphExec,
-    /// Whether it is plain, and runs one node at a time. No update changes that.
-    is_chain: bool,
 }
 
 impl Instances {
@@ -41,19 +35,16 @@ impl Instances {
 
     /// The one that was last updated or added.
     pub(super) fn current(&self) -> Option<&GraphExec> {
-        self.all.first().map(|it| &it.instance)
+        self.all.first()
     }
 
     /// Does the host's part of the current instance's next launch now, so that the GPU need not wait for it later.
-    ///
-    /// One with branches is left alone. On a CUDA 13.0 driver, loops on several threads faulted or hung when those
-    /// were uploaded beside their last launch.
     pub(super) fn upload(&self, stream: &BorrowedStream) -> Result<()> {
-        self.all.first().filter(|it| it.is_chain).map_or(Ok(()), |it| it.instance.upload(stream))
+        self.current().map_or(Ok(()), |it| it.upload(stream))
     }
 
     fn latest_outline(&self) -> Option<&Outline> {
-        self.all.iter().find_map(|it| it.instance.rearranged_outline())
+        self.all.iter().find_map(GraphExec::rearranged_outline)
     }
 
     /// Has an instance do what `graph` does, and says whether one could.
@@ -71,22 +62,19 @@ impl Instances {
             return Ok(None);
         };
         let new = graph.snapshot(Some(latest))?;
-        let fits = |Kept { instance, .. }: &Kept| {
+        let fits = |instance: &GraphExec| {
             instance.rearranged_outline().is_some_and(|old| {
                 old.require_structure_of(&new.outline).is_ok()
                     && old.has_attributes_of(&new.outline)
             })
         };
         let Some(at) = self.all.iter().position(fits) else { return Ok(None) };
-        self.all[at].instance.update_rearranged(graph, new, true).map(|()| Some(at))
+        self.all[at].update_rearranged(graph, new, true).map(|()| Some(at))
     }
 
     fn update_plain(&mut self, graph: &Graph) -> Result<Option<usize>> {
-        for (at, Kept { instance, .. }) in self
-            .all
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, it)| it.instance.rearranged_outline().is_none())
+        for (at, instance) in
+            self.all.iter_mut().enumerate().filter(|(_, it)| it.rearranged_outline().is_none())
         {
             match instance.update(graph) {
                 Err(Error::UpdateDeclined(_)) => {}
@@ -113,7 +101,7 @@ impl Instances {
                 Some(Err(error)) => return Err(error),
             };
         let instance = faster.as_ref().unwrap_or(graph).instantiate()?;
-        self.all.insert(0, Kept { instance, is_chain: faster.is_none() && graph.is_chain()? });
+        self.all.insert(0, instance);
         self.all.truncate(MOST_INSTANCES);
         Ok(())
     }

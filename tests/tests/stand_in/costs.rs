@@ -13,7 +13,7 @@ driver_tests!(
     first_updates_of_another_librarys_nodes,
     changes_to_every_node_of_a_faster_instance,
     a_faster_instance_writes_a_fill_only_if_its_allocation_is_another,
-    a_loop_uploads_only_instances_with_no_branch,
+    only_an_instances_first_upload_is_waited_for,
     waits_in_a_long_chain,
     a_pipeline_after_a_thousand_were_outstanding,
     launches_that_cycle_through_512_cluster_shapes,
@@ -130,29 +130,18 @@ fn a_faster_instance_writes_a_fill_only_if_its_allocation_is_another(
     Ok(())
 }
 
-/// Uploading one with branches makes a real GPU fault.
-fn a_loop_uploads_only_instances_with_no_branch(context: &Context) -> Result<()> {
-    let (stream, branch, event) = (context.stream()?, context.stream()?, context.event()?);
-    let kernel = kernels::load(context, "plain");
-    // SAFETY: the kernel takes no arguments.
-    let launch =
-        |stream: &Stream| unsafe { kernel.launch(stream, &LaunchConfig::new(1, 1), ()) }.map(drop);
-    let uploads = |mut steps: StepLoop, second: &Stream| {
-        let step = |_| {
-            stream
-                .record(&event)
-                .and(branch.wait(&event))
-                .and(launch(&stream))
-                .and(launch(second))?;
-            branch.record(&event).and(stream.wait(&event))
-        };
-        // SAFETY: the step uses no memory.
-        let calls = calls_of(|| unsafe { steps.run(0..4, step) }.collect::<Result<()>>())?;
-        Ok::<_, Error>(calls.iter().filter(|it| **it == "cuGraphUpload").count())
+/// A real GPU can fault if a launch is queued behind the first upload.
+fn only_an_instances_first_upload_is_waited_for(context: &Context) -> Result<()> {
+    let (stream, graph) = (context.stream()?, context.graph()?);
+    let waits = |instance: &GraphExec| {
+        let mut calls = calls_of(|| instance.upload(&stream))?;
+        calls.retain(|it| ["cuGraphUpload", "cuStreamSynchronize"].contains(it));
+        Ok::<_, Error>(calls)
     };
-    assert_eq!(uploads(StepLoop::plain(&stream)?, &stream)?, 3);
-    assert_eq!(uploads(StepLoop::plain(&stream)?, &branch)?, 0);
-    assert_eq!(uploads(StepLoop::overlapped(&stream, Overlap::new())?, &stream)?, 0);
+    let (new, launched) = (graph.instantiate()?, graph.instantiate()?);
+    cuda_launch_tests::replay(&launched, &stream)?;
+    assert_eq!(waits(&new)?, ["cuGraphUpload", "cuStreamSynchronize", "cuGraphUpload"]);
+    assert_eq!([waits(&new)?, waits(&launched)?], [["cuGraphUpload"]; 2]);
     Ok(())
 }
 

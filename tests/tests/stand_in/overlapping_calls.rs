@@ -198,8 +198,12 @@ fn calls_on_a_stream_keep_clear_of_a_graph_on_it(context: &Context) -> Result<()
     let (stream, event, graph) = (context.stream()?, context.event()?, context.graph()?);
     // SAFETY: the graph is empty.
     let launch = || unsafe { graph.instantiate()?.launch(&stream) };
+    // An instance's first upload is on another stream.
+    let instance = std::sync::Mutex::new(graph.instantiate()?);
+    let upload = || instance.lock().unwrap().upload(&stream);
+    upload()?;
     let graph_calls: [(&str, Operation); 2] =
-        [("cuGraphLaunch", &launch), ("cuGraphUpload", &|| graph.instantiate()?.upload(&stream))];
+        [("cuGraphLaunch", &launch), ("cuGraphUpload", &upload)];
     let others: [(&str, Operation); 3] = [
         ("cuStreamQuery", &|| stream.is_complete().map(drop)),
         ("cuStreamQuery", &|| stream.synchronize()),

@@ -17,7 +17,7 @@ use crate::value::node::Node;
 use crate::value::serial::Serial;
 use crate::work::outline::Outline;
 use cuda_launch_sys::{self as sys, CUresult};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -75,6 +75,8 @@ pub struct GraphExec {
     pub(super) rearranged: Option<Box<Rearranged>>,
     /// Whether it is empty because it made way for another instance, which then failed.
     pub(super) is_given_up: bool,
+    /// Whether the driver's instance has been launched or uploaded.
+    pub(super) is_on_the_device: Cell<bool>,
 }
 
 impl Graph {
@@ -111,6 +113,7 @@ impl Graph {
                 versions: Versions::new(Version::of(&self.source, locked)),
                 rearranged: None,
                 is_given_up: false,
+                is_on_the_device: false.into(),
             })
         })
     }

@@ -155,6 +155,7 @@ impl GraphExec {
             swap(&mut self.versions, &mut new.versions);
             self.driver_nodes = copy.nodes.clone();
             rearranged.is_replaced.set(true);
+            self.is_on_the_device.set(false);
         }
         if is_whole_update {
             rearranged.template = copy;

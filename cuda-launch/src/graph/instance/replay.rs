@@ -87,6 +87,7 @@ impl GraphExec {
             .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
         mark.into_iter().for_each(|mark| state.graph_marks.record(driver, stream, mark));
         drop(turn);
+        self.is_on_the_device.set(true);
         replaced.inspect(|it| it.set(false));
 
         allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
@@ -128,12 +129,24 @@ impl GraphExec {
 
     /// Sends the graph to the device without running it. That takes time off its first launch, and
     /// a graph whose kernels update its own nodes needs it.
+    ///
+    /// Before the instance's first launch or upload, this waits until the graph is on the device. It does not
+    /// wait for the work of `stream`.
     #[doc(alias = "cuGraphUpload")]
     pub fn upload(&self, stream: &(impl AsStream + ?Sized)) -> Result<()> {
         self.with_stream(&stream.as_stream(), &|entered, stream| {
-            let _turn = entered.state.stream_turns.take(entered.stream.key());
+            let driver = &entered.driver;
             // SAFETY: an instance is not `Sync`.
-            unsafe { entered.driver.upload_instance(self.raw.live(), stream) }
+            let upload =
+                |on: Claimed<RawStream>| unsafe { driver.upload_instance(self.raw.live(), on) };
+            // On a CUDA 13.0 driver, a graph with branches faults or hangs if it is launched while its first upload
+            // is still queued.
+            if !self.is_on_the_device.get() {
+                driver.run_now(&upload)?;
+                self.is_on_the_device.set(true);
+            }
+            let _turn = entered.state.stream_turns.take(entered.stream.key());
+            upload(stream)
         })
     }
 
