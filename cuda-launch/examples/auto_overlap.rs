@@ -32,7 +32,6 @@ struct Model {
 fn main() -> Result<()> {
     let folder = std::env::args_os().nth(1).map_or_else(std::env::temp_dir, PathBuf::from);
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let (model, mut state) = (Model::new(&context)?, Values::zeroed(&context, WIDTH)?);
     let (stream, options) = (&model.stream, Overlap::new());
 

@@ -9,7 +9,6 @@ const TILE_LEN: u32 = 4096;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let reverse =
         context.load_module(include_str!("kernels/carveout.ptx"))?.function("reverse_tiles")?;
     let stream = context.stream()?;

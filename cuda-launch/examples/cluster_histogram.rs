@@ -10,7 +10,6 @@ const BINS: u32 = CLUSTER * BINS_PER_BLOCK;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let histogram = context
         .load_module(include_str!("kernels/cluster_histogram.ptx"))?
         .function("histogram")?;

@@ -8,7 +8,6 @@ const MOST_SWEEPS: u32 = 100;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let module = context.load_module(include_str!("kernels/conditional_loop.ptx"))?;
     let (sweep, decide) = (module.function("sweep")?, module.function("decide")?);
     let (stream, body_stream) = (context.stream()?, context.stream()?);

@@ -9,7 +9,6 @@ const COLUMNS: u64 = 60;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let module = context.load_module(include_str!("kernels/overlap.ptx"))?;
     let producer = module.function("producer")?;
     // It notes its own start in memory before it waits, which is meant.

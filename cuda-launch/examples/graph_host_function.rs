@@ -8,7 +8,6 @@ const REPLAYS: u32 = 1000;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let step = context.load_module(include_str!("kernels/steps.ptx"))?.function("slow_step")?;
     let stream = context.stream()?;
     let counter = DeviceBuffer::<u32>::zeroed(&context, 1)?;

@@ -7,7 +7,6 @@ const ROUNDS: u32 = 50;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let reduce =
         context.load_module(include_str!("kernels/persistent_reduce.ptx"))?.function("reduce")?;
     let stream = context.stream()?;

@@ -10,7 +10,6 @@ const LEN: u32 = 4096;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let kernel = context.load_module(include_str!("kernels/steps.ptx"))?.function("slow_step")?;
     let pool = StreamPool::new(&context);
     let (low, high) = (pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?);

@@ -50,7 +50,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // With its PTX, strict mode can see that the kernel is safe for PDL.
     let consumer =
         Function::from_cudarc(&context, &add_cluster_size)?.with_ptx(&text, "add_cluster_size")?;
-    consumer.context().set_strict(true);
     let config = LaunchConfig::new(BLOCKS, THREADS)
         .cluster_dimension(CLUSTER)
         .programmatic_stream_serialization(true);

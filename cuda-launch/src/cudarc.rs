@@ -22,6 +22,7 @@ use cudarc::driver::{
 };
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 fn borrowed(context: &CudaContext) -> BorrowedContext<'_> {
@@ -206,14 +207,60 @@ fn launch_between(
     launched
 }
 
+/// Has the stream `own` of some memory wait for its every use, since cudarc frees it there. `gather` has `own` wait for
+/// cudarc's events of the memory, and records them anew if it is given `true`.
+///
+/// cudarc keeps one event for all readers, which a later reader replaces. And once its context has dropped its last
+/// stream, it waits for no event at all.
+fn gather_uses(
+    own: &CudaStream,
+    stream: &BorrowedStream,
+    is_queued: bool,
+    gather: &dyn Fn(bool),
+) -> Result<()> {
+    let own_stream = own.as_stream();
+    if !own.context().is_managing_stream_synchronization() {
+        return Ok(());
+    }
+    let entered = own_stream.enter()?;
+    claim_for_tracking(&entered)?;
+    if is_queued && own_stream != *stream {
+        own_stream.follow(stream)?;
+    }
+    gather(is_queued);
+    Ok(own.context().check_err()?)
+}
+
+/// Waits on the memory's own stream for its events, and then records its write event, which every later use waits for.
+fn gather_as_a_writer<T, M: DevicePtrMut<T>>(memory: &M, records: bool) {
+    // SAFETY: the copy is never dropped, and `device_ptr_mut` only reads the handles of the events from it.
+    let (own, mut copy) = (memory.stream(), ManuallyDrop::new(unsafe { std::ptr::read(memory) }));
+    finish(copy.device_ptr_mut(own).1, records);
+}
+
+/// A shared view has no way to its write event, so its read event is recorded.
+fn gather_as_a_reader<T>(memory: &impl DevicePtr<T>, records: bool) {
+    finish(memory.device_ptr(memory.stream()).1, records);
+}
+
+fn finish(record: SyncOnDrop, records: bool) {
+    if !records {
+        std::mem::forget(record);
+    }
+}
+
 macro_rules! device_memory {
-    ($ty:ty $(, $write_on:ident)?) => {
+    ($ty:ty, $gather:ident $(, $write_on:ident)?) => {
         impl<T> TypedMemory for $ty {
             type Element = T;
         }
 
-        // SAFETY: cudarc frees memory after the uses that it has tracked, and turning that off is unsafe.
-        unsafe impl<T> CopyableMemory for $ty {}
+        // SAFETY: cudarc frees memory on its own stream, which follows each copy and fill. Turning tracking off is unsafe.
+        unsafe impl<T> CopyableMemory for $ty {
+            fn order_transfer(&self, stream: &BorrowedStream<'_>, is_queued: bool, _: Token) -> Result<()> {
+                gather_uses(DeviceSlice::stream(self), stream, is_queued, &|records| $gather(self, records))
+            }
+        }
 
         // SAFETY: the address and the length are cudarc's, whose memory lives as long as the borrow.
         unsafe impl<T> DeviceMemory for $ty {
@@ -247,9 +294,9 @@ macro_rules! device_memory {
         }
     };
 }
-device_memory!(CudaSlice<T>, write_on);
-device_memory!(CudaViewMut<'_, T>, write_on);
-device_memory!(CudaView<'_, T>);
+device_memory!(CudaSlice<T>, gather_as_a_writer, write_on);
+device_memory!(CudaViewMut<'_, T>, gather_as_a_writer, write_on);
+device_memory!(CudaView<'_, T>, gather_as_a_reader);
 
 impl<T> WritableMemory for CudaSlice<T> {}
 impl<T> WritableMemory for CudaViewMut<'_, T> {}

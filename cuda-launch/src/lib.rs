@@ -6,7 +6,6 @@
 //! # fn main() -> cuda_launch::Result<()> {
 //! # let ptx = "";
 //! let context = Context::primary(0)?;
-//! context.set_strict(true);
 //! let scale = context.load_module(ptx)?.function("scale")?;
 //! let stream = context.stream()?;
 //! let mut data = DeviceBuffer::from_slice(&context, &[1.0f32; 1024])?;

@@ -1,29 +1,82 @@
-// Kernels whose order with another does not show in which buffers their arguments point into.
-// Each writes one word for each thread, and is slow so that a lost edge shows.
+// The steps of tests/src/hidden_order.rs, whose order with another does not show in which buffers their arguments
+// point into. Each is slow on request, reads a word of `in` for each thread, and writes one to its output and its log.
 #include "../../cuda-launch/examples/kernels/timed.cuh"
 
-__device__ unsigned late() {
-    spin_for(200000);
-    return 7;
+#define STEP(name) \
+    extern "C" __global__ void name(unsigned *out, const unsigned *in, unsigned *extra, unsigned *log, unsigned seed, unsigned delay)
+#define RESULT(value) (spin_for(delay), log[threadIdx.x] = (value) * 0x9e3779b9 + seed + threadIdx.x)
+#define WORDS 128
+
+STEP(direct) {
+    unsigned result = RESULT(in[threadIdx.x]);
+    out[threadIdx.x] = result;
 }
 
+// `out` is the end of the output.
+STEP(from_the_end) {
+    unsigned result = RESULT(in[threadIdx.x]);
+    out[int(threadIdx.x) - WORDS] = result;
+}
+
+// `extra` is the output's beginning too, and is only read.
+STEP(from_begin_to_end) {
+    unsigned result = RESULT(in[threadIdx.x] + extra[threadIdx.x]);
+    out[int(threadIdx.x) - WORDS] = result;
+}
+
+// `out` is one word before the output.
+STEP(one_based) {
+    unsigned result = RESULT(in[threadIdx.x]);
+    out[threadIdx.x + 1] = result;
+}
+
+// `out` is another buffer, and `extra` is no pointer but the output's distance from that, in words.
+STEP(by_distance) {
+    unsigned result = RESULT(in[threadIdx.x]);
+    out[(long long)extra + threadIdx.x] = result;
+}
+
+// `extra` points at that distance.
+STEP(by_listed_distance) {
+    unsigned result = RESULT(in[threadIdx.x]);
+    out[*(long long *)extra + threadIdx.x] = result;
+}
+
+// Its load is non-coherent, so `in` is not the output.
+STEP(from_a_constant) {
+    unsigned value = __ldg(in + threadIdx.x);
+    unsigned result = RESULT(value);
+    out[threadIdx.x] = result;
+}
+
+// These tell a listener, by the flag `extra`, that the earlier steps' data is ready.
+STEP(announce_by_fence) {
+    __threadfence();
+    atomicExch(extra, 1);
+}
+
+STEP(announce_by_atomics) { atomicExch(extra + threadIdx.x, 1); }
+
+STEP(announce_by_one_store) { *extra = 1; }
+
+STEP(announce_by_stores) { extra[threadIdx.x] = 1; }
+
+// All its blocks meet at the counter `extra`. A block that gives up changes the result.
+STEP(with_a_barrier) {
+    if (threadIdx.x == 0) {
+        atomicAdd(extra, 1);
+        unsigned rounds = 0;
+        while (__ldcg(extra) < gridDim.x && ++rounds < 100000) __nanosleep(1000);
+        if (rounds == 100000) extra[1] = 1;
+    }
+    __syncthreads();
+    if (blockIdx.x == 0 && threadIdx.x < WORDS) {
+        unsigned result = RESULT(in[threadIdx.x]);
+        out[threadIdx.x] = result;
+    }
+}
+
+// These two serve the tests of graphs that allocate.
 extern "C" __global__ void read_into(unsigned *to, const unsigned *from) { to[threadIdx.x] = from[threadIdx.x]; }
 
-extern "C" __global__ void below(unsigned *end) { *(end - 1 - threadIdx.x) = late(); }
-
-extern "C" __global__ void below_with_begin(const unsigned *begin, unsigned *end) { *(end - 1 - threadIdx.x) = late() + *begin; }
-
-extern "C" __global__ void above(unsigned *before) { before[1 + threadIdx.x] = late(); }
-
-extern "C" __global__ void by_distance(unsigned *other, long long words) { other[words + threadIdx.x] = late(); }
-
-extern "C" __global__ void by_listed_distance(unsigned *other, const long long *words) { other[*words + threadIdx.x] = late(); }
-
-extern "C" __global__ void by_listed_pointer(unsigned *const *table) { (*table)[threadIdx.x] = late(); }
-
-extern "C" __global__ void raise_by_atomic(unsigned *flag) {
-    __threadfence();
-    atomicExch(flag, 1);
-}
-
-extern "C" __global__ void raise_by_store(unsigned *flag) { *flag = 1; }
+extern "C" __global__ void by_listed_pointer(unsigned *const *table) { (*table)[threadIdx.x] = 7; }

@@ -16,6 +16,10 @@ pub const BETWEEN: &str = include_str!("../kernels/between.ptx");
 pub const PROGRAMS: &str = include_str!("../kernels/programs.ptx");
 /// tests/kernels/hidden_order.cu
 pub const HIDDEN_ORDER: &str = include_str!("../kernels/hidden_order.ptx");
+/// tests/kernels/rounding_unfused.cu, with a fused product and sum
+pub const FUSED: &str = include_str!("../kernels/rounding_unfused.ptx");
+/// The same as a cubin, with `--fmad=false`
+pub const UNFUSED: &[u8] = include_bytes!("../kernels/rounding_unfused.cubin");
 /// tests/kernels/partitions.cu
 pub const PARTITIONS: &str = include_str!("../kernels/partitions.ptx");
 /// The kernels of the examples that move between streams.

@@ -4,6 +4,7 @@ pub mod allocating;
 mod allocator;
 pub mod consumers;
 pub mod differential;
+pub mod hidden_order;
 pub mod kernels;
 mod long_work;
 #[cfg(doctest)]

@@ -166,3 +166,69 @@ pub unsafe fn clone_of(context: &Context, graph: &Graph) -> Result<Graph> {
         Graph::from_raw(context, copy)
     })
 }
+
+/// Memory that is mapped at two addresses. The stand-in maps nothing, so there they are the same.
+pub struct MappedTwice {
+    /// Where it is.
+    pub addresses: [u64; 2],
+    context: Context,
+    on_the_stand_in: Option<cuda_launch::DeviceBuffer<u8>>,
+}
+
+const MAPPED_BYTES: usize = 2 << 20;
+
+/// Calls a function of the driver that takes up to five words, and fails the test if that fails.
+///
+/// # Safety
+///
+/// The `words` are its arguments.
+unsafe fn call(context: &Context, name: &str, words: [u64; 5]) -> Result<()> {
+    type Call = unsafe extern "C" fn(u64, u64, u64, u64, u64) -> u32;
+    // SAFETY: the caller's contract. Arguments that a C function does not take are ignored.
+    let call =
+        unsafe { std::mem::transmute::<*mut c_void, Call>(context.driver_symbol(name)?.as_ptr()) };
+    // SAFETY: as above.
+    let code =
+        context.with_current(|| unsafe { call(words[0], words[1], words[2], words[3], words[4]) });
+    code.map(|code| assert_eq!(code, 0, "{name}"))
+}
+
+impl MappedTwice {
+    /// 2 MiB on the first GPU.
+    pub fn new(context: &Context) -> Result<Self> {
+        if context.device().name()? == "Stand-in" {
+            let buffer = cuda_launch::DeviceBuffer::zeroed(context, 4096)?;
+            let addresses = [buffer.address().0; 2];
+            return Ok(Self { addresses, context: context.clone(), on_the_stand_in: Some(buffer) });
+        }
+        fn at<T>(value: &mut T) -> u64 {
+            std::ptr::from_mut(value).expose_provenance() as u64
+        }
+        // A `CUmemAllocationProp` for pinned memory of device 0, and a `CUmemAccessDesc` to read and write it there.
+        let (mut properties, mut access) = ([1u32, 0, 1, 0, 0, 0, 0, 0], [1u32, 0, 3]);
+        let (bytes, mut handle, mut addresses) = (MAPPED_BYTES as u64, 0u64, [0; 2]);
+        // SAFETY: these are the functions' parameters.
+        unsafe {
+            call(context, "cuMemCreate", [at(&mut handle), bytes, at(&mut properties), 0, 0])?;
+            for address in &mut addresses {
+                call(context, "cuMemAddressReserve", [at(address), bytes, 0, 0, 0])?;
+                call(context, "cuMemMap", [*address, bytes, 0, handle, 0])?;
+                call(context, "cuMemSetAccess", [*address, bytes, at(&mut access), 1, 0])?;
+            }
+            call(context, "cuMemRelease", [handle, 0, 0, 0, 0])?;
+        }
+        Ok(Self { addresses, context: context.clone(), on_the_stand_in: None })
+    }
+}
+
+impl Drop for MappedTwice {
+    fn drop(&mut self) {
+        for address in self.addresses.into_iter().filter(|_| self.on_the_stand_in.is_none()) {
+            // SAFETY: its work has been waited for.
+            let undo = |name| unsafe {
+                call(&self.context, name, [address, MAPPED_BYTES as u64, 0, 0, 0])
+            };
+            undo("cuMemUnmap").and_then(|()| undo("cuMemAddressFree")).unwrap();
+        }
+    }
+}

@@ -1,7 +1,8 @@
 //! `cargo xtask kernels`: rebuilds the checked-in PTX from its CUDA C++.
 //!
 //! `NAME.cu` gives `NAME.ptx` for compute capability 9.0, or 8.0 if NAME ends in `_sm80`. If it
-//! ends in `_binary`, it gives a cubin and a fatbin instead.
+//! ends in `_binary`, it gives a cubin and a fatbin instead. If it ends in `_unfused`, it also gives a cubin
+//! with `--fmad=false`.
 
 use crate::shell;
 use cuda_launch_codegen::{Error, Project, Result};
@@ -32,6 +33,7 @@ pub fn run(project: &Project) -> Result<()> {
             let outputs: &[(&str, &str)] = match name.rsplit('_').next() {
                 Some("sm80") => &[("ptx", "compute_80")],
                 Some("binary") => &[("cubin", "sm_90"), ("fatbin", "compute_90")],
+                Some("unfused") => &[("ptx", "compute_90"), ("cubin", "sm_90 --fmad=false")],
                 _ => &[("ptx", "compute_90")],
             };
             for (format, architecture) in outputs {

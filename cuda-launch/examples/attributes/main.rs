@@ -11,7 +11,6 @@ use trial::Trial;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let device = context.device();
     println!(
         "{}, compute capability {}, CUDA {}\n",

@@ -73,7 +73,6 @@ impl Request {
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let (model, stream) = (Model::load(&context, WEIGHT_SEED, LAYERS)?, context.stream()?);
 
     let plain =

@@ -14,7 +14,6 @@ const LAYERS: usize = 32;
 
 fn main() -> Result<()> {
     let context = Context::primary(0)?;
-    context.set_strict(true);
     let module = context.load_module(include_str!("../kernels/auto_overlap.ptx"))?;
     let (normalise, project, add) =
         (module.function("normalise")?, module.function("project")?, module.function("add")?);

@@ -61,6 +61,7 @@ mod memory {
 mod bounds;
 
 mod rewrite {
+    mod coherent;
     mod copies;
     mod edits;
     mod in_place;

@@ -43,6 +43,17 @@ impl Kernel<'_> {
             multiplied & added != 0 || has_unspecified_result(&instruction)
         })
     }
+
+    /// Whether any option of a compiler's, such as `--fmad=false` or `--ftz`, may change the bits that the kernel
+    /// computes. That is so unless all that it does with floats is to move them.
+    pub fn computes_with_floats(self) -> bool {
+        lower(self).steps.iter().any(|step| {
+            let instruction = Instruction::new(self.module.statement(step.statement).text);
+            matches!(step.action, Action::Anything | Action::Leave)
+                || float_types(&instruction) != 0
+                    && !matches!(instruction.opcode, "ld" | "ldu" | "st" | "mov" | "selp")
+        })
+    }
 }
 
 /// One bit for each float type that the instruction names. A packed pair counts as its element.

@@ -26,7 +26,8 @@ impl Function {
     /// It goes by the SMs of the function's context. For a stream of a partition, call [`on`](Self::on) first.
     pub fn check(&self, config: &LaunchConfig<'_>) -> Result<()> {
         self.with_name(|| {
-            self.lock(&self.context().enter()?).check_fresh(config, &mut NativeAttributes::new())
+            self.lock(&self.context().enter()?)
+                .check_fresh(&self.without_unsafe_pdl(config), &mut NativeAttributes::new())
         })
     }
 

@@ -114,7 +114,7 @@ impl LockedFunction<'_> {
             }
         }
         let query = |kernel: Live<RawFunction>| query(kernel, &shape);
-        state.helper_modules.with_kernel(self.driver, &state.limits, &settings, &query)
+        state.helper_kernel.with_kernel(self.driver, &state.limits, &settings, &query)
     }
 
     fn require_cluster_runs(&self, config: &LaunchConfig, cluster: Dim3) -> Result<()> {

@@ -34,6 +34,17 @@ impl Function {
             .into()
     }
 
+    /// `config` without same-stream PDL, if that is all that the launch needs to be right.
+    pub(crate) fn without_unsafe_pdl<'a>(&self, config: &LaunchConfig<'a>) -> LaunchConfig<'a> {
+        let drops_pdl = self.strict_summary().is_some_and(|it| it.drops_pdl);
+        match drops_pdl.then(|| config.attributes().find(Attribute::is_pdl)).flatten() {
+            Some(pdl) => {
+                LaunchConfig { attributes: config.attributes.without(pdl.info().name), ..*config }
+            }
+            None => *config,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn has_right_kinds(&self, kinds: &[ArgumentKind]) -> bool {
         self.strict_summary().is_none_or(|it| it.first_mistake(kinds).is_none())

@@ -12,11 +12,9 @@
 //! waited for. That wait has a limit, since a claim's holder may be waiting for this thread.
 
 use super::allocation_uses::AllocationUses;
-use super::panics::Replays;
 use crate::driver::handle::{Claimed, Live, RawContext, RawEvent, RawStream};
 use crate::driver::lock::{Guard, Lock, Rank};
 use crate::value::address_map::AddressMap;
-use crate::value::node::Node;
 use cuda_launch_sys::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -283,8 +281,6 @@ pub(crate) struct CaptureContents {
     /// The green contexts of the streams that added to it, by their keys. Each is a `Context`, or `None` if
     /// another library's graph has it.
     pub(crate) green_contexts: AddressMap<Option<Box<dyn Any + Send>>>,
-    /// The closures that its graph owns, each with its node if the driver named that.
-    pub(crate) closures: Vec<(Option<Node>, Arc<Replays>)>,
     /// The keys of the events that its nodes record or wait for.
     pub(crate) external_events: AddressMap<()>,
     pub(crate) allocation_uses: AllocationUses,

@@ -1,10 +1,12 @@
 //! The green contexts of one primary context that this crate has seen, whoever made them.
 
-use crate::driver::handle::RawGreenContext;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Owned, RawGreenContext};
 use crate::driver::lock::Lock;
 use crate::value::address_map::AddressMap;
 use crate::value::handle::{BorrowedContext, Handle};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::HashMap;
+use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub(super) struct GreenFacts {
@@ -14,11 +16,23 @@ pub(super) struct GreenFacts {
     pub(super) sm_count: u32,
 }
 
+/// Which SMs a partition has.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Share {
+    /// The key of the SMs that were split.
+    pub(super) parent: u64,
+    /// How many of the smallest groups were split off.
+    pub(super) group_count: u32,
+    /// The partition's groups, or `None` for the rest.
+    pub(super) groups: Option<Range<usize>>,
+}
+
 #[derive(Default)]
 pub(crate) struct GreenContexts {
     /// The latest at each address. It keeps none of them alive.
     all: Lock<AddressMap<GreenFacts>>,
-    has_any: AtomicBool,
+    /// Those that this crate made and no partition has now. The driver keeps 4 MiB of each one that is destroyed.
+    idle: Lock<HashMap<Share, Vec<Owned<RawGreenContext>>>>,
 }
 
 impl GreenContexts {
@@ -27,12 +41,21 @@ impl GreenContexts {
     }
 
     pub(super) fn insert(&self, context: BorrowedContext, facts: GreenFacts) {
-        self.has_any.store(true, Relaxed);
         self.all.lock().insert(context.as_raw().addr(), facts);
     }
 
-    /// Whether there has ever been one.
-    pub(crate) fn has_any(&self) -> bool {
-        self.has_any.load(Relaxed)
+    pub(super) fn take_idle(&self, share: &Share) -> Option<Owned<RawGreenContext>> {
+        self.idle.lock().get_mut(share)?.pop()
+    }
+
+    pub(super) fn put_idle(&self, share: Share, green: Owned<RawGreenContext>) {
+        self.idle.lock().entry(share).or_default().push(green);
+    }
+
+    /// To be called once the last `Context` is gone.
+    pub(super) fn destroy_idle(&self, driver: &Entered) {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        // SAFETY: their streams and graphs are destroyed, and a `Context` was kept until their work had run.
+        idle.into_values().flatten().for_each(|green| unsafe { driver.destroy(green) });
     }
 }

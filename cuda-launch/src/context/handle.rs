@@ -54,7 +54,8 @@ impl Drop for Shared {
                 state.drop_closures_if_lost(&driver);
                 state.foreign_captures.forget_all(&driver);
                 state.own_streams.forget_destroyed();
-                state.graph_marks.forget_all();
+                state.work_marks.forget_all();
+                state.green_contexts.destroy_idle(&driver);
             }
             drop(users);
             drop(owner);
@@ -125,12 +126,12 @@ impl Context {
         self.0.raw
     }
 
-    /// Has every `Context` for this one refuse what is legal but nearly always a mistake, or no longer.
-    /// `CUDA_LAUNCH_STRICT=1` makes every context start out strict.
+    /// Turns the strict checks off or on again, for every `Context` of this context. They refuse what the driver
+    /// would run to a wrong result. They are on at first, unless `CUDA_LAUNCH_STRICT` is `0`.
     ///
-    /// For a kernel whose PTX is known, it refuses PDL that is not [safe](crate::Function::pdl_verdict),
+    /// For a kernel whose PTX is known, they refuse PDL that is not [safe](crate::Function::pdl_verdict),
     /// an argument of the wrong kind, and `grid.sync()` in a launch that is not cooperative. On a thread
-    /// that is capturing, it refuses work that would run at once and be missing from the graph.
+    /// that is capturing, they refuse work that would run at once and be missing from the graph.
     pub fn set_strict(&self, is_strict: bool) {
         self.state().strictness.turn(is_strict);
     }
@@ -166,7 +167,7 @@ impl Context {
         highest..=lowest
     }
 
-    /// Waits for all work in the context, and reports a fault or a host function's panic.
+    /// Waits for all work in the context, and reports a fault, a host function's panic or the failure of a dropped pipeline.
     ///
     /// It is refused while a capture is in progress in the context, on any thread.
     pub fn synchronize(&self) -> Result<()> {
@@ -196,7 +197,7 @@ impl Context {
         } else {
             driver.synchronize_context(claim(Use::Blocking)?.handle())?;
         }
-        self.state().graph_marks.wait(driver, self.sms_key())
+        self.state().work_marks.wait_for_replays(driver, self.sms_key())
     }
 
     /// Runs `work` with this context current on this thread, for driver calls that this crate lacks.

@@ -1,6 +1,7 @@
 //! The streams that this crate made, so that memory can be freed once their work is done.
 
 use super::captures::{CaptureTable, Member, Use};
+use super::handovers::Handovers;
 use super::timeline::Timeline;
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Owned, RawEvent, RawStream};
@@ -10,8 +11,11 @@ use crate::value::address_map::AddressMap;
 use crate::value::error::Result;
 use crate::value::handle::BorrowedContext;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
+use std::sync::{Arc, OnceLock, Weak};
 
 /// It may be dropped only where CUDA calls are allowed, and while a `Context` is alive.
 pub(crate) struct OwnStream {
@@ -22,11 +26,15 @@ pub(crate) struct OwnStream {
     /// Whether its handle has been given out. Another library may then capture it at any moment,
     /// so no other thread of ours touches it.
     pub(crate) is_exposed: AtomicBool,
+    /// Whether work that has just been queued may have missed the last record before it was exposed.
+    pub(crate) needs_marks: AtomicBool,
     /// The tag of the last capture that this crate brought it into, or zero.
     pub(crate) last_capture: AtomicU64,
     /// Whether it lies in a pool with its work done.
     pub(crate) is_idle: AtomicBool,
     pub(crate) timeline: Arc<Timeline>,
+    pub(crate) handovers: Handovers,
+    pub(crate) itself: Weak<Self>,
     /// Read on first use.
     pub(crate) id: OnceLock<StreamId>,
     handles: Lock<Handles>,
@@ -53,7 +61,7 @@ impl Progress {
         Ok(Arc::new(Self { event, context, api: **driver }))
     }
 
-    pub(super) fn event(&self) -> Claimed<'_, RawEvent> {
+    pub(crate) fn event(&self) -> Claimed<'_, RawEvent> {
         // SAFETY: the event is never recorded in a capture.
         unsafe { Claimed::new(self.event.live(), self) }
     }
@@ -94,7 +102,7 @@ impl OwnStream {
         driver.record(stream, progress.event()).map(|()| true)
     }
 
-    /// Makes the event cover all the work queued so far, and says whether it does.
+    /// Makes the event cover all the work queued so far that has no mark of its own, and says whether it does.
     fn update_progress(
         &self,
         driver: &Entered,
@@ -103,9 +111,35 @@ impl OwnStream {
     ) -> bool {
         let Handles { stream: Some(stream), progress } = handles else { return true };
         match captures.claim(stream.live(), Use::Brief) {
+            _ if self.is_exposed.load(Relaxed) => true,
             Ok(claim) => matches!(self.record_progress(driver, claim.handle(), progress), Ok(true)),
-            Err(_) => !self.is_exposed.load(Relaxed),
+            // It was recorded before the capture began.
+            Err(_) => true,
         }
+    }
+
+    /// An event after the work queued so far, or on an exposed stream after that which came before it was exposed.
+    pub(crate) fn progress(
+        &self,
+        driver: &Entered,
+        captures: &CaptureTable,
+    ) -> Option<Arc<Progress>> {
+        let mut handles = self.lock();
+        self.update_progress(driver, captures, &mut handles).then(|| handles.progress.clone())
+    }
+
+    /// Leaves the stream to other libraries, after a last record of its progress, and says whether that was made.
+    /// `driver` is `None` in a callback.
+    pub(crate) fn expose(&self, driver: Option<&Entered>, captures: &CaptureTable) -> bool {
+        // The lock waits for a record that another thread may be making on the stream.
+        let mut handles = driver.map(|driver| (driver, self.lock()));
+        self.needs_marks.store(true, SeqCst);
+        let is_recorded = handles
+            .as_mut()
+            .is_some_and(|(driver, handles)| self.update_progress(driver, captures, handles));
+        self.may_capture.store(true, Relaxed);
+        self.is_exposed.store(true, Relaxed);
+        is_recorded
     }
 
     fn is_finished(&self, driver: &Entered) -> bool {
@@ -139,9 +173,12 @@ impl OwnStreams {
         let progress = Progress::new(driver, context)?;
         let handle = driver.enter(sms)?.create_stream(priority)?;
         let raw = handle.get();
-        let stream = Arc::new(OwnStream {
+        let stream = Arc::new_cyclic(|itself| OwnStream {
+            itself: itself.clone(),
+            handovers: Handovers::default(),
             may_capture: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
+            needs_marks: AtomicBool::new(false),
             last_capture: AtomicU64::new(0),
             is_idle: AtomicBool::new(false),
             timeline: Arc::default(),

@@ -1,4 +1,5 @@
-//! Where the panic of a host function is reported: to its pipeline, or else to its context.
+//! Where the panic of a host function is reported: to its pipeline, or else to its context. The context also gets
+//! the error of a step that nobody waits for.
 
 use crate::driver::lock::Lock;
 use crate::value::address_map::AddressMap;
@@ -7,32 +8,34 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The first unreported panic of a pipeline or a context.
+/// The first unreported failure of a pipeline or a context.
 #[derive(Default)]
 pub(crate) struct PanicReport(Lock<Slot>);
 
 #[derive(Default)]
 struct Slot {
-    message: Option<String>,
+    error: Option<Error>,
     /// Whether nobody will read it any more.
     is_closed: bool,
 }
 
 impl PanicReport {
-    /// Gives `message` back if the report is closed.
-    fn put(&self, message: String) -> Option<String> {
+    /// Gives `error` back if the report is closed.
+    pub(crate) fn put(&self, error: Error) -> Option<Error> {
         let mut slot = self.0.lock();
         if slot.is_closed {
-            return Some(message);
+            return Some(error);
         }
-        slot.message.get_or_insert(message);
+        // An error may own a value of the user's, which is not dropped under the lock.
+        let _later = if slot.error.is_none() { slot.error.replace(error) } else { Some(error) };
+        drop(slot);
         None
     }
 
-    /// Reports the panic, once.
+    /// Reports the failure, once.
     pub(crate) fn take(&self) -> Result<()> {
-        let message = self.0.lock().message.take();
-        message.map_or(Ok(()), |message| Err(Error::HostFunctionPanicked(message)))
+        let error = self.0.lock().error.take();
+        error.map_or(Ok(()), Err)
     }
 }
 
@@ -62,22 +65,25 @@ impl Panics {
     }
 
     pub(crate) fn report(&self, destination: Destination, payload: &(dyn Any + Send)) {
-        let text = payload.downcast_ref::<&str>().copied();
-        let text = text.or(payload.downcast_ref::<String>().map(String::as_str));
-        let message = text.unwrap_or("(with a value that is not text)").to_owned();
+        let error = Error::HostFunctionPanicked(message_of(payload).to_owned());
         let unclaimed = match destination {
-            Some(report) => report.put(message),
-            None => Some(message),
+            Some(report) => report.put(error),
+            None => Some(error),
         };
-        unclaimed.and_then(|message| self.of_context.put(message));
+        unclaimed.and_then(|error| self.of_context.put(error));
     }
 
     /// Takes over a pipeline's unreported panic, and its later ones.
     pub(crate) fn close(&self, report: &PanicReport) {
-        let left =
-            std::mem::replace(&mut *report.0.lock(), Slot { message: None, is_closed: true });
-        left.message.and_then(|message| self.of_context.put(message));
+        let left = std::mem::replace(&mut *report.0.lock(), Slot { error: None, is_closed: true });
+        left.error.and_then(|error| self.of_context.put(error));
     }
+}
+
+pub(crate) fn message_of(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<&str>().copied();
+    text.or(panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("(with a value that is not text)")
 }
 
 /// For one captured closure, the destination of each replay that is queued, oldest first.

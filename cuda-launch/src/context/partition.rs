@@ -3,8 +3,8 @@
 //! Two splits by the driver overlap, and one gives only equal groups. So all come from one split into the
 //! smallest groups, and each partition takes as many as it needs.
 
+use super::green_contexts::Share;
 use super::handle::Context;
-use super::state::Unfreed;
 use crate::driver::entry::Entered;
 use crate::driver::green::Sms;
 use crate::driver::handle::{Owned, RawGreenContext};
@@ -28,26 +28,30 @@ pub struct Partition {
     sm_count: u32,
 }
 
-/// Has a green context destroyed once its work is done, without waiting for that.
+/// Leaves a green context for a later partition with the same SMs.
 struct Owner {
     green: Owned<RawGreenContext>,
+    share: Share,
     primary: Context,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let green_contexts = vec![self.green.take()];
-        self.primary.free_later(Unfreed { green_contexts, ..Unfreed::default() });
+        self.primary.state().green_contexts.put_idle(self.share.clone(), self.green.take());
+        self.primary.outlive_queued_work();
     }
 }
 
 impl Context {
-    /// Splits the SMs into one partition for each of `sizes`, and one with the rest. No two of them share
-    /// an SM. It needs a CUDA 12.5 driver, and the primary context or a green one.
+    /// Splits the SMs into one partition for each of `sizes`, and one with the rest. No two of them are given
+    /// the same SM. It needs a CUDA 12.5 driver, and the primary context or a green one.
+    ///
+    /// The driver may run their kernels on more SMs than that: under MPS with `CUDA_MPS_ACTIVE_THREAD_PERCENTAGE`, and
+    /// at compute capability 9 on two shared ones, once a module that launches kernels from the device is loaded.
     ///
     /// A size that the GPU cannot give, or that leaves no rest, is [refused](Refusal::PartitionSize) with
     /// those that it can. The context's own streams still use every SM, and so do the partitions of another call.
-    /// It waits for the work in the context.
+    /// It waits for the work in the context, unless it can reuse the dropped partitions of an equal split.
     ///
     /// ```no_run
     /// # use cuda_launch::*;
@@ -82,17 +86,28 @@ impl Context {
         }
 
         // A rest that is left whole holds larger clusters than one that is put together from groups.
-        let (groups, rest) = driver.split_finely(&all, taken)?;
-        let mut groups = groups.into_iter();
-        let share = |sms: &u32| Vec::from_iter(groups.by_ref().take((sms / step) as usize));
-        let parts = sizes.iter().map(share).map(|mut share| self.partition(&driver, &mut share));
-        Ok((parts.collect::<Result<_>>()?, self.partition(&driver, &mut [rest])?))
+        let (mut groups, rest) = driver.split_finely(&all, taken)?;
+        let share = |groups| Share { parent: self.sms_key(), group_count: taken, groups };
+        let (mut parts, mut next) = (Vec::new(), 0);
+        for sms in sizes {
+            let own = next..next + (sms / step) as usize;
+            next = own.end;
+            parts.push(self.partition(
+                &driver,
+                share(Some(own.clone())),
+                groups.get_mut(own).unwrap_or_default(),
+            )?);
+        }
+        Ok((parts, self.partition(&driver, share(None), &mut [rest])?))
     }
 
-    fn partition(&self, driver: &Entered, groups: &mut [Sms]) -> Result<Partition> {
-        let green = driver.create_green_context(self.device(), groups)?;
-        let raw = driver.as_context(green.claimed().live())?;
-        let owner = Owner { green: green.keep(), primary: self.undivided().clone() };
+    fn partition(&self, driver: &Entered, share: Share, groups: &mut [Sms]) -> Result<Partition> {
+        let green = match self.state().green_contexts.take_idle(&share) {
+            Some(idle) => idle,
+            None => driver.create_green_context(self.device(), groups)?.keep(),
+        };
+        let owner = Owner { green, share, primary: self.undivided().clone() };
+        let raw = driver.as_context(owner.green.live())?;
         // SAFETY: the context lives as long as the owner.
         let green = unsafe { Self::from_raw_with_owner(raw, owner)? };
         Ok(Partition { sm_count: green.sm_count()?, green, context: self.undivided().clone() })
@@ -112,7 +127,6 @@ impl Partition {
 
     /// The driver's handle, as `cuCtxFromGreenCtx` gives it.
     pub fn as_raw(&self) -> sys::CUcontext {
-        self.green.state().note_untracked_work();
         self.green.as_raw()
     }
 }

@@ -1,39 +1,46 @@
-//! Freeing memory and unloading modules once no work uses them, without holding up other threads.
+//! Freeing memory, dropping what graphs own and unloading modules, once no work uses them.
 //!
-//! `cuMemFree` waits for the device, and every other thread's calls wait with it. So the wait is made
-//! apart, in the first of these ways that covers all the work that could use the memory:
+//! The wait is on events, and holds up no other thread. They follow each of this crate's streams, each launch of a
+//! graph, and each use of this crate's memory on another library's stream.
 //!
-//! 1. On an event of each of this crate's streams, if only their work can know the address.
-//! 2. By unloading a spare module, which waits for the whole context and holds up nobody. Loading does
-//!    hold up others, so new spares are loaded just after the last one's wait.
-//! 3. With no spare, in `cuMemFree` itself, once this crate's streams have caught up.
-//!
-//! Pinned memory has only a call like `cuMemFree`, which is made once those streams are idle.
+//! They do not follow work that was given a raw address or a graph's handle. Whoever queues that keeps its memory alive,
+//! by an `unsafe` contract. The driver has no fit wait for it: `cuCtxSynchronize` and `cuCtxRecordEvent` lose a capture that
+//! this crate cannot see, or crash beside one. Such memory is freed by `cuMemFree`, in which the drivers so far do wait.
 
 use super::handle::Context;
 use super::state::Unfreed;
+use super::work_marks::Sequence;
 use crate::driver::entry::Entered;
 use crate::driver::handle::{Owned, RawModule};
+use crate::driver::lock::Lock;
 use crate::driver::{callback, worker};
 use std::time::{Duration, Instant};
 
-/// A wait for this crate's streams that takes no longer than this found them idle.
+/// A wait for this crate's work that takes no longer than this found none.
 const IDLE_WAIT: Duration = Duration::from_millis(1);
-/// How often to wait for them to be idle before holding up other threads regardless.
+/// How often to wait for there to be none before holding up other threads regardless.
 const IDLE_ATTEMPTS: usize = 8;
 
 fn may_wait_here() -> bool {
     callback::may_release_here() && !worker::is_worker_thread()
 }
 
-/// Repeats `wait` until it finds nothing to wait for, or has been tried often enough.
-fn wait_until_idle(wait: &dyn Fn() -> bool) {
-    for _ in 0..IDLE_ATTEMPTS {
-        let start = Instant::now();
-        wait();
-        if start.elapsed() < IDLE_WAIT {
-            return;
-        }
+/// A value that graphs and instances share. It is dropped after the replays that are queued when the last lets go.
+pub(crate) struct KeptValue {
+    /// The lock makes it `Sync`.
+    value: Lock<Option<Box<dyn Send>>>,
+    context: Context,
+}
+
+impl KeptValue {
+    pub(crate) fn new(context: &Context, value: Box<dyn Send>) -> Self {
+        Self { value: Lock::leaf(Some(value)), context: context.clone() }
+    }
+}
+
+impl Drop for KeptValue {
+    fn drop(&mut self) {
+        self.value.get_mut().take().into_iter().for_each(|it| self.context.drop_after_replays(it));
     }
 }
 
@@ -43,84 +50,113 @@ impl Context {
         if may_wait_here() { self.wait_and_free(unfreed) } else { self.free_later(unfreed) }
     }
 
-    /// The same, and leaves the wait to a thread of this crate's.
+    /// Does what [`free`](Self::free) does, and leaves the wait to a thread of this crate's.
     pub(crate) fn free_later(&self, more: Unfreed) {
         let mut unfreed = self.state().unfreed.lock();
         unfreed.allocations.extend(more.allocations);
         unfreed.pinned.extend(more.pinned);
-        unfreed.closures.extend(more.closures);
-        unfreed.green_contexts.extend(more.green_contexts);
+        unfreed.graph_values.extend(more.graph_values);
         unfreed.is_exposed |= more.is_exposed;
         drop(unfreed);
-        // Each job keeps its own `Context` alive, and the first takes all that has gathered.
-        let context = self.clone();
-        self.state().reclaimer.run_once(Box::new(move || {
+        // The first job takes all that has gathered.
+        self.reclaim(|context| {
             let unfreed = std::mem::take(&mut *context.state().unfreed.lock());
             context.wait_and_free(unfreed);
-        }));
+        });
+    }
+
+    /// Drops `value` on a thread of this crate's, after the launches of graphs that are queued so far.
+    pub(crate) fn drop_after_replays(&self, value: Box<dyn Send>) {
+        self.free_later(Unfreed { graph_values: vec![value], ..Unfreed::default() });
+    }
+
+    /// Keeps the context alive until the work that is queued so far has run, without waiting for that.
+    pub(super) fn outlive_queued_work(&self) {
+        self.reclaim(|context| {
+            _ = context.enter().map(|driver| context.wait_for_own_work(&driver))
+        });
+    }
+
+    /// Destroys the event that follows the launches of a dropped instance, once those have run.
+    pub(crate) fn retire_mark(&self, instance: Sequence) {
+        if self.state().work_marks.has(instance) {
+            self.reclaim(move |context| {
+                _ = context
+                    .enter()
+                    .map(|driver| context.state().work_marks.retire(&driver, instance))
+            });
+        }
+    }
+
+    fn reclaim(&self, job: impl FnOnce(&Context) + Send + 'static) {
+        let context = self.clone();
+        self.state().reclaimer.run_once(Box::new(move || job(&context)));
     }
 
     fn wait_and_free(&self, unfreed: Unfreed) {
-        let Unfreed { allocations, pinned, closures, green_contexts, is_exposed } = unfreed;
-        let has_more_than_memory = !closures.is_empty() || !green_contexts.is_empty();
-        if allocations.is_empty() && pinned.is_empty() && !has_more_than_memory {
+        let Unfreed { allocations, pinned, graph_values, is_exposed } = unfreed;
+        let (state, Ok(driver)) = (self.state(), self.enter()) else {
+            return std::mem::forget(graph_values);
+        };
+        if !graph_values.is_empty() {
+            self.drop_graph_values(&driver, graph_values);
+        }
+        if allocations.is_empty() && pinned.is_empty() {
             return;
         }
-        let (state, Ok(driver)) = (self.state(), self.enter()) else {
-            return std::mem::forget(closures);
-        };
         let _relaxed = driver.relax_capture_mode();
-        let is_unused = self.wait_for_queued_work(&driver, is_exposed);
-        if !is_unused {
-            allocations.into_iter().for_each(|memory| driver.free_after_all_work(memory));
-        } else if !allocations.is_empty() {
+        // A stream that is destroyed during the wait can leave work untracked, so that is asked afterwards.
+        let is_unused =
+            self.wait_for_own_work(&driver) && !is_exposed && !state.has_untracked_work();
+        if !is_unused || !pinned.is_empty() {
+            self.wait_until_idle(&driver);
+        }
+        if is_unused {
             // SAFETY: all the work that could use the memory is done.
             unsafe { driver.free_unused(allocations) }
-        }
-        if !pinned.is_empty() {
-            wait_until_idle(&|| state.own_streams.wait_for_all(&driver, &state.captures));
-            pinned.into_iter().for_each(|memory| driver.free_pinned(memory));
-        }
-        if !has_more_than_memory {
-            return;
-        }
-        // The first wait has left spare modules for a second. If that fails too, the context is lost.
-        if is_unused || self.wait_for_queued_work(&driver, true) {
-            state.releaser.drop_later(Box::new(closures));
         } else {
-            std::mem::forget(closures);
+            driver.free_blocking(allocations);
         }
-        state.graph_marks.forget_finished(&driver);
-        // SAFETY: their streams and graphs are destroyed, and their work is done or lost.
-        green_contexts.into_iter().for_each(|green| unsafe { driver.destroy(green) });
+        pinned.into_iter().for_each(|memory| driver.free_pinned(memory));
     }
 
-    /// Returns whether it could. `is_exposed` says whether other libraries' work counts.
-    fn wait_for_queued_work(&self, driver: &Entered, is_exposed: bool) -> bool {
-        let state = self.state();
-        let wait_for_own_streams = || state.own_streams.wait_for_all(driver, &state.captures);
-        let is_tracked = || !is_exposed && !state.has_untracked_work();
-        // A stream that is destroyed during the wait can leave work untracked, so that is asked twice.
-        if is_tracked() && wait_for_own_streams() && is_tracked() {
-            return true;
+    fn drop_graph_values(&self, driver: &Entered, values: Vec<Box<dyn Send>>) {
+        let (state, _relaxed) = (self.state(), driver.relax_capture_mode());
+        if state.work_marks.wait_for_replays(driver, 0).is_err() && !driver.is_context_lost() {
+            return std::mem::forget(values);
         }
-        let is_done = state.graph_marks.wait(driver, 0).is_ok()
-            && state.helper_modules.wait_for_all_work(driver);
-        if !state.helper_modules.has_spares() {
-            wait_until_idle(&wait_for_own_streams);
-            state.helper_modules.load_spares(driver);
+        if state.has_untracked_replays() {
+            self.wait_until_idle(driver);
+            driver.free_blocking(Vec::new());
         }
-        is_done
+        state.releaser.drop_later(Box::new(values));
+    }
+
+    /// Waits for the work that this crate's events follow, and says whether that covered each of its streams.
+    fn wait_for_own_work(&self, driver: &Entered) -> bool {
+        let (state, _relaxed) = (self.state(), driver.relax_capture_mode());
+        state.own_streams.wait_for_all(driver, &state.captures)
+            & state.work_marks.wait_for_all(driver).is_ok()
+    }
+
+    /// Comes before a call that holds up other threads for as long as any work runs.
+    fn wait_until_idle(&self, driver: &Entered) {
+        for _ in 0..IDLE_ATTEMPTS {
+            let start = Instant::now();
+            self.wait_for_own_work(driver);
+            if start.elapsed() < IDLE_WAIT {
+                return;
+            }
+        }
     }
 
     /// Unloads `module` after the work queued so far.
     pub(crate) fn unload(&self, module: Owned<RawModule>) {
-        let context = self.clone();
-        let unload = move || {
+        let unload = move |context: &Context| {
             let Ok(driver) = context.enter() else { return };
-            let _ = context.state().graph_marks.wait(&driver, 0);
+            context.wait_for_own_work(&driver);
             let _ = driver.unload_module(module);
         };
-        if may_wait_here() { unload() } else { self.state().reclaimer.run_once(Box::new(unload)) }
+        if may_wait_here() { unload(self) } else { self.reclaim(unload) }
     }
 }

@@ -5,16 +5,16 @@ use super::fill_kernel::FillKernel;
 use super::foreign_captures::ForeignCaptures;
 use super::function_changes::FunctionChanges;
 use super::graph_family::Family;
-use super::graph_marks::GraphMarks;
 use super::green_contexts::{GreenContexts, GreenFacts};
-use super::helper_modules::HelperModules;
-use super::own_streams::OwnStreams;
+use super::helper_kernel::HelperKernel;
+use super::own_streams::{OwnStreams, Progress};
 use super::panics::Panics;
 use super::stream_turns::StreamTurns;
 use super::strict::Strictness;
+use super::work_marks::WorkMarks;
 use crate::driver::callback;
 use crate::driver::entry::{Api, Entered, require_outside_callback};
-use crate::driver::handle::{Live, Owned, RawGreenContext};
+use crate::driver::handle::{Claimed, Live, RawStream};
 use crate::driver::lock::{Lock, Rank};
 use crate::driver::memory::Allocation;
 use crate::driver::pinned::HostAllocation;
@@ -52,12 +52,13 @@ pub(crate) struct ContextState {
     pub(crate) foreign_graphs: Arc<Family>,
     pub(crate) function_changes: FunctionChanges,
     pub(crate) green_contexts: GreenContexts,
-    pub(crate) graph_marks: GraphMarks,
-    pub(crate) helper_modules: HelperModules,
+    pub(crate) work_marks: WorkMarks,
+    pub(crate) helper_kernel: HelperKernel,
     pub(crate) fill_kernel: FillKernel,
     pub(crate) own_streams: OwnStreams,
     pub(crate) stream_turns: StreamTurns,
     has_untracked_work: AtomicBool,
+    has_untracked_replays: AtomicBool,
     pub(super) unfreed: Lock<Unfreed>,
     pub(super) closures: Lock<QueuedClosures>,
     pub(crate) panics: Arc<Panics>,
@@ -75,9 +76,8 @@ pub(crate) struct ContextState {
 pub(crate) struct Unfreed {
     pub(crate) allocations: Vec<Allocation>,
     pub(crate) pinned: Vec<HostAllocation>,
-    /// The closures of nodes, which a queued replay may still call.
-    pub(crate) closures: Vec<Box<dyn Send>>,
-    pub(crate) green_contexts: Vec<Owned<RawGreenContext>>,
+    /// What graphs have let go of and a queued replay may still use, such as a node's closure.
+    pub(crate) graph_values: Vec<Box<dyn Send>>,
     /// Whether the address of any allocation was given out.
     pub(crate) is_exposed: bool,
 }
@@ -157,12 +157,13 @@ impl ContextState {
             foreign_graphs: Family::new(),
             function_changes: FunctionChanges::new(),
             green_contexts: GreenContexts::default(),
-            graph_marks: GraphMarks::default(),
-            helper_modules: HelperModules::new(),
+            work_marks: WorkMarks::default(),
+            helper_kernel: HelperKernel::new(),
             fill_kernel: FillKernel::new(),
             own_streams: OwnStreams::default(),
             stream_turns: StreamTurns::default(),
             has_untracked_work: AtomicBool::new(false),
+            has_untracked_replays: AtomicBool::new(false),
             unfreed: Lock::default(),
             closures: Lock::default(),
             panics: Arc::default(),
@@ -193,7 +194,7 @@ impl ContextState {
         })
     }
 
-    /// Notes that this crate's launches may run on streams that are not among `own_streams`.
+    /// Notes that there may be work which none of this crate's events follows.
     #[inline]
     pub(crate) fn note_untracked_work(&self) {
         if !self.has_untracked_work() {
@@ -204,6 +205,27 @@ impl ContextState {
     #[inline]
     pub(super) fn has_untracked_work(&self) -> bool {
         self.has_untracked_work.load(Relaxed)
+    }
+
+    /// Notes that such work may be the launch of one of this crate's instances.
+    pub(crate) fn note_untracked_replays(&self) {
+        self.note_untracked_work();
+        self.has_untracked_replays.store(true, Relaxed);
+    }
+
+    pub(super) fn has_untracked_replays(&self) -> bool {
+        self.has_untracked_replays.load(Relaxed)
+    }
+
+    /// Has the later work of `stream`, which is not capturing, wait for `progress`.
+    pub(crate) fn order_after(
+        &self,
+        driver: &Entered,
+        stream: Claimed<RawStream>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let _turn = self.stream_turns.take(RawStream::key(stream.get()));
+        driver.wait(stream, progress.event())
     }
 
     /// Runs a destructor's `work` now, or on the releasing thread if it may not run here.

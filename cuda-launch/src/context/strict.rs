@@ -4,6 +4,9 @@
 
 use crate::driver::lock::Lock;
 use crate::value::address_map::{AddressMap, mix};
+use crate::value::error::Result;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 const VARIABLE: &str = "CUDA_LAUNCH_STRICT";
@@ -30,7 +33,7 @@ fn bit(stream: usize) -> u64 {
 
 impl Strictness {
     pub(super) fn from_the_environment() -> Self {
-        let is_on = std::env::var_os(VARIABLE).is_some_and(|value| value == "1");
+        let is_on = std::env::var_os(VARIABLE).is_none_or(|value| value != "0");
         Self { is_on: is_on.into(), marks: Lock::default(), stream_bits: 0.into() }
     }
 
@@ -100,5 +103,10 @@ impl Strictness {
 
     pub(crate) fn is_stream_marked(&self, stream: usize) -> bool {
         self.may_be_marked(stream) && self.marks.lock().streams.contains_key(&stream)
+    }
+
+    /// Refuses work other than a kernel on a stream that waits for a programmatic event.
+    pub(crate) fn require_no_early_wait(&self, stream: usize) -> Result<()> {
+        rules::require(!self.is_stream_marked(stream), || Refusal::EarlyEventBeforeOtherWork)
     }
 }

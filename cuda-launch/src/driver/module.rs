@@ -50,8 +50,6 @@ impl Entered {
         }
     }
 
-    /// Waits for all work in the context, and then unloads. It is the one such wait that holds up no
-    /// other thread and leaves every capture intact.
     pub(crate) fn unload_module(&self, module: Owned<RawModule>) -> Result<()> {
         // SAFETY: the module is ours, and is consumed.
         Ok(unsafe { self.raw().cuModuleUnload(module.get()) }?)

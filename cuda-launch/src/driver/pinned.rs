@@ -24,7 +24,7 @@ impl Entered {
         Ok(HostAllocation(start.expose_provenance()))
     }
 
-    /// Waits for all work in the context, holding up every other thread's calls, and then frees.
+    /// The driver may wait here for all work in the context, and hold up every other thread's calls meanwhile.
     pub(crate) fn free_pinned(&self, memory: HostAllocation) {
         // SAFETY: the memory is ours, and is consumed. A failure means that the context is lost.
         let _ = unsafe { self.raw().cuMemFreeHost(with_exposed_provenance_mut(memory.0)) };

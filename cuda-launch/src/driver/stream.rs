@@ -9,7 +9,7 @@ use cuda_launch_sys::{
 use std::ffi::c_void;
 
 /// No other stream of this process ever has it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct StreamId(u64);
 
 impl Api {

@@ -37,7 +37,7 @@ impl Graph {
     ) -> Result<Node> {
         // The graph of a green context stays within its SMs, unless the function names others.
         let sms = if function.sms().is_green() { function.sms() } else { self.context() };
-        let function = &function.on_sms_of(sms);
+        let (function, config) = (&function.on_sms_of(sms), &function.without_unsafe_pdl(config));
         self.source_to_change()?.lock(|locked| {
             let mut native = function.check_for_a_node(locked.driver, config)?;
             // SAFETY: the caller's contract.
@@ -128,8 +128,10 @@ impl<'g> Locked<'g> {
         if let Some(index) = self.table.find_function(function.identity()) {
             return Ok(index);
         }
-        if function.needs_a_user_object() || self.source.is_exposed.load(Relaxed) {
+        let (attached, handle) = (&self.source.attached_functions, function.as_raw().addr());
+        if self.source.is_exposed.load(Relaxed) && !attached.lock().contains_key(&handle) {
             self.attach(Box::new(function.clone()))?;
+            attached.lock().insert(handle, ());
         }
         Ok(self.table_mut().add_function(function.identity(), function.for_a_graph()))
     }

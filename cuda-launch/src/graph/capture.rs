@@ -2,12 +2,12 @@
 
 use super::captured_nodes::Gathered;
 use super::handle::Graph;
-use super::holdings::Hold;
 use super::node_table::NodeTable;
 use super::source::Standing;
 use crate::context::captures::{ActiveCapture, LEGACY_STREAM, Use};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
+use crate::context::reclaim::KeptValue;
 use crate::context::thread_captures::{OpenCapture, open_bodies};
 use crate::driver::capture::capture_lost;
 use crate::driver::entry::Entered;
@@ -21,7 +21,6 @@ use crate::value::serial::Serial;
 use cuda_launch_sys::CUevent_flags;
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A capture in progress. Whatever is queued on its stream, or on one forked from it, goes into
 /// the graph and does not run.
@@ -42,8 +41,8 @@ impl Stream {
     /// Each kernel keeps the SMs of the stream that it was captured on, wherever the graph is launched.
     ///
     /// If `record` fails or panics, the capture ends and the streams can be used as before. Other
-    /// threads may use CUDA meanwhile, and `record` may allocate and load modules. What it queues on any
-    /// other stream runs at once and is not in the graph, which a [strict](Context::set_strict) context refuses.
+    /// threads may use CUDA meanwhile, and `record` may load modules. What it queues on any
+    /// other stream would run at once and not be in the graph, so the [strict](Context::set_strict) checks refuse that.
     ///
     /// ```no_run
     /// # use cuda_launch::*;
@@ -87,7 +86,7 @@ impl<'a> Capture<'a> {
             .unwrap_or_else(|| context.clone());
         let active = ActiveCapture::of_this_thread(open_bodies());
         let standing = Standing::in_family(Family::new());
-        begin_on(&origin, &active, &standing.family)?;
+        begin_on(&origin, &active, Gathered::new(context.clone(), standing.family.clone()))?;
         Ok(Self {
             context,
             origin,
@@ -137,16 +136,13 @@ impl<'a> Capture<'a> {
 
     /// Has the graph own `value`; see [`Graph::keep_alive`].
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<()> {
-        self.attach(Box::new(value))
+        self.keep(KeptValue::new(&self.context, Box::new(value)).into())
     }
 
-    fn attach(&self, value: Box<dyn Send>) -> Result<()> {
-        let mut slot = Some(value);
-        self.with_locked(&mut |entered, mut capture| {
-            capture.contents.gathered().into_iter().for_each(|all| all.keeps_values = true);
-            let attach =
-                |value| entered.driver.attach(capture.graph(), value, &entered.state.releaser);
-            slot.take().map_or(Ok(()), attach)
+    fn keep(&self, value: Arc<KeptValue>) -> Result<()> {
+        self.with_locked(&mut |_, mut capture| {
+            capture.contents.gathered().ok_or(capture_lost())?.table.values.push(value.clone());
+            Ok(())
         })
     }
 
@@ -198,34 +194,24 @@ impl<'a> Capture<'a> {
         }
 
         let gathered = contents.nodes.and_then(|nodes| nodes.downcast::<Gathered>().ok());
-        let Gathered {
-            mut table,
-            mut holdings,
-            has_safe_work,
-            keeps_values,
-            unfinished_conditionals,
-            ..
-        } = *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
+        let Gathered { mut table, mut holdings, has_safe_work, unfinished_conditionals, .. } =
+            *gathered.inspect(|all| all.note_size()).ok_or(capture_lost())?;
         let of_nodes = contents.green_contexts.into_values().filter_map(|it| it?.downcast().ok());
         // Another library may have added to a fork.
         let of_forks = forks.iter().filter_map(BorrowedStream::own_sms).filter(|it| it.is_green());
         table.green_contexts.extend(of_nodes.map(|it| *it).chain(of_forks.cloned()));
-        for (node, replays) in contents.closures {
-            holdings.add(node, vec![Hold::CapturedClosure(replays)]);
-        }
         if is_taken_over {
             let theirs = std::mem::take(&mut holdings);
-            let NodeTable { functions, green_contexts, .. } =
+            let NodeTable { functions, green_contexts, values, .. } =
                 std::mem::replace(&mut table, NodeTable::new(Serial::UNKNOWN));
             let origin = self.context.is_green().then(|| self.context.clone());
-            std::mem::forget((functions, green_contexts, origin));
+            std::mem::forget((functions, green_contexts, values, origin));
             if has_safe_work {
                 theirs.leave_to_an_unseen_graph();
             }
         }
         let graph =
             Graph::new(&self.context, ended?, table, self.standing.clone()).holding(holdings);
-        graph.source.keeps_values.store(keeps_values, Relaxed);
         rules::require(unfinished_conditionals == 0, || Refusal::Invalid {
             setting: "capture",
             problem: "has a conditional node whose bodies failed, which a capture cannot remove; capture again",
@@ -237,14 +223,14 @@ impl<'a> Capture<'a> {
 fn begin_on(
     stream: &BorrowedStream,
     active: &Arc<ActiveCapture>,
-    family: &Arc<Family>,
+    gathered: Gathered,
 ) -> Result<()> {
     let (operation, remedy) =
         ("beginning a capture", "use another stream, or add to the one in progress");
     let entered = stream.enter()?;
     entered.claim_uncaptured(Use::Brief, operation, remedy)?;
     let mut locked = active.lock().ok_or(capture_lost())?;
-    locked.nodes = Some(Box::new(Gathered::new(family.clone())));
+    locked.nodes = Some(Box::new(gathered));
     let start = |stream: Claimed<RawStream>| {
         active.set_id(begin_in_driver(&entered.driver, stream)?);
         Ok(())

@@ -8,6 +8,7 @@ use super::node_table::{FunctionIndex, NodeTable};
 use crate::context::allocation_uses::Follow;
 use crate::context::captures::{CaptureContents, HeldFunction};
 use crate::context::graph_family::Family;
+use crate::context::handle::Context;
 use crate::driver::entry::Entered;
 use crate::driver::function::Values;
 use crate::resource::access::{EnteredStream, LockedCapture};
@@ -26,13 +27,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub(super) struct Gathered {
     pub(super) table: NodeTable,
     pub(super) holdings: Holdings,
-    /// That of its graph.
+    /// The context and the family of its graph.
+    context: Context,
     pub(super) family: Arc<Family>,
     /// A number that no other capture has.
     pub(super) stamp: u64,
     /// Whether it has work that safe code added, and that depends on the holdings.
     pub(super) has_safe_work: bool,
-    pub(super) keeps_values: bool,
     pub(super) unfinished_conditionals: usize,
 }
 
@@ -46,17 +47,17 @@ thread_local! {
 const MOST_EXPECTED: usize = 4096;
 
 impl Gathered {
-    pub(super) fn new(family: Arc<Family>) -> Self {
+    pub(super) fn new(context: Context, family: Arc<Family>) -> Self {
         let nodes = LAST_NODE_COUNT.get();
         let (table, holdings) = (NodeTable::for_a_capture(nodes), Holdings::with_room_for(nodes));
         static STAMPS: AtomicU64 = AtomicU64::new(1);
         Self {
             table,
             holdings,
+            context,
             family,
             stamp: STAMPS.fetch_add(1, Relaxed),
             has_safe_work: false,
-            keeps_values: false,
             unfinished_conditionals: 0,
         }
     }
@@ -74,7 +75,7 @@ impl LockedCapture<'_> {
         let index = match self.contents.held_functions.get(&key) {
             Some(held) => held.index,
             None => {
-                if self.capture.is_foreign() || function.needs_a_user_object() {
+                if self.capture.is_foreign() {
                     let releaser = &function.context().state().releaser;
                     driver.attach(self.graph(), Box::new(function.clone()), releaser)?;
                 }
@@ -102,11 +103,12 @@ impl LockedCapture<'_> {
                 Hold::Buffer(backing)
                     if self.contents.attached_buffers.contains_key(&identity(Some(backing))) => {}
                 Hold::Buffer(backing) => {
-                    backing.note_use_elsewhere();
+                    backing.note_use_in_a_graph();
                     attach(Box::new(backing.clone()))?;
                     self.contents.attached_buffers.insert(identity(Some(backing)), ());
                 }
-                Hold::AfterAllocation(_) => {}
+                // Its launches cannot be made to wait for the allocation.
+                Hold::AfterAllocation(allocated) => allocated.wait_if_unfinished()?,
                 Hold::Pinned(memory, mode) => attach(Box::new(memory.lend(*mode)?))?,
                 other => attach(Box::new(other.clone()))?,
             }
@@ -140,6 +142,11 @@ impl LockedCapture<'_> {
 }
 
 impl CaptureContents {
+    /// The context of the capture's graph, unless another library began it.
+    pub(crate) fn graph_context(&mut self) -> Option<&Context> {
+        self.gathered().map(|all| &all.context)
+    }
+
     /// Notes that the latest node is a kernel, which the table has no launch of.
     pub(crate) fn note_unlisted_kernel(&mut self) {
         self.gathered().into_iter().for_each(|all| all.table.forget_capture());
@@ -172,6 +179,7 @@ impl CaptureContents {
     ) -> Option<Node> {
         let (Some(all), Some(index)) = (self.gathered(), held.index) else { return node };
         all.holdings.add_captured(node, buffers, all.stamp);
+        all.table.has_unlisted_kernel |= node.is_none();
         let node = all.table.push_kernel(node?, FunctionIndex(index), shape, native);
         // SAFETY: the caller's contract.
         unsafe { all.table.keep_arguments(values, function.parameter_sizes()) };

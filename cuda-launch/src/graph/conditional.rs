@@ -123,9 +123,7 @@ impl<'a> Conditional<'a> {
                 Ok(body.all_holds(locked))
             })?;
             let invalid = |problem| Refusal::Invalid { setting: "body", problem };
-            let cannot_run = |hold: &Hold| {
-                matches!(hold, Hold::Event(_) | Hold::Closure(_) | Hold::CapturedClosure(_))
-            };
+            let cannot_run = |hold: &Hold| matches!(hold, Hold::Event(_) | Hold::Closure(_));
             rules::require(!own.iter().any(cannot_run), || {
                 invalid(
                     "has a host function or an event, and the driver runs neither there; put it before or after the node",

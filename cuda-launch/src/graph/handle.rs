@@ -8,6 +8,7 @@ use super::source::{Locked, Source, Standing};
 use crate::context::graph_family::Family;
 use crate::context::handle::Context;
 use crate::context::partition::Partition;
+use crate::context::reclaim::KeptValue;
 use crate::driver::handle::{Owned, RawGraph};
 use crate::driver::lock::{Lock, Rank};
 use crate::value::error::{Error, Result};
@@ -153,13 +154,14 @@ impl Graph {
         let raw = unsafe { Owned::new(raw) };
         let graph = Self::new(context, raw, NodeTable::new(Serial::UNKNOWN), standing);
         graph.source.keeps_values.store(true, Relaxed);
+        graph.source.is_exposed.store(owner.is_some(), Relaxed);
         *graph.source.owner.lock() = owner;
         Ok(graph)
     }
 
     /// The driver's handle. Do not remove nodes through it, or use it beside a call on this graph
     /// or its relatives on another thread. A clone or an instance that is made through it keeps the
-    /// modules loaded, but not what the nodes keep alive, and a [`PinnedBuffer`](crate::PinnedBuffer)
+    /// modules, closures and `keep_alive` values, but not the nodes' buffers and events, and a [`PinnedBuffer`](crate::PinnedBuffer)
     /// does not wait for its launches.
     pub fn as_raw(&self) -> sys::CUgraph {
         self.source.context.state().note_untracked_work();
@@ -184,9 +186,8 @@ impl Graph {
     /// What a node must hold that has this graph, which is `locked`, as its child or body.
     pub(super) fn all_holds(&self, locked: &Locked) -> Vec<Hold> {
         let mut holds = self.holdings(locked).all();
-        let own = Vec::from_iter(
-            locked.table.functions.iter().filter(|it| !it.needs_a_user_object()).cloned(),
-        );
+        holds.extend(locked.table.values.iter().cloned().map(Hold::Value));
+        let own = locked.table.functions.clone();
         let all = locked.table.green_contexts.iter().chain([self.context()]);
         let green = Vec::from_iter(all.filter(|it| it.is_green()).cloned());
         if !own.is_empty() || !green.is_empty() {
@@ -225,15 +226,15 @@ impl Graph {
     /// It is dropped once, on a thread where CUDA calls are allowed, some time after the graph and
     /// its later clones and instances are all gone and have finished running. An instance that has been
     /// [updated](crate::GraphExec::update) counts for its first graph and its latest.
-    #[doc(alias = "cuUserObjectCreate")]
     pub fn keep_alive(&self, value: impl Send + 'static) -> Result<()> {
-        self.attach(Box::new(value))
+        self.keep(KeptValue::new(self.context(), Box::new(value)).into())
     }
 
-    fn attach(&self, value: Box<dyn Send>) -> Result<()> {
+    fn keep(&self, value: Arc<KeptValue>) -> Result<()> {
         self.source.lock(|locked| {
-            self.source.keeps_values.store(true, Relaxed);
-            locked.attach(value)
+            locked.attach_if_exposed(&[Hold::Value(value.clone())])?;
+            Arc::make_mut(locked.table).values.push(value);
+            Ok(())
         })
     }
 
@@ -280,7 +281,10 @@ impl Graph {
 
 pub(super) fn explain_clone(error: Error) -> Error {
     let hint = "the driver copies no graph that has an allocation or a conditional node, or is a body; capture or build it again";
-    error.with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
+    // The header does not say which of these the driver gives.
+    error
+        .with_hint(CUresult::CUDA_ERROR_NOT_SUPPORTED, hint)
+        .with_hint(CUresult::CUDA_ERROR_INVALID_VALUE, hint)
 }
 
 impl std::fmt::Debug for Graph {

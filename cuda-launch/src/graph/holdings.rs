@@ -1,13 +1,15 @@
 //! What the nodes of a graph or an instance keep alive.
 //!
 //! The driver's user objects would do that for a whole graph, but could not let go of what one node
-//! no longer has. Nothing here waits when it is dropped, and all of it outlasts the work that is
+//! no longer has. They also slow each launch, and leak host memory for each instance.
+//!
+//! Nothing here waits when it is dropped, and all of it outlasts the work that is
 //! queued by then.
 
 use super::inner_graphs::InnerGraphs;
 use super::node_table::NodeTable;
 use crate::context::handle::Context;
-use crate::context::panics::Replays;
+use crate::context::reclaim::KeptValue;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
 use crate::resource::completion::Completion;
@@ -35,9 +37,9 @@ pub(crate) enum Hold {
     AfterAllocation(Arc<Completion>),
     Pinned(Arc<PinnedMemory>, Mode),
     Event(Arc<SharedEvent>),
-    /// A user object owns the closure itself.
-    CapturedClosure(Arc<Replays>),
     Closure(Arc<NodeClosure>),
+    /// One that a child graph or a body was given to keep alive. A graph's own are in its table.
+    Value(#[expect(dead_code, reason = "it is only kept alive")] Arc<KeptValue>),
     /// It keeps nothing alive, and is here to come and go with its node's work.
     Inner(Arc<InnerGraphs>),
     /// Those of a child graph or a body, and the green contexts that it runs in. A graph's own are in its table.
@@ -103,7 +105,7 @@ impl Holdings {
         let Entry::Vacant(entry) = self.buffers.entry(identity(Some(backing))) else {
             return false;
         };
-        backing.note_use_elsewhere();
+        backing.note_use_in_a_graph();
         entry.insert((backing.clone(), 0));
         true
     }
@@ -116,6 +118,9 @@ impl Holdings {
 
     pub(super) fn add(&mut self, node: Option<Node>, holds: Vec<Hold>) {
         for hold in holds {
+            if let Hold::Pinned(memory, mode) = &hold {
+                memory.note_use_in_a_graph(*mode);
+            }
             match hold {
                 Hold::Buffer(backing) => {
                     self.take(&backing);
@@ -184,7 +189,7 @@ impl Holdings {
         self.active.values().flatten()
     }
 
-    /// The kernels of this crate's own modules that its child graphs and bodies launch.
+    /// The kernels that its child graphs and bodies launch.
     pub(super) fn inner_functions(&self) -> impl Iterator<Item = &Function> {
         self.active().flat_map(|hold| match hold {
             Hold::Functions(all) => &all.0[..],

@@ -91,6 +91,7 @@ impl Graph {
             };
             locked.table_mut().set_kernel(position, Kernel { function: index, config });
             locked.table_mut().note_new_work(node);
+            locked.table_mut().forget_unused();
             self.change_holdings(locked, |holdings| {
                 holdings.replace(node, Hold::of_buffers(buffers))
             });

@@ -1,6 +1,7 @@
 //! What this crate knows of a graph's nodes. Nothing here calls the driver.
 
 use crate::context::handle::Context;
+use crate::context::reclaim::KeptValue;
 use crate::driver::function::Values;
 use crate::resource::function::Function;
 use crate::value::address_map::AddressMap;
@@ -15,8 +16,8 @@ use crate::value::node::Node;
 use crate::value::serial::Serial;
 use cuda_launch_sys::CUlaunchConfig;
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
-use std::sync::OnceLock;
+use std::mem::{MaybeUninit, replace, take};
+use std::sync::{Arc, OnceLock};
 
 /// A function's place in its [`NodeTable`].
 #[derive(Clone, Copy)]
@@ -101,6 +102,10 @@ pub(super) struct NodeTable {
     pub(super) functions: Vec<Function>,
     /// Those of the streams that added to its capture, which its nodes of any kind may need.
     pub(super) green_contexts: Vec<Context>,
+    /// What the graph was given to keep alive.
+    pub(super) values: Vec<Arc<KeptValue>>,
+    /// Whether the driver failed to name a captured kernel's node, so that no entry has its function.
+    pub(super) has_unlisted_kernel: bool,
     function_indices: AddressMap<u32>,
     /// The first is empty. Launches of one function in a row share theirs if they are equal.
     attributes: Vec<Attributes<'static>>,
@@ -122,6 +127,8 @@ impl NodeTable {
             positions: OnceLock::new(),
             functions: Vec::new(),
             green_contexts: Vec::new(),
+            values: Vec::new(),
+            has_unlisted_kernel: false,
             function_indices: AddressMap::default(),
             attributes: vec![Attributes::default()],
             latest_attributes: Vec::new(),
@@ -201,6 +208,8 @@ impl NodeTable {
             attributes,
             latest_attributes,
             green_contexts: self.green_contexts.clone(),
+            values: self.values.clone(),
+            has_unlisted_kernel: self.has_unlisted_kernel,
             ..Self::new(Serial::next())
         };
         for entry in &mut table.entries {
@@ -395,6 +404,32 @@ impl NodeTable {
         self.functions.push(function);
         self.latest_attributes.push(LatestAttributes::default());
         FunctionIndex(index)
+    }
+
+    /// Lets go of the functions and the attributes that no node has any more, once they outnumber the nodes.
+    pub(super) fn forget_unused(&mut self) {
+        let most = 2 * self.entries.len() + 2;
+        if self.functions.len().max(self.attributes.len()) <= most || self.has_unlisted_kernel {
+            return;
+        }
+        let (functions, attributes) =
+            (take(&mut self.functions), replace(&mut self.attributes, vec![Attributes::default()]));
+        let mut new_indices = vec![None; functions.len()];
+        for kernel in self.entries.iter_mut().filter_map(|entry| entry.kernel.as_mut()) {
+            let old = kernel.function.0 as usize;
+            kernel.function.0 = *new_indices[old].get_or_insert_with(|| {
+                self.functions.push(functions[old].clone());
+                self.functions.len() as u32 - 1
+            });
+            if kernel.attributes != 0 {
+                self.attributes.push(attributes[kernel.attributes as usize]);
+                (kernel.attributes, kernel.owns_attributes) =
+                    (self.attributes.len() as u32 - 1, true);
+            }
+        }
+        self.function_indices
+            .retain(|_, index| new_indices[*index as usize].inspect(|new| *index = *new).is_some());
+        self.latest_attributes = vec![LatestAttributes::default(); self.functions.len()];
     }
 
     pub(super) fn add_recording(&mut self, node: Node, event: BorrowedEvent, kind: EdgeKind) {

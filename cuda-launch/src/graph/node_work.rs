@@ -122,7 +122,8 @@ impl<'a> NodeWork<'a> {
             }
             Work::Fill { fill, to } => (fill.into(), hold(to, Mode::Write)?),
             Work::HostFunction(function) => {
-                let closure = NodeClosure::new(&source.context, function);
+                let closure =
+                    NodeClosure::new(source.context.state(), Some(&source.context), function);
                 (closure.work(), vec![Hold::Closure(closure.into())])
             }
             Work::Record(event) => {

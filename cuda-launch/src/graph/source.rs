@@ -40,11 +40,13 @@ pub(super) struct Source {
     pub(super) unfinished_conditionals: AtomicUsize,
     /// How often a node was given other work or attributes. It changes under the locks.
     pub(super) edits: AtomicU64,
-    /// Whether its handle has been given out, so that user objects must keep its functions loaded for
+    /// Whether its handle has been given out, so that user objects must keep its functions, closures and values for
     /// the clones and instances that others make.
     pub(super) is_exposed: AtomicBool,
-    /// Whether user objects own values of the user's, or another library's, that its nodes may need.
+    /// Whether user objects, such as another library's, own values that its nodes may need.
     pub(super) keeps_values: AtomicBool,
+    /// The handles of the kernels that its user objects keep loaded.
+    pub(super) attached_functions: Lock<AddressMap<()>>,
     /// What keeps a borrowed graph alive, which is then not this crate's to destroy.
     pub(super) owner: Lock<Option<Box<dyn Send>>>,
     pub(super) context: Context,
@@ -85,7 +87,7 @@ impl Source {
             .iter()
             .map(Function::context)
             .filter(|other| other.undivided() != context.undivided());
-        others.for_each(|other| other.state().note_untracked_work());
+        others.for_each(|other| other.state().note_untracked_replays());
         Arc::new(Self {
             raw,
             standing,
@@ -96,6 +98,7 @@ impl Source {
             edits: 0.into(),
             is_exposed: false.into(),
             keeps_values: false.into(),
+            attached_functions: Lock::default(),
             owner: Lock::default(),
             context: context.clone(),
         })
@@ -193,12 +196,13 @@ impl<'a> Locked<'a> {
         self.driver.attach(self.graph, value, &self.source.context.state().releaser)
     }
 
-    /// To be called before a node gets `holds`, which may have the functions of another graph.
+    /// To be called before the graph or a node gets `holds`.
     pub(super) fn attach_if_exposed(&self, holds: &[Hold]) -> Result<()> {
-        let functions = holds.iter().filter(|hold| {
-            matches!(hold, Hold::Functions(_)) && self.source.is_exposed.load(Relaxed)
+        let lasting = holds.iter().filter(|hold| {
+            matches!(hold, Hold::Functions(_) | Hold::Closure(_) | Hold::Value(_))
+                && self.source.is_exposed.load(Relaxed)
         });
-        functions.cloned().try_for_each(|functions| self.attach(Box::new(functions)))
+        lasting.cloned().try_for_each(|hold| self.attach(Box::new(hold)))
     }
 
     pub(super) fn note_restructuring(&self) {
@@ -234,6 +238,7 @@ impl<'a> Locked<'a> {
         // SAFETY: the node leaves the table, and instances look there once a node has been removed.
         unsafe { self.driver.remove_node(own)? };
         self.table_mut().remove(position);
+        self.table_mut().forget_unused();
         self.source.has_removed_nodes.store(true, Relaxed);
         self.note_restructuring();
         Ok(())
@@ -369,7 +374,7 @@ impl<'a> Locked<'a> {
     }
 
     /// `launch` is that of one of the graph's nodes, as in the next method.
-    fn sms_of(&self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<Context> {
+    pub(super) fn sms_of(&self, launch: &CUDA_KERNEL_NODE_PARAMS) -> Result<Context> {
         // SAFETY: whoever added the node answers for its green context, as for its module.
         unsafe { self.source.context.relative(launch.ctx) }
     }

@@ -46,7 +46,6 @@ impl Context {
     fn allocate_bytes(&self, stream: &BorrowedStream, bytes: usize) -> Result<Arc<Backing>> {
         stream.borrowed_context().require_same("stream", self.as_borrowed(), "buffer")?;
         let (entered, mut made) = (stream.enter()?, None);
-        stream.note_launch(self.state());
         entered.access(&mut |access| {
             let driver = &entered.driver;
             match access {
@@ -57,7 +56,8 @@ impl Context {
                         (entered.id(claim.handle())?, Completion::new(self, driver)?);
                     let memory = driver.allocate_in_order(claim.handle(), bytes)?;
                     allocated.record(driver, stream, claim.handle());
-                    made = Some(Arc::new(Backing::of_pool(self, memory, id, allocated)));
+                    entered.mark_work(claim.handle(), id);
+                    made = Some(Arc::new(Backing::of_pool(self, memory, (stream, id), allocated)));
                 }
                 Access::Captured(mut capture) => {
                     require_no_body_here(capture.capture, "an allocation")?;
@@ -80,10 +80,10 @@ impl BorrowedStream<'_> {
     /// Frees `buffer` after the work queued on this stream so far, and returns at once. Kernels that
     /// use it on other streams must be ordered before that.
     ///
-    /// It goes back to the pool in this stream's order if it was [allocated](Stream::allocate) there, and no
-    /// graph, tensor map or other stream's copy has had it. One that this stream's capture allocated is freed
-    /// by a node, which follows its copies and fills on every stream. Any other is freed by a thread of this crate's, once no work or graph can use it; so is
-    /// one that the driver fails to free here.
+    /// A buffer that a stream [allocated](Stream::allocate) goes back to the pool in this stream's order, unless a graph or a
+    /// tensor map has had it. The release also follows its allocation, copies and fills on other streams, and holds up no stream for that.
+    /// One that this stream's capture allocated is freed by a node, which follows its copies and fills on every stream.
+    /// Any other is freed by a thread of this crate's, once no work or graph can use it; so is one that the driver fails to free here.
     #[doc(alias = "cuMemFreeAsync")]
     pub fn free<T: Plain>(&self, buffer: DeviceBuffer<T>) -> Result<()> {
         self.free_backing(buffer.into_backing())
@@ -96,7 +96,7 @@ impl BorrowedStream<'_> {
             match access {
                 Access::Free(claim) if Arc::strong_count(&backing) == 1 => {
                     let _relaxed = entered.driver.relax_capture_mode()?;
-                    backing.free_in_order(&entered.driver, claim.handle(), None)?;
+                    backing.free_in_order(&entered, claim.handle(), None)?;
                 }
                 Access::Free(_) => {}
                 Access::Captured(mut capture) => {
@@ -106,7 +106,7 @@ impl BorrowedStream<'_> {
                         capture.keep_sms_of(&entered)?;
                         capture.follow_uses(&entered, backing.address(), Follow::EveryUse)?;
                     }
-                    if backing.free_in_order(&entered.driver, capture.stream(), Some(tag))? {
+                    if backing.free_in_order(&entered, capture.stream(), Some(tag))? {
                         capture.note_node(&entered, Vec::new());
                     }
                 }

@@ -1,11 +1,14 @@
 //! The driver call of a launch outside a capture, and what to make of a failure.
 
 use crate::driver::function::Values;
+use crate::driver::handle::Claimed;
+use crate::resource::access::EnteredStream;
 use crate::resource::function::Function;
 use crate::resource::stream::BorrowedStream;
 use crate::value::config::LaunchConfig;
 use crate::value::error::{Error, Result};
 use cuda_launch_sys::{CUlaunchConfig, CUresult, CallError};
+use std::borrow::Cow;
 
 impl Function {
     /// # Safety
@@ -26,6 +29,23 @@ impl Function {
                 Ok(()) => Ok(()),
                 Err(cause) => self.recheck_and_retry(cause, stream, &{ *config }, shape, values),
             }
+        }
+    }
+
+    /// Has a later drop of a buffer wait for the launch that has just been queued.
+    ///
+    /// # Safety
+    ///
+    /// No other thread begins a capture of `stream` during the call.
+    #[inline(never)]
+    pub(super) unsafe fn mark_launch(&self, stream: &BorrowedStream) {
+        // SAFETY: the caller's contract.
+        let (state, claimed) =
+            (self.context().state(), unsafe { Claimed::new(stream.live(), stream) });
+        let mark =
+            |entered: EnteredStream| entered.id(claimed).map(|id| entered.mark_work(claimed, id));
+        if stream.enter_with(Cow::Borrowed(state)).and_then(mark).is_err() {
+            state.note_untracked_work();
         }
     }
 

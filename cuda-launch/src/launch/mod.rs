@@ -8,6 +8,7 @@ mod captured_again;
 mod driver_handles;
 mod enqueue;
 mod external_events;
+mod host_function;
 mod node;
 mod slow;
 mod transfer;

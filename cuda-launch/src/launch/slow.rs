@@ -30,12 +30,11 @@ impl Function {
         arguments: &mut dyn Many,
     ) -> Result<Launched> {
         self.with_name(|| {
-            let context = self.context();
+            let (context, config) = (self.context(), &self.without_unsafe_pdl(config));
             stream.borrowed_context().require_same("stream", context.as_borrowed(), "function")?;
             self.check_arguments(arguments.sizes())?;
             self.check_kinds(arguments.kinds())?;
             let entered = stream.enter_with(Cow::Borrowed(context.state()))?;
-            stream.note_launch(context.state());
             let mut native = NativeAttributes::new();
             let is_capturing = is_capturing.map_or_else(|| entered.driver_says_capturing(), Ok)?;
             let needs_sms = is_capturing || self.has_residency(config);
@@ -65,15 +64,23 @@ impl Function {
             lend_once(arguments, stream, &mut |values| unsafe {
                 self.enqueue(stream, config, &shape, values)
             })?;
-            if strictness.is_on() {
-                strictness.clear_stream(stream.key());
-                for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
-                    let early_on = kind.is_programmatic().then(|| stream.key());
-                    strictness.mark_event(RawEvent::key(event.as_raw()), early_on);
-                }
+            if stream.needs_marks() && arguments.has_buffers() {
+                // SAFETY: the caller's contract.
+                unsafe { self.mark_launch(stream) };
             }
+            strictness.clear_stream(stream.key());
+            self.note_events(stream, config);
             Ok(Launched { node: None, outputs: outputs(config, &native) })
         })
+    }
+
+    /// Has a strict context note which events of a launch outside a capture fire before their kernel has ended.
+    #[inline(never)]
+    pub(super) fn note_events(&self, stream: &BorrowedStream, config: &LaunchConfig) {
+        for (event, kind) in config.attributes().filter_map(Attribute::recorded_event) {
+            let early_on = kind.is_programmatic().then(|| stream.key());
+            self.context().state().strictness.mark_event(RawEvent::key(event.as_raw()), early_on);
+        }
     }
 }
 

@@ -118,10 +118,9 @@ impl EnteredStream<'_> {
             })
         };
         let mut node = None;
-        self.stream.note_launch(&self.state);
         self.access_to_add(operation, &mut |access| match access {
             Access::Free(claim) => {
-                admit(Destination::Stream(&self.driver, claim.handle()))?;
+                admit(Destination::Stream(self, claim.handle()))?;
                 self.run_transfer(claim.handle(), ends, enqueue)
             }
             Access::Captured(mut capture) => {
@@ -157,10 +156,23 @@ impl EnteredStream<'_> {
             EndOwner::Host(memory) => Some((memory, *mode)),
             _ => None,
         });
-        let Some((memory, mode)) = pinned else { return enqueue(stream) };
-        let completion = memory.completion_on(&self.driver, self.id(stream)?, mode)?;
-        enqueue(stream)?;
-        completion.record(&self.driver, self.stream, stream);
+        if ends.iter().all(|(end, _)| matches!(end.owner, EndOwner::Borrowed)) {
+            return enqueue(stream);
+        }
+        let id = self.id(stream)?;
+        let completion = pinned
+            .map(|(memory, mode)| memory.completion_on(&self.driver, id, mode))
+            .transpose()?;
+        // A fill of several words that fails may have queued some.
+        let queued = enqueue(stream);
+        self.mark_work(stream, id);
+        for (end, _) in ends {
+            if let EndOwner::Device(backing) = end.owner {
+                backing.note_transfer(self.stream, id);
+            }
+        }
+        queued?;
+        completion.inspect(|it| it.record(&self.driver, self.stream, stream));
         Ok(())
     }
 }

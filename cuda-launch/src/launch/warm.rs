@@ -24,8 +24,11 @@ impl Function {
     /// A kernel can do anything, so the caller vouches that:
     /// - the arguments are what the kernel takes (their number and sizes are checked, if they are [known](crate::Function::parameter_sizes));
     /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
+    /// - if it gets PDL and its PTX is not [known](Self::pdl_verdict), or strict checks are lifted, it waits before it
+    ///   touches its producer's memory; and no running kernel writes what it has [declared constant](Self::with_constant_parameters);
     /// - the memory that it uses and its module live until it has run, which a capture sees to for the
     ///   module and this crate's buffers;
+    /// - it is not called from a host function;
     /// - during the call, no other thread begins, ends or adds to a capture of the stream, or begins
     ///   or ends one that records an event of the config.
     #[doc(alias = "cuLaunchKernelEx")]
@@ -53,7 +56,6 @@ impl Function {
             is_in_last_capture = true;
             Some(true)
         } else {
-            stream.note_launch(state);
             state.api.is_capturing(stream.live()).ok()
         };
         let mut native = NativeAttributes::new();
@@ -65,7 +67,7 @@ impl Function {
             && !config.attributes.has_outputs()
             && passes(self.check_arguments(arguments.sizes()).map_err(NotPassed::from))
             && self.has_right_kinds(arguments.kinds())
-            && (is_capturing == Some(true) || !self.has_more_to_check_strictly(&stream, config))
+            && (is_capturing == Some(true) || !self.has_more_to_check_strictly(&stream))
             && match sms_key {
                 Some(key) => passes(self.check_cached(config, key, &mut native)),
                 None => false,
@@ -78,6 +80,12 @@ impl Function {
                     arguments.with_values(|values, _, _| {
                         self.enqueue(&stream, config, &shape, values)
                     })?;
+                    if stream.needs_marks() && arguments.has_buffers() {
+                        self.mark_launch(&stream);
+                    }
+                    if config.attributes.has_borrows() {
+                        self.note_events(&stream, &{ *config });
+                    }
                     return Ok(Launched::default());
                 }
                 if self.is_simple_to_capture(config) {
@@ -100,15 +108,11 @@ impl Function {
 }
 
 impl Function {
-    /// Whether a strict context has to note an event of the launch, see what the stream waits for, or
-    /// see whether this thread is capturing.
+    /// Whether a strict context has to see what the stream waits for, or whether this thread is capturing.
     #[inline(always)]
-    fn has_more_to_check_strictly(&self, stream: &BorrowedStream, config: &LaunchConfig) -> bool {
+    fn has_more_to_check_strictly(&self, stream: &BorrowedStream) -> bool {
         let strictness = &self.context().state().strictness;
-        strictness.is_on()
-            && (config.attributes.has_borrows()
-                || strictness.may_be_marked(stream.key())
-                || may_be_capturing_here())
+        strictness.is_on() && (strictness.may_be_marked(stream.key()) || may_be_capturing_here())
     }
 }
 

@@ -23,6 +23,9 @@ pub enum Hindrance {
     MachineCodeOnly,
     /// The sources have PTX with the kernel's name, which may not give the kernel's results. This says why.
     DoubtfulPtx(Arc<str>),
+    /// The kernel has been [given](crate::Function::with_ptx) PTX, and computes with floats. It may have been compiled with
+    /// options, such as `--fmad=false`, with which it rounds differently from a copy.
+    UnknownOptions,
     /// The driver took the kernel's PTX, and this crate could not read it.
     UnreadablePtx(Arc<ptx::Error>),
     /// The kernel cannot be rewritten safely.
@@ -43,6 +46,8 @@ pub enum Hindrance {
     MayLeaveBuffer(usize),
     /// The kernel writes pinned or managed memory, which the host may be watching.
     WritesHostMemory,
+    /// The kernel has an atomic operation or writes a single word, which running work may take as a sign that other data is ready.
+    MayRaiseFlag,
     /// The kernel seems to talk to the host or to other running kernels.
     Communicates(Arc<Place>),
 }
@@ -67,9 +72,13 @@ impl Hindrance {
             Self::DoubtfulPtx(_) => {
                 "give only the PTX that it was built from, and build it with the driver's CUDA release and default ptxas options"
             }
+            Self::UnknownOptions => "if it was loaded from that PTX, say so with `Overlap::ptx`",
             Self::Untraced(_) => "pass each buffer as an argument",
             Self::Unbounded(_) | Self::MayLeaveBuffer(_) => {
                 "if it stays within its buffers, say so with `Overlap::assume_in_bounds`"
+            }
+            Self::MayRaiseFlag => {
+                "if nothing polls that memory, say so with `Overlap::assume_in_bounds`"
             }
             Self::WritesHostMemory => "write device memory, and copy that to the host",
             _ => return None,
@@ -96,6 +105,7 @@ impl fmt::Display for Hindrance {
             Self::NoPtx => "its PTX is not known",
             Self::MachineCodeOnly => "the program has only its machine code",
             Self::DoubtfulPtx(why) => return write!(f, "the PTX with its name is in doubt: {why}"),
+            Self::UnknownOptions => "it may have been compiled with other options than a copy would be, and round differently",
             Self::UnreadablePtx(error) => return write!(f, "its PTX cannot be read: {error}"),
             Self::NotRewritable(reason) => return write!(f, "it {reason}"),
             Self::CopyFailed(message) => return write!(f, "its copy cannot run: {message}"),
@@ -108,6 +118,7 @@ impl fmt::Display for Hindrance {
                 return write!(f, "it may reach past the allocation of argument {position}");
             }
             Self::WritesHostMemory => "it writes memory that the host may be watching",
+            Self::MayRaiseFlag => "its atomic operation or its write of one word may be a flag",
             Self::Communicates(place) => {
                 return write!(f, "it may talk to the host or to a running kernel: {place}");
             }

@@ -5,6 +5,7 @@
 
 use super::hindrance::Hindrance;
 use super::sources::{PtxSources, Text};
+use crate::resource::assembly::runs_on;
 use crate::resource::function::Function;
 use crate::resource::kernel_text::PtxModule;
 use crate::value::error::Result;
@@ -38,7 +39,10 @@ impl PtxSources {
             return Ok(verdict);
         }
         let verdict = match self.find(function, kernel_count) {
-            Ok(module) => Ok(function.with_ptx(&module, function.name())?),
+            Ok(module) => {
+                let known = function.with_ptx(&module, function.name())?;
+                Ok(known.with_text(known.text().assembled_as_the_driver())?)
+            }
             Err(hindrance) => Err(hindrance),
         };
         // A copy has the addresses of the module's variables in it, which a look-alike's would not share.
@@ -81,10 +85,9 @@ impl PtxSources {
         let Some((text, module)) = found else {
             return mismatch.map_or(Err(Hindrance::NoPtx), doubt);
         };
-        let device = architecture(function.context().limits().compute_capability);
-        let runs_here = |target: u32| target / 10 == device / 10 && target <= device;
         let all = self.binaries.get(name).into_iter().flatten();
-        let binaries = Vec::from_iter(all.filter(|it| runs_here(it.target)));
+        let binaries =
+            Vec::from_iter(all.filter(|it| runs_on(it.target, function.context().limits())));
         if binaries.iter().any(|it| !it.has_ptx) {
             return doubt("the program also has machine code of that name, with no PTX beside it");
         }
@@ -102,7 +105,7 @@ impl PtxSources {
             doubt(format!(
                 "the kernel was assembled by another ptxas than the driver's {driver}, and a copy may round differently"
             ))
-        } else if binaries.is_empty() && function.is_from_a_binary() {
+        } else if binaries.is_empty() && function.text().is_from_a_binary() {
             doubt(
                 "the kernel was loaded from a binary whose options are not known, and a copy may round differently",
             )
@@ -115,7 +118,12 @@ impl PtxSources {
 fn is_described_alike(one: &Function, other: &Function) -> bool {
     let facts = |it: &Function| {
         let facts = it.facts();
-        (facts.compiled_for, facts.max_threads, facts.static_shared_memory, it.is_from_a_binary())
+        (
+            facts.compiled_for,
+            facts.max_threads,
+            facts.static_shared_memory,
+            it.text().is_from_a_binary(),
+        )
     };
     one.name() == other.name()
         && one.context() == other.context()

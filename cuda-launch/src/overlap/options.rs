@@ -113,7 +113,8 @@ impl Overlap {
 
     /// Declares `memory` as a buffer that was cut from a larger allocation. With
     /// [`assume_in_bounds`](Self::assume_in_bounds), a kernel that is given a pointer into it is then taken to
-    /// stay within it, and not just within the allocation. Buffers that overlap count as one.
+    /// stay within it, and not just within the allocation, unless its PTX shows how far it reaches or the pointer is to
+    /// the allocation's start. Buffers that overlap count as one.
     pub fn buffer(mut self, memory: &(impl DeviceMemory + ?Sized)) -> Self {
         let mut start = memory.address_for_tracked_use(Token(())).0;
         let mut end = start.saturating_add(memory.byte_len() as u64);
@@ -137,7 +138,8 @@ impl Overlap {
     ) -> Result<Result<Function, Hindrance>> {
         let given = self.functions.get(&function.as_raw().addr()).unwrap_or(function);
         let known = match given.text().kernel() {
-            Some(_) => Ok(given.clone()),
+            Some(_) if given.text().can_be_copied() => Ok(given.clone()),
+            Some(_) => self.sources.identify(given)?.or_else(|_| Ok(given.clone())),
             None if given.text().read_error().is_some() => Err(Hindrance::of_missing_ptx(given)),
             None => self.sources.identify(given)?,
         };

@@ -158,11 +158,13 @@ impl<'a> Placer<'a> {
         let trigger = match choice.trigger {
             _ if launch.arguments.is_none() => return Ok(Err(Hindrance::UnknownArguments)),
             None => return Ok(Err(Hindrance::TurnedOff)),
+            _ if !function.text().can_be_copied() => return Ok(Err(Hindrance::UnknownOptions)),
             // Its waiting consumers could keep out the kernel that it waits for.
             Some(_) if footprint.communicates.is_some() => Trigger::Omitted,
             Some(trigger) => trigger,
         };
-        let mut rewrite = Rewrite::new(trigger).with_constant_parameters(&function.text().constant);
+        // Parameters that are declared constant get ordinary loads too, since an earlier node may write them.
+        let mut rewrite = Rewrite::new(trigger);
         let prefetch =
             if choice.prefetch.is_some() { self.largest_constant(function, launch)? } else { None };
         // A buffer that shrinks from step to step would otherwise need a new copy each time.
@@ -190,6 +192,12 @@ impl<'a> Placer<'a> {
             Ok(copy) => copy,
             Err(hindrance) => return Ok(Err(hindrance)),
         };
+        // A kernel with a barrier of its own needs as many blocks resident as it had.
+        if let Some(place) = &footprint.communicates
+            && self.resident(&copy, launch)? < self.resident(function, launch)?
+        {
+            return Ok(Err(Hindrance::Communicates(place.clone().into())));
+        }
         Ok(self.check(&copy, &launch.config)?.map(|()| Swap { function: copy, trigger, prefetch }))
     }
 

@@ -41,6 +41,8 @@ pub(super) struct Trace {
     allocations: Vec<KnownMemory>,
     /// The [indices](Word::index) of the words that the kernel was proved to use as pointers.
     proved_pointers: Vec<usize>,
+    /// Whether it was proved to write no more than eight bytes through some pointer.
+    writes_one_word: bool,
     /// Why it keeps its order though its memory is known.
     pub(super) signal: Option<Hindrance>,
 }
@@ -200,10 +202,22 @@ impl<'a> Tracer<'a> {
         let Some((footprint, arguments)) = function.text().footprint().zip(arguments) else {
             return Ok(Err(Hindrance::UnknownArguments));
         };
-        let mut trace = match self.options.assumes_in_bounds {
-            true => self.assume(function, footprint, arguments, references)?,
-            false => self.prove(function, launch, arguments, references)?,
+        let is_promised = self.options.assumes_in_bounds;
+        // A pointer into a declared buffer may stand for a larger one, such as the arena that it was cut from.
+        let is_declared = |word: Word| self.options.declared_buffer_at(word.value).is_some();
+        let proof = (!is_promised || arguments.words().any(is_declared))
+            .then(|| self.prove(function, launch, arguments, references))
+            .transpose()?;
+        let mut trace = match proof {
+            Some(proof) if !is_promised || proof.is_ok() => proof,
+            _ => self.assume(function, footprint, arguments, references)?,
         };
+        if let Ok(trace) = &mut trace
+            && !is_promised
+            && (footprint.has_atomics || trace.writes_one_word)
+        {
+            trace.signal.get_or_insert(Hindrance::MayRaiseFlag);
+        }
         if let (Ok(trace), Some(place)) = (&mut trace, &footprint.communicates) {
             trace.signal = Some(Hindrance::Communicates(place.clone().into()));
         }
@@ -332,11 +346,12 @@ impl<'a> Tracer<'a> {
         Ok(Ok(trace))
     }
 
-    /// The declared buffer that `target` is in, or else its allocation.
+    /// The declared buffer that `target` is in, or else its allocation. A pointer to an allocation's start may be for all of it.
     fn buffer_of(&self, Target { address, memory, .. }: &Target) -> Range<u64> {
         let Range { start, end } = memory.range;
         self.options
             .declared_buffer_at(*address)
+            .filter(|_| *address != start)
             .map_or(start..end, |it| it.start.max(start)..it.end.min(end))
     }
 
@@ -388,6 +403,7 @@ impl Trace {
     }
 
     fn add_proved(&mut self, target: &Target, range: Range<u64>, writes: bool) {
+        self.writes_one_word |= writes && range.end - range.start <= size_of::<u64>() as u64;
         self.add(
             target,
             if target.memory.kind == MemoryKind::Device { range } else { ALIASED_MEMORY },

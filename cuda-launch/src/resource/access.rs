@@ -7,6 +7,7 @@ use crate::context::captures::{
 };
 use crate::context::state::ContextState;
 use crate::context::thread_captures::{LAST_CAPTURE, require_no_body_here, with_last_capture};
+use crate::context::work_marks::Sequence;
 use crate::driver::capture::{CaptureInfo, capture_lost};
 use crate::driver::entry::{Api, Entered};
 use crate::driver::handle::{Claimed, Live, RawEvent, RawGraph, RawStream};
@@ -195,6 +196,18 @@ impl EnteredStream<'_> {
         }
     }
 
+    /// Has a later free wait for the work that has just been queued on the stream, which is `claimed` and has `id`.
+    pub(crate) fn mark_work(&self, claimed: Claimed<RawStream>, id: StreamId) {
+        if self.stream.needs_marks() {
+            let _turn = self.state.stream_turns.take(self.stream.key());
+            self.state.work_marks.record(
+                (&self.driver, self.state.raw),
+                (claimed, 0),
+                Sequence::Stream(id),
+            );
+        }
+    }
+
     /// Runs `work` with the stream claimed, or else with its capture locked.
     pub(crate) fn access(&self, work: &mut dyn FnMut(Access) -> Result<()>) -> Result<()> {
         loop {
@@ -242,6 +255,7 @@ impl EnteredStream<'_> {
         self.access(&mut |mut access| {
             match &mut access {
                 Access::Free(_) => {
+                    self.state.strictness.require_no_early_wait(self.stream.key())?;
                     self.state.require_no_capture_here(&self.driver, operation, remedy)
                 }
                 Access::Captured(locked) => require_no_body_here(locked.capture, operation)
@@ -281,10 +295,7 @@ impl EnteredStream<'_> {
         let state = &self.state;
         match state.captures.capture_with_id(id) {
             Some(capture) => Ok(capture),
-            None => {
-                state.note_untracked_work();
-                state.foreign_captures.track(&self.driver, &state.captures, stream, id)
-            }
+            None => state.foreign_captures.track(&self.driver, &state.captures, stream, id),
         }
     }
 

@@ -118,6 +118,10 @@ impl Many for &mut ArgList<'_> {
         self.memory.iter().any(|(_, memory)| memory.is_tracked())
     }
 
+    fn has_buffers(&self) -> bool {
+        self.buffers.iter().any(Option::is_some)
+    }
+
     fn buffers(&self) -> Vec<Option<Arc<Backing>>> {
         self.buffers.clone()
     }

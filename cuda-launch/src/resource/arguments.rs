@@ -67,7 +67,11 @@ pub(crate) mod sealed {
 
         fn is_tracked(&self) -> bool;
 
+        /// Whether any is a buffer of this crate's.
+        fn has_buffers(&self) -> bool;
+
         fn buffers(&self) -> Vec<Option<Arc<Backing>>>;
+
         /// Calls `call` with the values, their sizes and their buffers.
         fn with_values<R>(&mut self, call: impl FnOnce(&mut Values, &[usize], &Buffers) -> R) -> R
         where
@@ -208,6 +212,11 @@ macro_rules! tuple {
             #[inline]
             fn is_tracked(&self) -> bool {
                 false $(|| self.$index.is_tracked())*
+            }
+
+            #[inline(always)]
+            fn has_buffers(&self) -> bool {
+                false $(|| self.$index.backing_of_argument().is_some())*
             }
 
             fn buffers(&self) -> Vec<Option<Arc<Backing>>> {

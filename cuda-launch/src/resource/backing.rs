@@ -1,9 +1,12 @@
 //! The device memory behind a buffer, which graphs and tensor maps share with it.
 
+use super::access::EnteredStream;
 use super::completion::Completion;
+use super::pool_users::PoolUsers;
+use super::stream::BorrowedStream;
 use crate::context::handle::Context;
 use crate::context::state::Unfreed;
-use crate::driver::entry::Entered;
+use crate::context::thread_captures::capture_scope;
 use crate::driver::handle::{Claimed, RawStream};
 use crate::driver::lock::Lock;
 use crate::driver::memory::Allocation;
@@ -26,6 +29,10 @@ pub struct Backing {
     order: Option<Lock<Order>>,
     /// Recorded after its allocation from the pool.
     allocated: Option<Arc<Completion>>,
+    /// Empty unless it is the pool's.
+    users: PoolUsers,
+    /// The [scope](capture_scope) of the last capture that used it.
+    captured_in: AtomicU64,
     /// The stamp of the holdings that took it last, which saves them a look in their table.
     pub(crate) last_holder: AtomicU64,
     pub(crate) context: Context,
@@ -34,8 +41,10 @@ pub struct Backing {
 /// Where memory that was allocated in a stream's order stands.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Order {
-    /// It is the pool's. No copy, fill or graph has used it on another stream than this, if any.
-    Pool(Option<StreamId>),
+    /// It is the pool's, and only its listed users have had it.
+    Pool,
+    /// It is the pool's, and a graph has had it.
+    SharedPool,
     /// It is a node's of the capture with this tag, and does not exist until the graph runs.
     InCapture(u64),
     /// That graph was last launched on this stream, and leaves it allocated.
@@ -47,7 +56,7 @@ pub(crate) enum Order {
 /// Where a copy or a fill is to go.
 #[derive(Clone, Copy)]
 pub(crate) enum Destination<'a> {
-    Stream(&'a Entered, Claimed<'a, RawStream>),
+    Stream(&'a EnteredStream<'a>, Claimed<'a, RawStream>),
     /// The capture with this tag.
     Capture(u64),
     Node,
@@ -62,6 +71,8 @@ impl Backing {
             is_exposed: false.into(),
             order,
             allocated: None,
+            users: PoolUsers::default(),
+            captured_in: 0.into(),
             last_holder: 0.into(),
             context: context.clone(),
         }
@@ -71,10 +82,11 @@ impl Backing {
     pub(crate) fn of_pool(
         context: &Context,
         memory: Allocation,
-        stream: StreamId,
+        (stream, id): (&BorrowedStream, StreamId),
         allocated: Arc<Completion>,
     ) -> Self {
-        let mut backing = Self::new(context, memory, Some(Order::Pool(Some(stream))));
+        let mut backing = Self::new(context, memory, Some(Order::Pool));
+        backing.users.note(stream, id);
         backing.allocated = Some(allocated);
         backing
     }
@@ -126,11 +138,15 @@ impl Backing {
         self.allocated.as_ref().filter(|allocated| !allocated.is_known_to_be_over())
     }
 
-    /// Notes a use that its own stream's order may not cover.
-    pub(crate) fn note_use_elsewhere(&self) {
-        self.change_order(
-            |order| if let Order::Pool(_) = order { Order::Pool(None) } else { order },
-        );
+    /// Notes that a node has it.
+    pub(crate) fn note_use_in_a_graph(&self) {
+        self.change_order(|order| if order == Order::Pool { Order::SharedPool } else { order });
+        self.captured_in.store(capture_scope(), Relaxed);
+    }
+
+    /// Whether a capture that this thread is making has used it.
+    pub(super) fn is_in_this_threads_capture(&self) -> bool {
+        capture_scope() != 0 && self.captured_in.load(Relaxed) == capture_scope()
     }
 
     /// Notes a launch of the graph that allocates it.
@@ -149,17 +165,15 @@ impl Backing {
 
     fn admit_ordered(&self, order: Order, destination: Destination) -> Result<()> {
         let problem = match (order, destination) {
-            (Order::Pool(own), Destination::Stream(driver, stream)) => {
-                if own == Some(driver.stream_id(stream)?) {
-                    return Ok(());
-                }
-                self.note_use_elsewhere();
-                return self.allocated.iter().try_for_each(|it| it.order_before(driver, stream));
+            (Order::Pool | Order::SharedPool, Destination::Stream(entered, stream)) => {
+                let is_allocator = self.users.is_allocator(entered.id(stream)?);
+                let mut allocated = self.allocated.iter().filter(|_| !is_allocator);
+                return allocated.try_for_each(|it| it.order_before(&entered.driver, stream));
             }
-            (Order::Pool(_), _) => return Ok(()),
+            (Order::Pool | Order::SharedPool, _) => return Ok(()),
             (Order::InCapture(own), Destination::Capture(tag)) if own == tag => return Ok(()),
-            (Order::Launched(own), Destination::Stream(driver, stream))
-                if own == driver.stream_id(stream)? =>
+            (Order::Launched(own), Destination::Stream(entered, stream))
+                if own == entered.id(stream)? =>
             {
                 return Ok(());
             }
@@ -173,25 +187,33 @@ impl Backing {
         Err(Refusal::Invalid { setting: "buffer", problem }.into())
     }
 
-    /// Frees it in the order of `stream` if that covers all its copies and fills, and says whether it did.
+    /// Notes a copy or a fill that has just been queued on `stream`, which has `id`.
+    pub(crate) fn note_transfer(&self, stream: &BorrowedStream, id: StreamId) {
+        if self.order() == Some(Order::Pool) && !self.users.note(stream, id) {
+            self.change_order(|_| Order::SharedPool);
+        }
+    }
+
+    /// Frees it in the order of `stream` if that can follow all its copies and fills, and says whether it did.
     /// `capture` is the tag of the stream's capture.
     pub(crate) fn free_in_order(
         &self,
-        driver: &Entered,
+        entered: &EnteredStream,
         stream: Claimed<RawStream>,
         capture: Option<u64>,
     ) -> Result<bool> {
-        let is_covered = match (self.order(), capture) {
-            (Some(Order::InCapture(own)), Some(tag)) => own == tag,
-            (Some(Order::Pool(Some(own))), None) => own == driver.stream_id(stream)?,
-            _ => false,
+        // SAFETY: a launch answers for its own memory, and `Freed` admits nothing more.
+        let is_freed = unsafe {
+            match (self.order(), capture) {
+                (Some(Order::InCapture(own)), Some(tag)) if own == tag => {
+                    entered.driver.free_in_order(stream, &self.memory).map(|()| true)?
+                }
+                (Some(Order::Pool), None) => self.users.free(entered, stream, &self.memory)?,
+                _ => false,
+            }
         };
-        if is_covered {
-            // SAFETY: a launch answers for its own memory, and `Freed` admits nothing more.
-            unsafe { driver.free_in_order(stream, &self.memory)? };
-            self.change_order(|_| Order::Freed);
-        }
-        Ok(is_covered)
+        self.change_order(|order| if is_freed { Order::Freed } else { order });
+        Ok(is_freed)
     }
 
     /// Frees it now, waiting for the work queued so far if this thread may.

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 /// `len` values of `T` in device memory.
 ///
-/// Dropping it waits for the work queued so far in its context, and then frees them. Other threads
-/// go on meanwhile. If a closure owns it, a thread of this crate's does the waiting. So it does if a
+/// Dropping it waits for the work that this crate has queued so far, and then frees them. Work that was given the buffer's
+/// raw address on another library's stream is the caller's to wait for. If a closure owns it, a thread of this crate's does the waiting. So it does if a
 /// node of a graph or an instance has the buffer, which then lives as long as that node.
 pub struct DeviceBuffer<T: Plain> {
     address: DevicePointer,
@@ -95,6 +95,15 @@ impl<T: Plain> DeviceBuffer<T> {
     /// Waits for the work queued on `stream`, and then reads the buffer.
     pub fn to_vec(&self, stream: &(impl AsStream + ?Sized)) -> Result<Vec<T>> {
         let driver = wait_for(&self.backing, &stream.as_stream())?;
+        if self.backing.is_in_this_threads_capture() {
+            let remedy =
+                "read it after the graph's launch, or capture a `copy` to a `PinnedBuffer`";
+            self.backing.context.state().require_no_capture_here(
+                &driver,
+                "`to_vec` of a buffer that the capture uses",
+                remedy,
+            )?;
+        }
         let mut values = Vec::<T>::new();
         values.try_reserve_exact(self.len).map_err(Error::other)?;
         let to = CopyAddress::Host(values.as_mut_ptr().expose_provenance());
@@ -161,7 +170,7 @@ fn wait_for(backing: &Backing, stream: &BorrowedStream) -> Result<Entered> {
     );
     let entered = stream.enter()?;
     let claim = entered.claim_uncaptured(Use::Brief, operation, remedy)?;
-    backing.admit(Destination::Stream(&entered.driver, claim.handle()))?;
+    backing.admit(Destination::Stream(&entered, claim.handle()))?;
     drop(claim);
     stream.synchronize()?;
     Ok(entered.driver)

@@ -125,6 +125,10 @@ impl Completion {
         driver.wait(stream, self.event())
     }
 
+    pub(crate) fn wait_if_unfinished(&self) -> Result<()> {
+        if self.is_known_to_be_over() { Ok(()) } else { self.wait() }
+    }
+
     pub(super) fn wait(&self) -> Result<()> {
         let (latest, driver) = (self.latest().clone(), self.context.enter()?);
         let _relaxed = driver.relax_capture_mode()?;

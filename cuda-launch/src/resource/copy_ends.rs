@@ -152,7 +152,9 @@ impl<M: CopyableMemory + ?Sized> sealed::Source for M {
         mut copy: impl FnMut(End) -> Result<()>,
     ) -> Result<()> {
         if self.tracks_streams() {
-            lend_tracked(self, stream, &mut copy)
+            self.order_transfer(stream, false, Token(()))?;
+            lend_tracked(self, stream, &mut copy)?;
+            self.order_transfer(stream, true, Token(()))
         } else {
             copy(self.copy_end())
         }
@@ -166,7 +168,9 @@ impl<M: CopyableMemory + WritableMemory + ?Sized> sealed::Target for M {
         mut copy: impl FnMut(End) -> Result<()>,
     ) -> Result<()> {
         if self.tracks_streams() {
-            lend_tracked(self, stream, &mut copy)
+            self.order_transfer(stream, false, Token(()))?;
+            lend_tracked(&mut *self, stream, &mut copy)?;
+            self.order_transfer(stream, true, Token(()))
         } else {
             copy(sealed::Source::copy_end(self))
         }

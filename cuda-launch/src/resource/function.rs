@@ -36,11 +36,11 @@ struct Shared {
     name: Arc<str>,
     facts: Facts,
     text: KernelText,
-    /// What keeps the kernel loaded. It is `None` only while this is dropped.
+    /// What keeps the kernel loaded, unless that is up to the caller of `from_raw`.
     owner: Option<Arc<dyn Send + Sync>>,
     /// Whether that is a module of this crate's, whose unloading waits for the work that uses it.
     is_of_own_module: bool,
-    /// Whether a graph has had it, and so may be the last to: dropping one must not wait.
+    /// Set once a graph uses the function. Its owner is then dropped on another thread, after the queued replays.
     has_been_in_a_graph: AtomicBool,
     copies: Lock<Copies>,
     context: Context,
@@ -61,14 +61,16 @@ pub(crate) enum NoCopy {
 pub(crate) enum Owner {
     /// A module of this crate's.
     Module(Arc<dyn Send + Sync>),
-    Other(Arc<dyn Send + Sync>),
+    Other(Option<Arc<dyn Send + Sync>>),
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         let copies = std::mem::take(self.copies.get_mut());
+        let has_other_owner = self.owner.is_some() && !self.is_of_own_module;
         let owner = (copies, self.owner.take(), self.context.clone());
         match *self.has_been_in_a_graph.get_mut() {
+            true if has_other_owner => self.context.drop_after_replays(Box::new(owner)),
             true => self.context.state().releaser.drop_later(Box::new(owner)),
             false => self.context.state().release(Box::new(move || drop(owner))),
         }
@@ -84,7 +86,7 @@ impl Function {
     /// launch it.
     pub unsafe fn from_raw(context: &Context, raw: sys::CUfunction) -> Result<Self> {
         // SAFETY: the caller's contract.
-        unsafe { Self::new(context, raw, None, KernelText::default(), Owner::Other(Arc::new(()))) }
+        unsafe { Self::new(context, raw, None, KernelText::default(), Owner::Other(None)) }
     }
 
     /// Like [`from_raw`](Self::from_raw), and holds `owner` for as long as the kernel is in use,
@@ -100,7 +102,13 @@ impl Function {
     ) -> Result<Self> {
         // SAFETY: the caller's contract.
         unsafe {
-            Self::new(context, raw, None, KernelText::default(), Owner::Other(Arc::new(owner)))
+            Self::new(
+                context,
+                raw,
+                None,
+                KernelText::default(),
+                Owner::Other(Some(Arc::new(owner))),
+            )
         }
     }
 
@@ -143,13 +151,16 @@ impl Function {
             text.summary();
         }
         let is_of_own_module = matches!(owner, Owner::Module(_));
-        let (Owner::Module(owner) | Owner::Other(owner)) = owner;
+        let owner = match owner {
+            Owner::Module(module) => Some(module),
+            Owner::Other(other) => other,
+        };
         let shared = Shared {
             raw: Handle(raw),
             name,
             facts,
             text,
-            owner: Some(owner),
+            owner,
             is_of_own_module,
             has_been_in_a_graph: false.into(),
             copies: Lock::default(),
@@ -161,9 +172,10 @@ impl Function {
     /// The same kernel, of which `text` is known.
     pub(crate) fn with_text(&self, text: KernelText) -> Result<Self> {
         let name = text.kernel().map_or(self.name(), |kernel| kernel.name()).to_owned();
-        let owner = self.0.owner.clone().unwrap_or_else(|| Arc::new(()));
-        let owner =
-            if self.0.is_of_own_module { Owner::Module(owner) } else { Owner::Other(owner) };
+        let owner = match self.0.owner.clone() {
+            Some(module) if self.0.is_of_own_module => Owner::Module(module),
+            other => Owner::Other(other),
+        };
         // SAFETY: the new function holds this one's owner.
         let twin = unsafe { Self::new(self.context(), self.as_raw(), Some(&name), text, owner)? };
         let cache_preference = self.facts().cache_preference.load(Relaxed);
@@ -227,17 +239,6 @@ impl Function {
     pub(crate) fn for_a_graph(&self) -> Self {
         self.0.has_been_in_a_graph.store(true, Relaxed);
         self.clone()
-    }
-
-    /// Whether a graph that only this crate clones and instantiates still needs a user object for it, to
-    /// keep it until the last replay is over. Those add 2 µs to each launch of the graph.
-    pub(crate) fn needs_a_user_object(&self) -> bool {
-        !self.0.is_of_own_module
-    }
-
-    /// Whether this crate loaded it from a cubin or a fatbin, and has not been given its PTX.
-    pub(crate) fn is_from_a_binary(&self) -> bool {
-        self.0.is_of_own_module && self.text().kernel().is_none()
     }
 
     #[inline]

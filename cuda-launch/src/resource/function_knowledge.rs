@@ -1,7 +1,7 @@
 //! Asking what a function's PTX shows, and telling this crate more about a function.
 
 use super::function::Function;
-use super::kernel_text::{KernelText, PdlVerdict, PtxModule};
+use super::kernel_text::{PdlVerdict, PtxModule};
 use crate::value::error::Result;
 use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
@@ -17,25 +17,28 @@ impl Function {
     /// library, which is otherwise checked only by what the driver says of it.
     ///
     /// It is refused if the driver knows the kernel by another name, or with other parameters.
+    ///
+    /// [`overlap`](crate::Graph::overlap) compiles a copy from this PTX only if that cannot round differently: the kernel
+    /// computes with no floats, or this crate loaded it from a binary that records default options, which takes the
+    /// feature `embedded`. For any other kernel, give the PTX to [`Overlap::ptx`](crate::Overlap::ptx).
     pub fn with_ptx(&self, ptx: &PtxModule, name: &str) -> Result<Self> {
         self.with_name(|| {
-            let text = KernelText::new(Ok(ptx.clone()), name);
             let invalid = |setting, problem| Refusal::Invalid { setting, problem };
-            let kernel = text.kernel().ok_or(invalid("name", "is no kernel of the PTX; give its name there, which C++ mangles"))?;
+            let kernel = ptx.0.kernel(name).ok_or(invalid("name", "is no kernel of the PTX; give its name there, which C++ mangles"))?;
             let own_name = self.context().enter()?.function_name(self.live());
             rules::require(own_name.is_none_or(|own| own == name), || invalid("name", "is not the driver's name for this function; give that one"))?;
             let sizes = kernel.parameters().iter().map(|parameter| &parameter.size);
             rules::require(self.parameter_sizes().is_none_or(|own| sizes.eq(own)), || {
                 invalid("ptx", "gives the kernel other parameters than it has; use the PTX that it was built from")
             })?;
-            self.with_text(self.text().with_source_of(text))
+            self.with_text(self.text().with_ptx(ptx, name))
         })
     }
 
     /// The same kernel, with the word that no running kernel writes the memory behind the parameters
     /// at these positions, from 0. Its [verdict](Self::pdl_verdict) then accepts a load before the wait
     /// that provably goes through them, such as one of weights. They replace any that it had.
-    /// [`overlap`](crate::Graph::overlap) leaves non-coherent loads through them as they are.
+    /// [`overlap`](crate::Graph::overlap) does not rely on this, since it lets a graph's earlier kernels still be running.
     pub fn with_constant_parameters(&self, positions: &[usize]) -> Result<Self> {
         self.with_name(|| {
             for (sizes, &at) in self.parameter_sizes().into_iter().cycle().zip(positions) {

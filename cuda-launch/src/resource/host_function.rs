@@ -1,13 +1,15 @@
 //! Closures in streams and graphs.
 
-use super::access::{Access, EnteredStream, LockedCapture};
+use super::access::{Access, EnteredStream};
 use super::stream::BorrowedStream;
 use crate::context::captures::Claim;
 use crate::context::handle::Context;
 use crate::context::panics::{Destination, Panics, Replays};
-use crate::context::state::{ContextState, Unfreed};
+use crate::context::reclaim::KeptValue;
+use crate::context::state::ContextState;
 use crate::driver::callback;
-use crate::driver::handle::RawStream;
+use crate::driver::entry::Entered;
+use crate::driver::handle::{Claimed, RawStream};
 use crate::driver::node_work::RawWork;
 use crate::driver::worker::Worker;
 use crate::value::error::Result;
@@ -17,29 +19,13 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, PoisonError};
 
-const OPERATION: &str = "a host function";
+pub(crate) const OPERATION: &str = "a host function";
 
 pub(crate) type Repeatable = Box<dyn FnMut() + Send>;
 /// It returns what is left to drop, if anything.
 type OneShot = Box<dyn FnOnce() -> Option<Box<dyn Send>> + Send>;
 
 impl BorrowedStream<'_> {
-    /// Runs `function` on a thread of the driver after the work queued so far. Later work waits
-    /// for it.
-    ///
-    /// Under capture, whoever began it, the graph owns the closure and calls it on every replay. It
-    /// is dropped once, after the graph, its clones and its instances are all gone.
-    ///
-    /// The closure may not call CUDA, but it may own buffers and events: it is dropped on another
-    /// thread, where they can be freed. After a kernel fault it is not called.
-    ///
-    /// If it panics, [`HostFunctionPanicked`](crate::Error::HostFunctionPanicked) is returned by the
-    /// pipeline whose step queued it, or else by the next `synchronize` in this context.
-    #[doc(alias = "cuLaunchHostFunc")]
-    pub fn host_function(&self, function: impl FnMut() + Send + 'static) -> Result<()> {
-        self.add_repeatable(Box::new(function))
-    }
-
     /// Like [`host_function`](Self::host_function), for a closure that can run only once. A graph
     /// would call it again, so under capture it is refused.
     ///
@@ -77,19 +63,7 @@ impl BorrowedStream<'_> {
         })
     }
 
-    // Here and below, a closure that is refused stays in its slot, to be dropped outside every lock.
-    fn add_repeatable(&self, function: Repeatable) -> Result<()> {
-        let (entered, mut slot) = (self.enter()?, Some(function));
-        entered.access_to_add(OPERATION, &mut |access| match (slot.take(), access) {
-            (Some(mut function), Access::Free(stream)) => entered.queue(&stream, move |caller| {
-                caller.call(&mut function);
-                Some(Box::new(function))
-            }),
-            (Some(function), Access::Captured(capture)) => entered.capture(capture, function),
-            (None, _) => Ok(()),
-        })
-    }
-
+    // A closure that is refused stays in its slot, to be dropped outside every lock.
     fn add_one_shot(&self, function: OneShot) -> Result<()> {
         let (entered, mut slot) = (self.enter()?, Some(function));
         entered.access_to_add(OPERATION, &mut |access| {
@@ -132,7 +106,7 @@ impl Caller {
 struct Captured {
     /// Two instances may call it at once.
     function: Mutex<Repeatable>,
-    replays: Arc<Replays>,
+    replays: Replays,
     caller: Caller,
 }
 
@@ -140,23 +114,68 @@ impl Captured {
     fn new(state: &ContextState, function: Repeatable) -> Arc<Self> {
         Arc::new(Self {
             function: Mutex::new(function),
-            replays: Arc::default(),
+            replays: Replays::default(),
             caller: Caller::new(state, None),
         })
     }
 }
 
-/// The closure of a node that was not captured. It is dropped after the work that is queued when this is.
+/// The closure of a node. It is dropped after the replays that are queued when this is.
 pub(crate) struct NodeClosure {
-    captured: ManuallyDrop<Arc<Captured>>,
-    context: Context,
+    captured: Arc<Captured>,
+    _kept: Option<KeptValue>,
+}
+
+/// The last owner of a node's closure.
+struct Retired(ManuallyDrop<Arc<Captured>>, Context);
+
+impl Drop for Retired {
+    fn drop(&mut self) {
+        // A fault ends every wait, even for a call that has begun. That call may still lock the closure.
+        if self.1.enter().is_ok_and(|driver| !driver.is_context_lost()) {
+            // SAFETY: the field is not used again.
+            return unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
+        let mut function = self.0.function.lock().unwrap_or_else(PoisonError::into_inner);
+        let _uncalled = std::mem::replace(&mut *function, Box::new(|| ()));
+        drop(function);
+    }
 }
 
 impl NodeClosure {
-    pub(crate) fn new(context: &Context, function: Repeatable) -> Self {
-        Self {
-            captured: ManuallyDrop::new(Captured::new(context.state(), function)),
-            context: context.clone(),
+    /// `graph_context` is `None` if a user object is to own the closure, which the driver keeps for the replays.
+    pub(crate) fn new(
+        state: &ContextState,
+        graph_context: Option<&Context>,
+        function: Repeatable,
+    ) -> Self {
+        let captured = Captured::new(state, function);
+        let keep = |context: &Context| {
+            KeptValue::new(
+                context,
+                Box::new(Retired(ManuallyDrop::new(captured.clone()), context.clone())),
+            )
+        };
+        Self { _kept: graph_context.map(keep), captured }
+    }
+
+    /// Adds a node that calls it to the capture of `stream`.
+    ///
+    /// # Safety
+    ///
+    /// The node is not launched once `self` is dropped.
+    pub(crate) unsafe fn capture(
+        &self,
+        driver: &Entered,
+        stream: Claimed<RawStream>,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract, and the closure outlives the replays that were queued before that.
+        unsafe {
+            driver.launch_host_function(
+                stream,
+                replay,
+                Arc::as_ptr(&self.captured).cast_mut().cast(),
+            )
         }
     }
 
@@ -168,15 +187,6 @@ impl NodeClosure {
     pub(crate) fn work(&self) -> RawWork {
         let data = Arc::as_ptr(&self.captured).cast_mut().cast();
         RawWork::HostFunction(CUDA_HOST_NODE_PARAMS { fn_: Some(replay), userData: data })
-    }
-}
-
-impl Drop for NodeClosure {
-    fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let closures: Vec<Box<dyn Send>> =
-            vec![Box::new(unsafe { ManuallyDrop::take(&mut self.captured) })];
-        self.context.free_later(Unfreed { closures, ..Unfreed::default() });
     }
 }
 
@@ -203,17 +213,14 @@ impl EnteredStream<'_> {
         self.state.queue_closure(&self.driver, stream.handle(), Box::new(closure))
     }
 
-    fn capture(&self, mut capture: LockedCapture, function: Repeatable) -> Result<()> {
-        let captured = Captured::new(&self.state, function);
-        let (data, replays) = (Arc::as_ptr(&captured).cast_mut().cast(), captured.replays.clone());
-        // Owned first and added second: if adding fails, no node points at freed memory.
-        self.driver.attach(capture.graph(), Box::new(captured), &self.state.releaser)?;
-        // SAFETY: the capture is locked, so the node lands in the graph that owns `data`. Every graph
-        // that has the node owns the data until it has finished running.
-        unsafe { self.driver.launch_host_function(capture.stream(), replay, data)? };
-        let node = self.driver.last_captured_node(capture.stream());
-        capture.contents.closures.push((node, replays));
-        capture.contents.set_programmatic(self.stream.key(), false);
-        Ok(())
+    pub(crate) fn queue_repeatable(
+        &self,
+        stream: &Claim<RawStream>,
+        mut function: Repeatable,
+    ) -> Result<()> {
+        self.queue(stream, move |caller| {
+            caller.call(&mut function);
+            Some(Box::new(function))
+        })
     }
 }

@@ -1,9 +1,10 @@
 //! A kernel's PTX, and what it shows.
 
+use super::assembly::Assembly;
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;
-use cuda_launch_ptx::{self as ptx, Analysis, Finding, Footprint, ParameterKind};
+use cuda_launch_ptx::{self as ptx, Analysis, Fault, Finding, Footprint, ParameterKind};
 use std::sync::{Arc, OnceLock};
 
 /// PTX that has been read, to be given to functions that were loaded without it. Clones share it.
@@ -35,11 +36,33 @@ pub enum PdlVerdict {
     UnreadablePtx(ptx::Error),
 }
 
+/// What is known of a module besides what the driver says.
+#[derive(Clone, Default)]
+pub(super) struct ModuleText {
+    ptx: Option<Result<PtxModule, ptx::Error>>,
+    /// The PTX as the program gave it, if its loads were changed before it was loaded.
+    as_given: Option<PtxModule>,
+    assembly: Assembly,
+    /// Whether this crate loaded it from a cubin or a fatbin.
+    is_binary: bool,
+}
+
+impl ModuleText {
+    pub(super) fn of_ptx(ptx: Result<PtxModule, ptx::Error>, as_given: Option<PtxModule>) -> Self {
+        Self { ptx: Some(ptx), as_given, assembly: Assembly::AsTheDriver, is_binary: false }
+    }
+
+    pub(super) fn of_binary(assembly: Assembly) -> Self {
+        Self { assembly, is_binary: true, ..Self::default() }
+    }
+}
+
 /// What is known of a function besides what the driver says.
 #[derive(Clone, Default)]
 pub(crate) struct KernelText {
-    /// Its module, and its name there.
-    source: Option<Result<(PtxModule, Arc<str>), ptx::Error>>,
+    module: ModuleText,
+    /// Its name in the PTX.
+    name: Arc<str>,
     /// The positions of the parameters whose memory no running kernel writes.
     pub(crate) constant: Vec<usize>,
     /// Whether its user has lifted strict mode's refusals.
@@ -48,12 +71,15 @@ pub(crate) struct KernelText {
     footprint: OnceLock<Option<Footprint>>,
     bounds: OnceLock<Option<ptx::Bounds>>,
     summary: OnceLock<Summary>,
+    can_be_copied: OnceLock<bool>,
 }
 
 /// What strict mode needs of the analysis on every launch.
 #[derive(Clone, Default)]
 pub(crate) struct Summary {
     pub(crate) refuses_pdl: bool,
+    /// Whether its only fault is a load that ptxas may move, so that same-stream PDL is left out and not refused.
+    pub(crate) drops_pdl: bool,
     pub(crate) needs_cooperative: bool,
     /// For each parameter, a bit for each [`ArgumentKind`] that is a mistake there.
     mistakes: Box<[u8]>,
@@ -61,17 +87,49 @@ pub(crate) struct Summary {
 
 impl KernelText {
     /// `name` need not be in the module, if the driver found it under an alias.
-    pub(super) fn new(module: Result<PtxModule, ptx::Error>, name: &str) -> Self {
-        Self { source: Some(module.map(|module| (module, name.into()))), ..Self::default() }
+    pub(super) fn new(module: ModuleText, name: &str) -> Self {
+        Self { module, name: name.into(), ..Self::default() }
     }
 
     pub(crate) fn with_constant(&self, constant: &[usize]) -> Self {
-        let Self { source, is_vouched_for, .. } = self.clone();
-        Self { source, constant: constant.to_vec(), is_vouched_for, ..Self::default() }
+        let Self { module, name, is_vouched_for, .. } = self.clone();
+        Self { module, name, constant: constant.to_vec(), is_vouched_for, ..Self::default() }
     }
 
-    pub(super) fn with_source_of(&self, other: Self) -> Self {
-        Self { source: other.source, ..self.with_constant(&self.constant) }
+    /// The same kernel, as `name` of `ptx`. If it was loaded from PTX that has that kernel, that stays.
+    pub(super) fn with_ptx(&self, ptx: &PtxModule, name: &str) -> Self {
+        let mut text = self.with_constant(&self.constant);
+        if self.kernel().is_none()
+            || self.module.is_binary
+            || self.module.assembly != Assembly::AsTheDriver
+        {
+            (text.module.ptx, text.name) = (Some(Ok(ptx.clone())), name.into());
+        }
+        text
+    }
+
+    /// The same kernel, whose machine code is known to be what the driver makes of its PTX.
+    pub(crate) fn assembled_as_the_driver(&self) -> Self {
+        let mut text = self.with_constant(&self.constant);
+        text.module.assembly = Assembly::AsTheDriver;
+        text
+    }
+
+    /// Whether a copy that is compiled from its PTX is sure to compute the same bits.
+    pub(crate) fn can_be_copied(&self) -> bool {
+        *self.can_be_copied.get_or_init(|| {
+            self.kernel().is_some_and(|it| self.module.assembly.is_reproduced_by(it))
+        })
+    }
+
+    pub(crate) fn is_from_a_binary(&self) -> bool {
+        self.module.is_binary
+    }
+
+    /// The kernel as the program gave it, before any change to its loads.
+    #[cfg_attr(not(feature = "tune"), expect(dead_code))]
+    pub(crate) fn kernel_as_given(&self) -> Option<ptx::Kernel<'_>> {
+        self.module.as_given.as_ref().map_or_else(|| self.kernel(), |it| it.0.kernel(&self.name))
     }
 
     pub(super) fn vouched_for(&self) -> Self {
@@ -84,18 +142,20 @@ impl KernelText {
 
     /// The kernel and its module, if they are known.
     pub(crate) fn kernel_in_module(&self) -> Option<(&ptx::Module, ptx::Kernel<'_>)> {
-        let (PtxModule(module), name) = self.source.as_ref()?.as_ref().ok()?;
-        Some((module, module.kernel(name)?))
+        let PtxModule(module) = self.module.ptx.as_ref()?.as_ref().ok()?;
+        Some((module, module.kernel(&self.name)?))
     }
 
     /// Why the PTX that the kernel was loaded from could not be read, if that is so.
     pub(crate) fn read_error(&self) -> Option<&ptx::Error> {
-        self.source.as_ref()?.as_ref().err()
+        self.module.ptx.as_ref()?.as_ref().err()
     }
 
     /// `other` is of the same loaded kernel.
     pub(super) fn says_the_same(&self, other: &Self) -> bool {
-        self.source.is_some() == other.source.is_some() && self.constant == other.constant
+        self.module.ptx.is_some() == other.module.ptx.is_some()
+            && self.module.assembly == other.module.assembly
+            && self.constant == other.constant
     }
 
     pub(crate) fn footprint(&self) -> Option<&Footprint> {
@@ -111,7 +171,7 @@ impl KernelText {
     }
 
     pub(crate) fn verdict(&self) -> PdlVerdict {
-        match (self.analysis(), &self.source) {
+        match (self.analysis(), &self.module.ptx) {
             (Some(it), _) => {
                 it.findings.first().cloned().map_or(PdlVerdict::Safe, PdlVerdict::NotSafe)
             }
@@ -151,6 +211,7 @@ impl KernelText {
             true => Summary::default(),
             false => Summary {
                 refuses_pdl: self.pdl_refusal("").is_some(),
+                drops_pdl: matches!(self.analysis().map(|it| &it.findings[..]), Some([only]) if only.fault == Fault::MovableLoad),
                 needs_cooperative: self.analysis().is_some_and(|it| it.grid_sync.is_some()),
                 mistakes: (0..self.kernel().map_or(0, |it| it.parameters().len()))
                     .map(mistakes_at)

@@ -83,7 +83,14 @@ pub trait WritableMemory: TypedMemory {}
 ///
 /// It is not freed before the copies and fills that were queued on it have run, though the borrow of
 /// it ends earlier. If it is [writable](WritableMemory), they may write any `Element` to it.
-pub unsafe trait CopyableMemory: TypedMemory {}
+pub unsafe trait CopyableMemory: TypedMemory {
+    /// Called before a copy or a fill on `stream`, and again once that `is_queued`, if the memory tracks its streams.
+    #[doc(hidden)]
+    fn order_transfer(&self, stream: &BorrowedStream<'_>, is_queued: bool, _: Token) -> Result<()> {
+        let _ = (stream, is_queued);
+        Ok(())
+    }
+}
 
 impl AccessPolicyWindow {
     /// A window that keeps all of `memory` in L2. It only steers the cache, so it may outlive the memory.

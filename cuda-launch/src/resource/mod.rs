@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod argument_list;
 pub(crate) mod arguments;
+pub(crate) mod assembly;
 pub(crate) mod backing;
 pub(crate) mod borrowed_memory;
 pub(crate) mod buffer;
@@ -23,6 +24,7 @@ pub(crate) mod pinned;
 pub(crate) mod pinned_memory;
 mod placement;
 pub(crate) mod plain;
+mod pool_users;
 pub(crate) mod residency_cache;
 pub(crate) mod signature;
 pub(crate) mod stream;

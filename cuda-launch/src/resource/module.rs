@@ -1,9 +1,10 @@
 //! Loading compiled kernels.
 
+use super::assembly::Assembly;
 use super::backing::Backing;
 use super::buffer::DeviceBuffer;
 use super::function::{Function, Owner};
-use super::kernel_text::{KernelText, PtxModule};
+use super::kernel_text::{KernelText, ModuleText, PtxModule};
 use super::plain::Plain;
 use crate::context::handle::Context;
 use crate::driver::handle::{Owned, RawModule};
@@ -23,8 +24,8 @@ pub struct Module(Arc<Loaded>);
 
 struct Loaded {
     raw: Owned<RawModule>,
-    /// `None` for a binary.
-    ptx: Option<Result<PtxModule, cuda_launch_ptx::Error>>,
+    /// What is known of its kernels.
+    text: ModuleText,
     context: Context,
 }
 
@@ -32,6 +33,9 @@ impl Context {
     /// Compiles and loads PTX. A failure carries the compiler's log.
     ///
     /// The driver waits for the work queued in the context, and holds up other threads meanwhile.
+    ///
+    /// In a [strict](Self::set_strict) context, a kernel that waits for PDL gets ordinary loads in place of its
+    /// non-coherent ones, which ptxas could move above the wait.
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_module(&self, ptx: &str) -> Result<Module> {
         // The driver guesses the format from the first bytes, and trusts a binary's offsets.
@@ -46,8 +50,18 @@ impl Context {
             }
             .into());
         }
+        let given = PtxModule::read_or_say_why(text);
+        let coherent = given
+            .as_ref()
+            .ok()
+            .filter(|_| self.is_strict())
+            .and_then(|it| it.0.with_coherent_loads());
+        let known = match &coherent {
+            Some(coherent) => ModuleText::of_ptx(PtxModule::read_or_say_why(coherent), given.ok()),
+            None => ModuleText::of_ptx(given, None),
+        };
         // SAFETY: the driver reads text up to its terminator, which `load` adds.
-        unsafe { self.load(text.as_bytes(), Some(text)) }
+        unsafe { self.load(coherent.as_deref().unwrap_or(text).as_bytes(), known) }
     }
 
     /// Loads a cubin, a fatbin or Tile IR. A failure carries the log of any PTX that it had to compile.
@@ -70,20 +84,21 @@ impl Context {
             }
             .into()),
             // SAFETY: the caller's contract.
-            Some(_) => unsafe { self.load(image, None) },
+            Some(_) => unsafe {
+                self.load(image, ModuleText::of_binary(Assembly::of_binary(image, self.limits())))
+            },
         }
     }
 
     /// # Safety
     ///
     /// The driver reads no further than `image` and a terminator.
-    unsafe fn load(&self, image: &[u8], ptx: Option<&str>) -> Result<Module> {
+    unsafe fn load(&self, image: &[u8], text: ModuleText) -> Result<Module> {
         let driver = self.enter()?;
         // SAFETY: the caller's contract.
         let raw = unsafe { driver.load_module(image)? };
-        self.state().helper_modules.load(&driver, self.limits());
-        let ptx = ptx.map(PtxModule::read_or_say_why);
-        Ok(Module(Arc::new(Loaded { raw, ptx, context: self.clone() })))
+        self.state().helper_kernel.load(&driver, self.limits());
+        Ok(Module(Arc::new(Loaded { raw, text, context: self.clone() })))
     }
 }
 
@@ -116,8 +131,7 @@ impl Module {
     /// With lazy loading, which is CUDA's default, this may wait for running kernels.
     pub fn function(&self, name: &str) -> Result<Function> {
         let raw = self.0.context.enter()?.find_function(self.0.raw.live(), name)?.get();
-        let text =
-            self.0.ptx.clone().map_or_else(KernelText::default, |ptx| KernelText::new(ptx, name));
+        let text = KernelText::new(self.0.text.clone(), name);
         // SAFETY: a function lives as long as its module, which it is given to hold.
         unsafe {
             Function::new(&self.0.context, raw, Some(name), text, Owner::Module(self.0.clone()))

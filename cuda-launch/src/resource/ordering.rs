@@ -56,8 +56,17 @@ impl BorrowedStream<'_> {
         let leader = self.enter()?;
         let event =
             create_event(&leader.state, &leader.driver, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        let followed = self.own().map(|(own, _)| own.handovers.before_a_record());
         let follow = |follower: &BorrowedStream| {
-            follower.enter()?.wait(&leader.state, event.live()).map(|()| *ordered += 1)
+            let entered = follower.enter()?;
+            entered.wait(&leader.state, event.live())?;
+            *ordered += 1;
+            if let Some(((own, _), followed)) = follower.own().zip(followed.as_ref())
+                && matches!(entered.driver_says_capturing(), Ok(false))
+            {
+                own.handovers.note_wait(followed);
+            }
+            Ok(())
         };
         let outcome =
             leader.record(event.live()).and_then(|()| followers.into_iter().try_for_each(follow));

@@ -57,14 +57,16 @@ impl<T: Plain> PinnedBuffer<T> {
     }
 
     /// Waits for the queued copies and replays that write the buffer, and lends its values.
-    /// While the result lives, the launch of a graph that writes them is refused.
+    /// While the result lives, the launch of a graph that writes them is refused. So is this call,
+    /// within a capture that has a copy to the buffer.
     pub fn read(&self) -> Result<PinnedRead<'_, T>> {
         let _guard = self.memory.guard(Mode::Read)?;
         Ok(PinnedRead { values: self.whole(), _guard })
     }
 
     /// Waits for all queued copies and replays that use the buffer, and lends its values.
-    /// While the result lives, the launch of a graph that uses them is refused.
+    /// While the result lives, the launch of a graph that uses them is refused. So is this call,
+    /// within a capture that has a copy of the buffer.
     pub fn write(&mut self) -> Result<PinnedWrite<'_, T>> {
         let _guard = self.memory.guard(Mode::Write)?;
         Ok(PinnedWrite(PinnedRead { values: self.whole(), _guard }))

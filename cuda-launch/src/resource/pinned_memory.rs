@@ -7,6 +7,7 @@
 use super::completion::Completion;
 use crate::context::handle::Context;
 use crate::context::state::Unfreed;
+use crate::context::thread_captures::capture_scope;
 use crate::driver::entry::{Entered, require_outside_callback};
 use crate::driver::lock::Lock;
 use crate::driver::pinned::HostAllocation;
@@ -72,6 +73,8 @@ struct Uses {
     being_queued: Counts,
     /// Copies in graphs of other libraries, whose launches cannot be seen.
     lent: Counts,
+    /// For each [`Mode`], the [scope](capture_scope) of the last capture that has such a copy.
+    captured_in: [u64; 2],
     queued: Vec<Queued>,
     left_by_pruning: usize,
 }
@@ -101,6 +104,15 @@ impl PinnedMemory {
         rules::require(!uses.lent.conflict_with(mode), || Refusal::PinnedInUse {
             problem: "is copied by a graph that another library captured, whose launches cannot be seen; drop that graph, or use `as_ptr`",
         })?;
+        let is_captured = |own: Mode| {
+            own.conflicts_with(mode) && uses.captured_in[own as usize] == capture_scope()
+        };
+        rules::require(
+            capture_scope() == 0 || !(is_captured(Mode::Read) || is_captured(Mode::Write)),
+            || Refusal::PinnedInUse {
+                problem: "has a copy in the capture that this thread is making, which has not run; write it before its first captured copy, or use a buffer for each, and read it after the graph's launch",
+            },
+        )?;
         *uses.guards.of(mode) += 1;
         while uses.being_queued.conflict_with(mode) {
             uses = uses.wait(&self.queuing_ended, Duration::MAX);
@@ -113,6 +125,13 @@ impl PinnedMemory {
         drop(uses);
         let guard = HostGuard { memory: self, mode };
         in_the_way.iter().try_for_each(|completion| completion.wait()).map(|()| guard)
+    }
+
+    /// Notes that a node copies it in this `mode`.
+    pub(crate) fn note_use_in_a_graph(&self, mode: Mode) {
+        if capture_scope() != 0 {
+            self.uses.lock().captured_in[mode as usize] = capture_scope();
+        }
     }
 
     /// The buffer is dropped, and so has no guard that was not leaked.

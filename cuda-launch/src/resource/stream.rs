@@ -6,7 +6,6 @@ use crate::context::handle::Context;
 use crate::context::own_streams::OwnStream;
 use crate::context::partition::Partition;
 use crate::context::state::ContextState;
-use crate::driver::callback;
 use crate::driver::handle::{Live, RawStream};
 use crate::value::error::Result;
 use crate::value::generated::codecs::cu_launch_attribute_priority as priority;
@@ -15,8 +14,8 @@ use crate::value::handle::{BorrowedContext, Handle, forward_through_pointers};
 use cuda_launch_sys as sys;
 use std::borrow::Cow;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 
 /// Anything that is a CUDA stream. Implement it to use your own type wherever a stream is taken.
 pub trait AsStream {
@@ -99,6 +98,11 @@ impl<'a> BorrowedStream<'a> {
         self.own.map(|own| unsafe { (&*own.get(), (*self.sms.get().cast::<Context>()).state()) })
     }
 
+    /// A reference to a stream of this crate's own, and one that leads nowhere for any other.
+    pub(super) fn weak_own(&self) -> Weak<OwnStream> {
+        self.own().map_or_else(Weak::new, |(own, _)| own.itself.clone())
+    }
+
     /// The context whose SMs it has, unless the stream is another library's.
     #[inline]
     pub(crate) fn own_sms(&self) -> Option<&Context> {
@@ -125,23 +129,19 @@ impl<'a> BorrowedStream<'a> {
         self.raw.get() <= sys::CU_STREAM_PER_THREAD
     }
 
-    /// To be called before a kernel or graph is launched on the stream, which is of `state`'s context.
+    /// Whether another library has the stream, so that work on it is followed by an event at once, or never.
     #[inline]
-    pub(crate) fn note_launch(&self, state: &ContextState) {
-        if self.own.is_none() {
-            state.note_untracked_work();
-        }
+    pub(crate) fn needs_marks(&self) -> bool {
+        self.own().is_none_or(|(own, _)| own.needs_marks.load(SeqCst))
     }
 }
 
 /// Leaves a stream of our own to other libraries.
 #[cold]
 pub(super) fn expose(own: &OwnStream, state: &ContextState) {
-    // The lock waits for a record that another thread may be making on the stream.
-    let _locked = (!callback::is_in_callback()).then(|| own.lock());
-    state.note_untracked_work();
-    own.may_capture.store(true, Relaxed);
-    own.is_exposed.store(true, Relaxed);
+    if !own.expose(state.api.enter(state.raw).ok().as_ref(), &state.captures) {
+        state.note_untracked_work();
+    }
 }
 
 impl AsStream for BorrowedStream<'_> {

@@ -12,7 +12,7 @@ use crate::value::native;
 use cuda_launch_sys::CUevent_flags;
 
 impl BorrowedStream<'_> {
-    /// Waits for the work queued so far, and reports a fault or a host function's panic.
+    /// Waits for the work queued so far, and reports a fault, a host function's panic or the failure of a dropped pipeline.
     pub fn synchronize(&self) -> Result<()> {
         self.wait_until_complete()?;
         let panics = &self.state()?.panics;

@@ -104,7 +104,7 @@ impl<'a> Pipeline<'a> {
     /// # Safety
     ///
     /// What [`GraphExec::launch`] asks holds when the pipeline is queued. Launches of one instance
-    /// take turns, but its captured copies in two branches do not.
+    /// take turns, but its captured copies in two branches do not. Its graph has not been changed through `as_raw`.
     pub unsafe fn then_graph(self, instance: &'a GraphExec) -> Self {
         self.then(|stream| match stream.may_capture() && stream.is_capturing()? {
             true => instance.add_to_capture(stream),

@@ -4,7 +4,7 @@ use super::progress::{Checkpoint, pause_at, poll_work};
 use super::streams::Track;
 use super::watch::Watch;
 use crate::context::handle::Context;
-use crate::context::panics::PanicReport;
+use crate::context::panics::{PanicReport, message_of};
 use crate::driver::entry::require_outside_callback;
 use crate::driver::lock::Lock;
 use crate::value::error::{Error, Result};
@@ -16,15 +16,17 @@ use std::time::Instant;
 
 /// A pipeline's queued work. [`wait`](Self::wait) for it, or `.await` it on any executor.
 ///
-/// Dropping it does not stop the work. A panic of one of its host functions then goes to the next
-/// `synchronize` in the context.
+/// Dropping it does not stop the work. A step's failure, or the panic of one of its host functions, then goes to the next
+/// `synchronize` in the context. Once it has given a result, it gives that one again.
 #[must_use = "a step's error or a kernel's fault is reported only by waiting"]
 pub struct Submission {
     watch: Option<Arc<Watch>>,
     /// In the order in which the work reached them.
     tracks: Vec<Track>,
     checkpoints: Vec<Checkpoint>,
+    /// The outcome of the steps, and once it `is_finished` of the whole pipeline.
     queued: Result<()>,
+    is_finished: bool,
     /// That of a step after a fork. The lock makes it `Sync`.
     step_panic: Option<Lock<Option<Box<dyn Any + Send>>>>,
     panics: Arc<PanicReport>,
@@ -47,7 +49,16 @@ impl Submission {
         queued: Result<()>,
     ) -> Self {
         let (tracks, checkpoints) = Default::default();
-        Self { watch: None, tracks, checkpoints, queued, step_panic: None, panics, context }
+        Self {
+            watch: None,
+            tracks,
+            checkpoints,
+            queued,
+            is_finished: false,
+            step_panic: None,
+            panics,
+            context,
+        }
     }
 
     pub(super) fn set_work(
@@ -58,7 +69,13 @@ impl Submission {
         (self.tracks, self.checkpoints) = work;
         match queued {
             Ok(queued) => self.queued = queued,
-            Err(panic) => *self.step_panic.insert(Lock::default()).lock() = Some(panic),
+            Err(panic) => {
+                self.queued = Err(Error::other(format!(
+                    "a step of a pipeline panicked: {}",
+                    message_of(&*panic)
+                )));
+                *self.step_panic.insert(Lock::default()).lock() = Some(panic);
+            }
         }
     }
 
@@ -110,13 +127,16 @@ impl Submission {
 
     /// Gives the streams back, and returns the pipeline's result.
     fn finish(&mut self, waited: Result<()>) -> Result<()> {
+        if std::mem::replace(&mut self.is_finished, true) {
+            return self.queued.clone();
+        }
         self.watch = None;
         self.tracks.drain(..).for_each(|mut track| track.lease.is_finished = waited.is_ok());
         if let Some(panic) = self.step_panic.take().and_then(|panic| panic.lock().take()) {
             std::panic::resume_unwind(panic);
         }
-        self.queued.clone().and(waited)?;
-        self.panics.take()
+        self.queued = self.queued.clone().and(waited).and_then(|()| self.panics.take());
+        self.queued.clone()
     }
 
     /// If the work is not over, `waker` is woken when it is. The outer error is a failure to see to that.
@@ -150,7 +170,15 @@ impl Future for Submission {
 
 impl Drop for Submission {
     fn drop(&mut self) {
-        self.context.iter().for_each(|context| context.state().panics.close(&self.panics));
+        let Some(panics) = self.context.as_ref().map(|context| &context.state().panics) else {
+            return;
+        };
+        if let Err(error) = self.queued.clone()
+            && !self.is_finished
+        {
+            panics.of_context.put(error);
+        }
+        panics.close(&self.panics);
     }
 }
 

@@ -389,9 +389,9 @@ impl<I, F, T> Drop for Steps<'_, '_, I, F, T> {
 
 impl Drop for StepLoop<'_> {
     fn drop(&mut self) {
-        // There is nobody to tell of a failure.
-        let _ = self.settle();
-        let _ = self.server.stop(&self.stream);
+        if let Err(error) = self.settle().and(self.server.stop(&self.stream)) {
+            self.context.state().panics.of_context.put(error);
+        }
     }
 }
 

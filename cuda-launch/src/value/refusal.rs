@@ -1,5 +1,6 @@
 //! The reasons for which a check refuses. Their wording is in `refusal_message`.
 
+use super::decline::DeclinedUpdate;
 use super::dim::Dim3;
 use super::node::NodeKind;
 use super::scope::Scope;
@@ -327,6 +328,16 @@ pub enum Refusal {
     PinnedInUse {
         /// What is using it, and what to do.
         problem: &'static str,
+    },
+    /// A stream waits for a programmatic event, and its next work is no kernel and so cannot wait for the producer.
+    EarlyEventBeforeOtherWork,
+    /// A graph was to be launched on a partition, and has a kernel on the whole GPU.
+    GraphOutsidePartition,
+    /// An instance has a node switched off, and would have to be replaced by one that runs it.
+    #[non_exhaustive]
+    SwitchedOffNode {
+        /// Why it cannot be updated.
+        declined: Arc<DeclinedUpdate>,
     },
     /// A module's variable has another size than was asked for.
     #[non_exhaustive]

@@ -205,6 +205,16 @@ impl fmt::Display for Refusal {
                 write!(f, "`from` has {from} values, and `to` has {to}; take a slice of the longer")
             }
             Self::PinnedInUse { problem } => write!(f, "the pinned buffer {problem}"),
+            Self::EarlyEventBeforeOtherWork => f.write_str(
+                "the stream waits for a programmatic event, which fires before its kernel has ended, and only a kernel can wait for the rest; launch the consumer first, or wait for a plain event in place of that one",
+            ),
+            Self::GraphOutsidePartition => f.write_str(
+                "the graph has a kernel that would run on the whole GPU, and not on this stream's partition; capture the graph on this partition, or launch it on a stream of the whole context",
+            ),
+            Self::SwitchedOffNode { declined } => write!(
+                f,
+                "a new instance would run a node that this one has switched off; switch it on first, and off again in the new one. An update was declined: {declined}"
+            ),
             Self::VariableSize { name, bytes, len, value_bytes } => write!(
                 f,
                 "the variable `{name}` has {bytes} bytes, which are not {len} values of {value_bytes}; match its type and length"

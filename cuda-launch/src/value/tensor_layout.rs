@@ -187,7 +187,6 @@ impl TensorLayout {
             TensorSwizzle::Bytes128 => 128,
         };
         let row = on_axis("box in bytes", 0, u64::from(self.box_shape[0]) * self.element_bytes);
-        row.multiple_of(16)?;
         if is_interleaved {
             let is_matched = self.interleave != TensorInterleave::Bytes32 || span == 32;
             return whole("swizzle", span).require(
@@ -196,6 +195,7 @@ impl TensorLayout {
                 32,
             );
         }
+        row.multiple_of(16)?;
         row.require(span == 0 || row.value <= span, "with this `swizzle` it must be at most", span)
     }
 }

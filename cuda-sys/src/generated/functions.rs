@@ -122,6 +122,7 @@ pub const SYMBOLS: &[(&str, Version)] = &[
     ("cuMemFreeAsync", Version::new(11, 8)),
     ("cuMemFreeHost", Version::new(11, 8)),
     ("cuMemFree_v2", Version::new(11, 8)),
+    ("cuMemGetAddressRange_v2", Version::new(11, 8)),
     ("cuMemGetInfo_v2", Version::new(11, 8)),
     ("cuMemHostAlloc", Version::new(11, 8)),
     ("cuMemcpyDtoDAsync_v2", Version::new(11, 8)),
@@ -651,6 +652,9 @@ pub struct Functions {
     /// Since CUDA 11.8.
     pub cuMemFree_v2: Option<unsafe extern "C" fn(CUdeviceptr) -> CUresult>,
     /// Since CUDA 11.8.
+    pub cuMemGetAddressRange_v2:
+        Option<unsafe extern "C" fn(*mut CUdeviceptr, *mut usize, CUdeviceptr) -> CUresult>,
+    /// Since CUDA 11.8.
     pub cuMemGetInfo_v2: Option<unsafe extern "C" fn(*mut usize, *mut usize) -> CUresult>,
     /// Since CUDA 11.8.
     pub cuMemHostAlloc: Option<
@@ -1039,6 +1043,7 @@ impl Functions {
                 cuMemFreeAsync: transmute(find(c"cuMemFreeAsync")),
                 cuMemFreeHost: transmute(find(c"cuMemFreeHost")),
                 cuMemFree_v2: transmute(find(c"cuMemFree_v2")),
+                cuMemGetAddressRange_v2: transmute(find(c"cuMemGetAddressRange_v2")),
                 cuMemGetInfo_v2: transmute(find(c"cuMemGetInfo_v2")),
                 cuMemHostAlloc: transmute(find(c"cuMemHostAlloc")),
                 cuMemcpyDtoDAsync_v2: transmute(find(c"cuMemcpyDtoDAsync_v2")),
@@ -3279,6 +3284,25 @@ impl Driver {
         };
         // SAFETY: the caller's contract.
         CallError::check("cuMemFree_v2", unsafe { entry_point(dptr) })
+    }
+
+    /// Calls `cuMemGetAddressRange_v2`, which came in CUDA 11.8 or earlier.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the driver's contract for this function.
+    #[inline]
+    pub unsafe fn cuMemGetAddressRange_v2(
+        &self,
+        pbase: *mut CUdeviceptr,
+        psize: *mut usize,
+        dptr: CUdeviceptr,
+    ) -> Result<(), CallError> {
+        let Some(entry_point) = self.functions().cuMemGetAddressRange_v2 else {
+            return Err(self.missing("cuMemGetAddressRange_v2"));
+        };
+        // SAFETY: the caller's contract.
+        CallError::check("cuMemGetAddressRange_v2", unsafe { entry_point(pbase, psize, dptr) })
     }
 
     /// Calls `cuMemGetInfo_v2`, which came in CUDA 11.8 or earlier.

@@ -6,6 +6,7 @@
 //! | `CUDA_LAUNCH_RACE_MS` | the milliseconds for each pair; the random mix takes 20 times as long |
 //! | `CUDA_LAUNCH_RACE_ONLY` | a text that a pair's name must contain, such as `capture + wait` |
 //! | `CUDA_LAUNCH_RACE_JOBS` | how many pairs run at once |
+//! | `CUDA_LAUNCH_RACE_SHARDS`, `CUDA_LAUNCH_RACE_SHARD` | into how many parts the pairs are dealt, and which of them runs, from 0 |
 
 mod between_launches;
 mod branches;
@@ -31,6 +32,8 @@ const GRACE: Duration = Duration::from_secs(40);
 pub struct Arena {
     /// The time for each pair, unless the environment sets it.
     pub time_for_a_pair: Duration,
+    /// How many pairs one process races in turn. A GPU takes longer to start a process than to race a pair.
+    pub pairs_per_process: usize,
     /// Runs a race in its process, with what the driver needs before and after.
     pub host: fn(&dyn Fn()),
 }

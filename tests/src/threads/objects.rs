@@ -128,8 +128,8 @@ impl Objects {
     }
 
     pub fn add_kernel(&self, graph: &Graph, config: &LaunchConfig, after: &[Node]) -> Result<Node> {
-        // SAFETY: these are the kernel's parameters.
-        unsafe { graph.add_kernel(&self.kernel, config, (&self.end, 0u64), after) }
+        // SAFETY: these are the kernel's parameters, and it needs nothing of a producer's.
+        unsafe { graph.add_kernel(&self.kernel.vouched_for()?, config, (&self.end, 0u64), after) }
     }
 
     /// It is made on first use, so that the other races are those of an undivided GPU.

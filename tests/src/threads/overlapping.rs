@@ -15,6 +15,7 @@ pub const OVERLAPPING: &[Operation] = &[
                 let mut instance = built.graph.overlap()?.0.instantiate()?;
                 instance.set_grid(built.first, 3)?;
                 instance.set_enabled(built.first, false)?;
+                run(it, &instance).and_then(|()| instance.set_enabled(built.first, true))?;
                 instance.update_or_instantiate(&it.built().graph)?;
                 run(it, &instance)
             },

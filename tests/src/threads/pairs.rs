@@ -1,4 +1,4 @@
-//! Every pair of operations on two threads, each pair in a process of its own.
+//! Every pair of operations on two threads, in child processes.
 
 use super::objects::{Objects, Player, in_a_context};
 use super::operation::Operation;
@@ -32,23 +32,38 @@ fn success(operation: &Operation, index: usize) -> String {
 pub fn every_pair(arena: Arena) {
     let all = &operations::all();
     let with_earlier = |last| all[..=last].iter().map(move |other| [*other, all[last]]);
-    let mut pairs = (0..all.len()).flat_map(with_earlier);
+    let pairs = Vec::from_iter((0..all.len()).flat_map(with_earlier));
     if let Some(assignment) = process::assignment() {
-        let pair = pairs.find(|pair| name(*pair) == assignment).expect("no such pair");
-        process::start_watchdog(arena.time() + GRACE);
+        let own = Vec::from_iter(
+            pairs.iter().filter(|pair| assignment.lines().any(|it| it == name(**pair))),
+        );
+        assert_eq!(own.len(), assignment.lines().count(), "no such pair");
+        process::start_watchdog(arena.time() * own.len() as u32 + GRACE);
         exit_on_a_panic();
-        let race = || in_a_context(|context| race_both_ways(context, pair, arena.time())).unwrap();
-        return process::as_child(|| (arena.host)(&race));
+        let race_all = |context: &Context| {
+            own.iter().try_for_each(|pair| {
+                println!("\nracing {}", name(**pair));
+                context.set_strict(true);
+                race_both_ways(context, **pair, arena.time())
+            })
+        };
+        return process::as_child(|| (arena.host)(&|| in_a_context(race_all).unwrap()));
     }
 
     let only = std::env::var("CUDA_LAUNCH_RACE_ONLY").unwrap_or_default();
     let is_chosen = |[left, right]: &Pair| {
         [[*left, *right], [*right, *left]].into_iter().any(|pair| name(pair).contains(&only))
     };
-    let chosen = Vec::from_iter(pairs.filter(is_chosen));
+    let (shards, shard) = (
+        number("CUDA_LAUNCH_RACE_SHARDS").unwrap_or(1),
+        number("CUDA_LAUNCH_RACE_SHARD").unwrap_or(0),
+    );
+    let chosen = Vec::from_iter(
+        pairs.into_iter().filter(is_chosen).skip(shard as usize).step_by(shards as usize),
+    );
     assert!(!chosen.is_empty(), "no pair's name contains {only:?}");
-    let lines = run_children(&chosen);
-    for operation in all.iter().filter(|_| only.is_empty()) {
+    let lines = run_children(&chosen, arena.pairs_per_process);
+    for operation in all.iter().filter(|_| only.is_empty() && shards == 1) {
         for index in 0..operation.calls.len() {
             let line = success(operation, index);
             assert!(lines.contains(&line), "in no race was it true that {line}");
@@ -57,28 +72,37 @@ pub fn every_pair(arena: Arena) {
 }
 
 /// The lines that the pairs' processes printed. It fails the test if any of them failed.
-fn run_children(pairs: &[Pair]) -> BTreeSet<String> {
+fn run_children(pairs: &[Pair], per_process: usize) -> BTreeSet<String> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = number("CUDA_LAUNCH_RACE_JOBS").unwrap_or((cores as u64 / 2).max(2));
     let (test, next) = (process::test_name(), AtomicUsize::new(0));
     let (lines, failures) = (Mutex::new(BTreeSet::new()), Mutex::new(Vec::new()));
     let work = || {
         while failures.lock().unwrap().len() < MOST_FAILURES
-            && let Some(pair) = pairs.get(next.fetch_add(1, SeqCst))
+            && let Some(batch) = pairs.chunks(per_process).nth(next.fetch_add(1, SeqCst))
         {
-            match process::run(&mut process::child(&test, &name(*pair))) {
+            let names = Vec::from_iter(batch.iter().copied().map(name)).join("\n");
+            match process::run(&mut process::child(&test, &names)) {
                 Ok(out) => lines.lock().unwrap().extend(out.lines().map(str::to_owned)),
                 Err(report) => {
                     let telling = |line: &&str| !line.is_empty() && !line.ends_with("` succeeded");
                     let report = Vec::from_iter(report.lines().filter(telling)).join("\n");
-                    failures.lock().unwrap().push(format!("== {}: {report}", name(*pair)));
+                    failures
+                        .lock()
+                        .unwrap()
+                        .push(format!("== the last of these pairs failed: {report}"));
                 }
             }
         }
     };
     std::thread::scope(|scope| (0..jobs.max(1)).for_each(|_| drop(scope.spawn(work))));
-    let (failures, started) = (failures.into_inner().unwrap(), next.into_inner().min(pairs.len()));
-    let summary = format!("{started} of {} pairs ran, and {} failed", pairs.len(), failures.len());
+    let (failures, started) =
+        (failures.into_inner().unwrap(), (per_process * next.into_inner()).min(pairs.len()));
+    let summary = format!(
+        "{started} of {} pairs were given to processes, and {} of those failed",
+        pairs.len(),
+        failures.len()
+    );
     assert!(failures.is_empty(), "{summary}\n{}", failures.join("\n"));
     println!("{summary}");
     lines.into_inner().unwrap()

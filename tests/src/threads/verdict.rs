@@ -27,7 +27,9 @@ impl Company<'_> {
             (Some(Refusal::PinnedInUse { .. }), _) => {
                 self.shares_objects && any(|other| other.uses_pinned_memory)
             }
-            (Some(Refusal::UnsafePdl { .. }), _) => any(|other| other.is_strict),
+            (Some(Refusal::UnsafePdl { .. } | Refusal::EarlyEventBeforeOtherWork), _) => {
+                any(|other| other.is_strict)
+            }
             (_, Some(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED)) => {
                 self.shares_objects && operation.captures && any(|other| other.joins)
             }

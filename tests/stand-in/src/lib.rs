@@ -103,6 +103,11 @@ pub fn yield_in_calls() {
     state().yields = true;
 }
 
+/// Makes `cuMemFree` and `cuModuleUnload` wait for no work, which the header allows.
+pub fn free_at_once() {
+    state().frees_at_once = true;
+}
+
 /// Gives new objects the addresses of destroyed ones. A stale handle may then go unnoticed.
 pub fn reuse_addresses() {
     state().addresses.are_reused = true;

@@ -237,6 +237,7 @@ pub struct State {
     pub crowding: Crowding,
     pub hook: Option<(&'static str, Hook)>,
     pub yields: bool,
+    pub frees_at_once: bool,
 
     // What a test can read.
     pub launches: Vec<Launch>,

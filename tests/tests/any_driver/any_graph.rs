@@ -206,7 +206,7 @@ fn an_update_keeps_the_latest_graphs_closures(context: &Context) -> Result<()> {
         unsafe { instance.launch(&stream)? };
     }
     stream.synchronize()?;
-    eventually("all but the first graph's and the latest's are dropped", || counter.drops() == 4);
+    eventually("all but the latest graph's are dropped", || counter.drops() == 5);
     assert_eq!((counter.calls(), instance.as_raw()), (5, handle));
     Ok(())
 }

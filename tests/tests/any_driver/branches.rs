@@ -275,8 +275,8 @@ fn branches_can_be_dropped_at_any_point(context: &Context) -> Result<()> {
     drop(polled);
     let (submission, stream) = (pipeline().submit(), context.stream()?);
     stream.host_function_once(|| drop(submission))?;
+    assert_says(context.synchronize(), "a step of a pipeline panicked");
     pipeline().wait()?;
-    context.synchronize()?;
     assert_eq!(counter.calls(), 10);
     eventually("every closure is dropped", || counter.drops() == 12);
     Ok(())

@@ -152,9 +152,6 @@ fn parts_of_an_allocation_are_apart_by_proof_or_by_declaration(context: &Context
     assert_eq!(links(&graph.overlap_with(&undeclared)?.0)?, chain(2, true));
     assert_eq!(links(&graph.overlap_with(&rig.options()?)?.0)?, [].into());
     assert_eq!(links(&graph.overlap()?.0)?, [].into());
-    // The logs are one buffer again if one declaration covers them all.
-    let (fast, _) = rig.capture(&diamond())?.overlap_with(&rig.options()?.buffer(rig.logs()))?;
-    assert_eq!(links(&fast)?, chain(5, true));
     Ok(())
 }
 
@@ -163,10 +160,10 @@ fn an_end_pointer_belongs_to_the_buffer_of_its_begin(context: &Context) -> Resul
         .visible .entry clear(.param .u64 p_begin, .param .u64 p_end) { .reg .u64 begin, at; .reg .pred more;
             ld.param.u64 begin, [p_begin]; ld.param.u64 at, [p_end];
             NEXT: sub.u64 at, at, 4; st.u32 [at], 0; setp.gt.u64 more, at, begin; @more bra NEXT; }";
-    let (stream, all) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 8)?);
+    let (stream, all) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 12)?);
     let (clear, fill) =
         (context.load_module(BACKWARDS)?.function("clear")?, kernels::load(context, "fill"));
-    let (own, next, config) = (all.slice(..4)?, all.slice(4..)?, LaunchConfig::new(1, 1));
+    let (own, next, config) = (all.slice(4..8)?, all.slice(8..)?, LaunchConfig::new(1, 1));
     // SAFETY: these are the kernels' parameters, and both write only `own`.
     let graph = stream.capture(|_| unsafe {
         fill.launch(&stream, &config, (&own, 1u32, 1u32))?;

@@ -45,6 +45,8 @@ fn assert_a_fault_ends(context: &Context, wait: fn(Submission) -> Result<()>) ->
     eventually("the closure is dropped", || counter.drops() == 1);
     assert_eq!(counter.calls(), 0);
     assert_eq!(wait(schedule(&low).submit()).unwrap_err().code(), FAULT);
+    let mut polled = schedule(&low).submit();
+    assert_eq!([(); 2].map(|()| block_on(&mut polled).unwrap_err().code()), [FAULT; 2]);
     Ok(())
 }
 
@@ -59,11 +61,16 @@ pub fn a_fault_ends_an_await(context: &Context) -> Result<()> {
 pub fn a_fault_drops_closures_that_nobody_waits_for(context: &Context) -> Result<()> {
     let (fault, stream) = (kernels::load(context, "fault"), context.stream()?);
     let (buffer, counter) = (DeviceBuffer::<u8>::zeroed(context, 1)?, DropCounter::default());
+    let captured = DropCounter::default();
+    let instance = stream.capture(|_| stream.host_function(captured.closure(())))?.instantiate()?;
     let gate = queue_a_fault(&fault, &stream)?;
+    // SAFETY: the graph has no kernel.
+    unsafe { instance.launch(&stream)? };
+    drop(instance);
     stream.host_function(counter.closure(buffer))?;
     stream.host_function_once(counter.closure(()))?;
     gate.stop();
-    eventually("both are dropped", || counter.drops() == 2);
+    eventually("all are dropped", || (counter.drops(), captured.drops()) == (2, 1));
     assert_eq!(stream.synchronize().unwrap_err().code(), FAULT);
 
     // A driver may take this one or refuse it.

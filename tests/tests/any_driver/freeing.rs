@@ -127,7 +127,6 @@ fn a_buffer_whose_address_was_taken_holds_up_nobody(context: &Context) -> Result
 }
 
 fn many_buffers_beside_borrowed_work_hold_up_nobody(context: &Context) -> Result<()> {
-    // There are more scenes than spare modules, and no module is loaded between two of them.
     let scenes = (0..12).map(|_| Scene::new(context)).collect::<Result<Vec<_>>>()?;
     let (kernel, own) = (kernels::load(context, "plain"), context.stream()?);
     // SAFETY: the kernel takes no arguments.

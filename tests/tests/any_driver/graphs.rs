@@ -129,7 +129,7 @@ fn what_would_lose_a_capture_is_refused(context: &Context) -> Result<()> {
             assert!(matches!(refusal(attempt), Refusal::NotCapturable { .. }));
         }
         // Making and dropping these is fine.
-        drop((DeviceBuffer::<u8>::zeroed(context, 1)?, kernels::load(context, "old")));
+        drop((PinnedBuffer::<u8>::zeroed(context, 1)?, kernels::load(context, "old")));
         Ok(())
     })?;
     assert_eq!(graph.nodes()?.len(), 1);

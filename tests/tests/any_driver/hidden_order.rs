@@ -2,85 +2,102 @@
 
 use super::faster_graphs::links;
 use cuda_launch::*;
-use cuda_launch_tests::kernels;
+use cuda_launch_tests::hidden_order::{KINDS, Kind, Rig, Step, random};
+use std::collections::BTreeSet;
 
 driver_tests!(
-    a_writer_that_leaves_its_buffer_stays_before_the_reader,
-    a_flag_stays_behind_its_data
+    each_kind_of_writer_stays_before_its_reader,
+    random_programs_keep_their_order_and_their_bits,
+    an_update_brings_back_the_edge_that_a_new_offset_needs,
+    the_whole_arena_is_not_its_first_part_under_the_promise,
+    given_ptx_is_compiled_only_if_it_rounds_alike,
 );
 
-const WORDS: usize = 128;
+fn reader_of(writer: &Step) -> Step {
+    Step { kind: Kind::Direct, to: 4, from: writer.to, is_slow: false }
+}
 
-fn a_writer_that_leaves_its_buffer_stays_before_the_reader(context: &Context) -> Result<()> {
-    let (stream, config) = (context.stream()?, LaunchConfig::new(1, WORDS as u32));
-    // Allocations of this size lie back to back.
-    let [other, data, out] = [(); 3].map(|()| DeviceBuffer::<u32>::zeroed(context, WORDS).unwrap());
-    let (start, distance) =
-        (data.address().0, (data.address().0 as i64 - other.address().0 as i64) / 4);
-    let (end, before) = (DevicePointer(start + 4 * WORDS as u64), DevicePointer(start - 4));
-    let (distances, pointers) = (
-        DeviceBuffer::from_slice(context, &[distance])?,
-        DeviceBuffer::from_slice(context, &[start])?,
-    );
-    let kernel = |name| kernels::load(context, name);
-    // SAFETY: these are the kernels' parameters, and each writes the words of `data`.
-    let writers: [&dyn Fn() -> Result<Launched>; 6] = unsafe {
-        [
-            &|| kernel("below").launch(&stream, &config, (end,)),
-            &|| kernel("below_with_begin").launch(&stream, &config, (&data, end)),
-            &|| kernel("above").launch(&stream, &config, (before,)),
-            &|| kernel("by_distance").launch(&stream, &config, (&other, distance)),
-            &|| kernel("by_listed_distance").launch(&stream, &config, (&other, &distances)),
-            &|| kernel("by_listed_pointer").launch(&stream, &config, (&pointers,)),
-        ]
-    };
-    let graph_of = |writer: &dyn Fn() -> Result<Launched>| {
-        stream.capture(|_| {
-            writer()
-                // SAFETY: both buffers have a word for each thread.
-                .and_then(|_| unsafe {
-                    kernel("read_into").launch(&stream, &config, (&out, &data))
-                })
-                .map(drop)
-        })
-    };
-    for writer in writers {
-        let (fast, report) = graph_of(writer)?.overlap()?;
-        assert_eq!(links(&fast)?, [(0, 1, true)].into(), "{report}");
+/// Fails unless `fast` has the order that `steps` need, and says how many pairs it leaves unordered.
+fn assert_ordered(steps: &[Step], fast: &Graph) -> Result<usize> {
+    let mut before = vec![BTreeSet::new(); steps.len()];
+    for (from, to, _) in links(fast)? {
+        let earlier = before[from].clone();
+        before[to].extend(earlier.into_iter().chain([from]));
     }
-    // SAFETY: it writes the words of `other`.
-    let elsewhere =
-        graph_of(&|| unsafe { kernel("by_distance").launch(&stream, &config, (&other, 0i64)) })?;
-    let mut instance = elsewhere.overlap()?.0.instantiate()?;
-    assert_eq!(links(&elsewhere.overlap()?.0)?, [].into());
-    // The edge comes back with the offset.
+    let pairs = (0..steps.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+    let unordered =
+        Vec::from_iter(pairs.filter(|(earlier, later)| !before[*later].contains(earlier)));
+    for (earlier, later) in
+        unordered.iter().map(|(earlier, later)| (steps[*earlier], steps[*later]))
+    {
+        assert!(!later.follows(&earlier), "{later:?} may overtake {earlier:?}");
+    }
+    Ok(unordered.len())
+}
+
+/// No kernel runs on the stand-in, so only a GPU can fail this.
+fn assert_same_bits(rig: &Rig, fast: &GraphExec, original: &Graph, steps: &[Step]) -> Result<()> {
+    let expected = rig.results(&original.instantiate()?)?;
+    (0..3).try_for_each(|_| rig.results(fast).map(|found| assert!(found == expected, "{steps:?}")))
+}
+
+fn each_kind_of_writer_stays_before_its_reader(context: &Context) -> Result<()> {
+    let rig = Rig::new(context)?;
+    for (kind, _) in KINDS {
+        let (step, plain) = (Step::slow_writer(kind), Step::slow_writer(Kind::Direct));
+        let apart = Step { to: 3, from: 1, ..step };
+        for steps in
+            [[step, reader_of(&step)], [plain, Step { kind, ..reader_of(&plain) }], [step, apart]]
+        {
+            let graph = rig.capture(&steps)?;
+            let (fast, _) = graph.overlap_with(&rig.options()?)?;
+            assert_ordered(&steps, &fast)?;
+            assert_same_bits(&rig, &fast.instantiate()?, &graph, &steps)?;
+        }
+    }
+    Ok(())
+}
+
+fn random_programs_keep_their_order_and_their_bits(context: &Context) -> Result<()> {
+    let (rig, mut unordered) = (Rig::new(context)?, 0);
+    for seed in 0..30 {
+        let (steps, next) = (random(seed, seed), random(seed, seed + 100));
+        let (graph, next_graph) = (rig.capture(&steps)?, rig.capture(&next)?);
+        let (fast, _) = graph.overlap_with(&rig.options()?)?;
+        unordered += assert_ordered(&steps, &fast)?;
+        let mut instance = fast.instantiate()?;
+        assert_same_bits(&rig, &instance, &graph, &steps)?;
+        instance.update(&next_graph)?;
+        assert_same_bits(&rig, &instance, &next_graph, &next)?;
+    }
+    assert!(unordered > 300, "only {unordered} pairs can run side by side");
+    Ok(())
+}
+
+fn an_update_brings_back_the_edge_that_a_new_offset_needs(context: &Context) -> Result<()> {
+    let (rig, far) = (Rig::new(context)?, Step::slow_writer(Kind::ByDistance));
+    let (fast, _) = rig.capture(&[Step { to: 0, from: 1, ..far }, reader_of(&far)])?.overlap()?;
+    assert_eq!(links(&fast)?, [].into());
+    let mut instance = fast.instantiate()?;
     let handle = instance.as_raw();
-    instance.update(&graph_of(writers[3])?)?;
+    instance.update(&rig.capture(&[far, reader_of(&far)])?)?;
     assert_ne!(instance.as_raw(), handle);
     Ok(())
 }
 
-fn a_flag_stays_behind_its_data(context: &Context) -> Result<()> {
-    let (stream, config) = (context.stream()?, LaunchConfig::new(1, 1));
-    let [data, mut flag] = [(); 2].map(|()| DeviceBuffer::<u32>::zeroed(context, 2).unwrap());
-    let host_flag = PinnedBuffer::<u32>::zeroed(context, 1)?;
-    let on_the_host = DevicePointer(host_flag.read()?.as_ptr().addr() as u64);
-    let edges = |raise: &mut dyn FnMut() -> Result<Launched>| {
-        // SAFETY: the kernel writes the second word.
-        let write =
-            || unsafe { kernels::load(context, "above").launch(&stream, &config, (&data,)) };
-        Ok::<_, Error>(
-            links(&stream.capture(|_| write().and_then(|_| raise()).map(drop))?.overlap()?.0)?
-                .len(),
-        )
-    };
-    // SAFETY: each kernel writes one word.
-    let raise = |name, flag: DevicePointer| unsafe {
-        kernels::load(context, name).launch(&stream, &config, (flag,))
-    };
-    assert_eq!(edges(&mut || raise("raise_by_atomic", flag.address()))?, 1);
-    assert_eq!(edges(&mut || raise("raise_by_store", on_the_host))?, 1);
-    assert_eq!(edges(&mut || stream.fill(&mut flag, 1))?, 1);
-    assert_eq!(edges(&mut || raise("raise_by_store", flag.address()))?, 0);
+fn the_whole_arena_is_not_its_first_part_under_the_promise(context: &Context) -> Result<()> {
+    let (rig, writer) = (Rig::new(context)?, Step::slow_writer(Kind::ByTheArena));
+    let steps = [writer, reader_of(&writer)];
+    // SAFETY: each kernel stays within what it is given, which for the first is the whole arena.
+    let options = unsafe { rig.options()?.assume_in_bounds() };
+    assert_eq!(assert_ordered(&steps, &rig.capture(&steps)?.overlap_with(&options)?.0)?, 0);
+    Ok(())
+}
+
+fn given_ptx_is_compiled_only_if_it_rounds_alike(context: &Context) -> Result<()> {
+    let (rig, step) = (Rig::new(context)?, Step::slow_writer(Kind::BorrowedUnfused));
+    let (fast, report) = rig.capture(&[step, Step { to: 3, ..step }])?.overlap()?;
+    assert_eq!(report.kernels[0].swapped, Err(Hindrance::UnknownOptions));
+    assert_eq!(links(&fast)?, [].into(), "its PTX still shows its memory");
     Ok(())
 }

@@ -29,6 +29,7 @@ mod pinned;
 pub mod pool_memory;
 mod ptx_sources;
 mod repeated_captures;
+mod replaced_instances;
 pub mod schedulers;
 mod single_instances;
 mod step_loop;

@@ -258,7 +258,9 @@ pub fn an_event_is_recorded_on_every_replay(context: &Context) -> Result<()> {
     side.capture(|_| {
         side.record(&start)?;
         assert_not_capturable(side.record_external(&start));
+        context.set_strict(false);
         assert_not_capturable(replay(&instance, &stream));
+        context.set_strict(true);
         Ok(())
     })?;
     assert_says(end.elapsed_since(&start), "`record_external`");

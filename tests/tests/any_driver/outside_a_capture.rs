@@ -45,6 +45,7 @@ fn work_that_would_run_at_once_is_refused(context: &Context) -> Result<()> {
             DeviceBuffer::from_slice(context, &[1]).map(drop),
         ]
     };
+    context.set_strict(false);
     stream.capture(|_| mistakes().into_iter().collect())?;
     context.set_strict(true);
     let graph = stream.capture(|capture| {
@@ -66,7 +67,6 @@ fn work_that_would_run_at_once_is_refused(context: &Context) -> Result<()> {
 fn so_it_is_in_another_librarys_capture(context: &Context) -> Result<()> {
     let (kernel, stream, side) =
         (kernels::load(context, "plain"), context.stream()?, context.stream()?);
-    context.set_strict(true);
     // SAFETY: the kernel takes no arguments, and no other thread has the streams.
     unsafe {
         let launch = |on: &Stream| kernel.launch(on, &LaunchConfig::new(1, 1), ()).map(drop);
@@ -80,7 +80,6 @@ fn so_it_is_in_another_librarys_capture(context: &Context) -> Result<()> {
 fn a_pinned_buffer_may_be_written_for_the_next_replay(context: &Context) -> Result<()> {
     let (stream, mut host) = (context.stream()?, PinnedBuffer::zeroed(context, 1)?);
     let (mut device, mut cache) = (DeviceBuffer::zeroed(context, 1)?, GraphCache::new(1)?);
-    context.set_strict(true);
     for token in 1..=3u32 {
         let graph = stream.capture(|_| {
             host.write()?[0] = token;
@@ -152,6 +151,7 @@ fn nor_in_strict_mode_to_any_stream(context: &Context) -> Result<()> {
     let (stream, side, graph) = (context.stream()?, context.stream()?, context.graph()?);
     let mut buffer = DeviceBuffer::zeroed(context, 1)?;
     let mut work = || each_kind_of_work(&stream, (&kernel, &event), &mut buffer);
+    context.set_strict(false);
     graph.add_if(graph.condition(0)?, &[], |_| work().into_iter().collect())?;
     context.set_strict(true);
     let failed = graph.add_if(graph.condition(0)?, &[], |body| {

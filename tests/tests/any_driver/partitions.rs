@@ -5,6 +5,7 @@ use cuda_launch_tests::{DropCounter, assert_says, differential, kernels, raw, re
 use pretty_assertions::assert_eq;
 
 driver_tests!(
+    a_partition_refuses_a_graph_of_the_whole_gpu,
     a_split_gives_the_sizes_asked_for_and_the_rest,
     a_size_that_cannot_be_given_is_refused_with_those_that_can,
     launches_and_answers_go_by_the_partition,
@@ -302,4 +303,30 @@ fn verdicts_agree_with_the_bare_driver(context: &Context) -> Result<()> {
         report.assert_clean();
     }
     Ok(())
+}
+
+fn a_partition_refuses_a_graph_of_the_whole_gpu(context: &Context) -> Result<()> {
+    let (kernel, (parts, rest)) = (kernels::load(context, "plain"), context.split(&[16])?);
+    let (whole, small, large) = (context.stream()?, parts[0].stream()?, rest.stream()?);
+    let on = |stream: &Stream| {
+        // SAFETY: the kernel takes no arguments.
+        stream.capture(|_| unsafe { kernel.launch(stream, &LaunchConfig::new(1, 1), ()) }.map(drop))
+    };
+    let (with_a_child, spanning) = (parts[0].graph()?, context.graph()?);
+    with_a_child.add_node(NodeWork::child(&on(&whole)?), &[])?;
+    [&small, &large]
+        .into_iter()
+        .try_for_each(|it| spanning.add_node(NodeWork::child(&on(it)?), &[]).map(drop))?;
+    let scheduler = parts[0].stream_pool().scheduler(Priority::Lowest)?;
+    for graph in [on(&whole)?, on(&whole)?.overlap()?.0, with_a_child] {
+        let instance = graph.instantiate()?;
+        assert_eq!(refusal(replay(&instance, &small)), Refusal::GraphOutsidePartition);
+        // SAFETY: the kernel does nothing.
+        let step = unsafe { schedule(&scheduler).then_graph(&instance) };
+        assert_eq!(refusal(step.capture()), Refusal::GraphOutsidePartition);
+        replay(&instance, &whole)?;
+    }
+    [on(&small)?, on(&large)?, on(&small)?.overlap()?.0, spanning, context.graph()?]
+        .iter()
+        .try_for_each(|graph| replay(&graph.instantiate()?, &small))
 }

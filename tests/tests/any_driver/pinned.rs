@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 driver_tests!(
     with_a_watchdog:
-    a_read_waits_for_a_copy_into_the_buffer,
+    the_host_is_refused_after_a_copy_of_the_same_capture,
+a_read_waits_for_a_copy_into_the_buffer,
     a_write_waits_for_a_copy_out_of_it,
     both_wait_for_a_replay,
     a_read_waits_for_no_other_work,
@@ -186,4 +187,37 @@ fn a_leaked_guard_ends_with_the_next_borrow(context: &Context) -> Result<()> {
     std::mem::forget(host.write()?);
     drop(host);
     launch()
+}
+
+fn the_host_is_refused_after_a_copy_of_the_same_capture(context: &Context) -> Result<()> {
+    let (stream, side, mut device) =
+        (context.stream()?, context.stream()?, DeviceBuffer::zeroed(context, 1)?);
+    let [mut input, mut output] =
+        [(); 2].map(|()| PinnedBuffer::<u32>::zeroed(context, 1).unwrap());
+    let is_refused = |outcome: Result<()>| {
+        matches!(cuda_launch_tests::refusal(outcome), Refusal::PinnedInUse { .. })
+    };
+    for (value, is_nested) in [(1, false), (2, true)] {
+        let graph = stream.capture(|capture| {
+            input.write()?[0] = value;
+            assert_eq!(output.read()?[0], value - 1);
+            let mut copy = |on: &Stream| {
+                on.copy(&mut device, &input).and_then(|_| on.copy(&mut output, &device)).map(drop)
+            };
+            match is_nested && context.driver_version() >= Version::new(12, 3) {
+                true => capture
+                    .add_if(capture.condition(1)?, |body| {
+                        body.add_captured(&side, &[], |_| copy(&side)).map(drop)
+                    })
+                    .map(drop)?,
+                false => copy(&stream)?,
+            }
+            assert!(is_refused(input.write().map(drop)) && is_refused(output.read().map(drop)));
+            cuda_launch_tests::assert_says(device.to_vec(&side), "a buffer that the capture uses");
+            input.read().map(drop)
+        })?;
+        cuda_launch_tests::replay(&graph.instantiate()?, &stream)?;
+        assert_eq!(*output.read()?, [value]);
+    }
+    Ok(())
 }

@@ -6,7 +6,8 @@ use pretty_assertions::assert_eq;
 
 driver_tests!(
     with_a_watchdog:
-    neither_call_waits_for_the_stream,
+    memory_that_changes_streams_is_freed_beside_a_long_kernel,
+neither_call_waits_for_the_stream,
     a_buffer_that_another_stream_copies_outlives_that_copy,
     a_graph_that_allocates_and_frees_can_be_launched_again,
     so_can_one_that_leaves_its_allocation,
@@ -241,4 +242,30 @@ fn a_graph_that_allocates_says_what_it_cannot_do(context: &Context) -> Result<()
     assert_says(context.graph()?.add_node(NodeWork::child(&graph), &[]), "may have no allocation");
     assert_eq!((graph.nodes()?, graph.edges()?.len()), (nodes, 3));
     Ok(())
+}
+
+fn memory_that_changes_streams_is_freed_beside_a_long_kernel(context: &Context) -> Result<()> {
+    const BYTES: usize = 8 << 20;
+    let (long, busy, pool) =
+        (LongKernel::new(context)?, context.stream()?, StreamPool::new(context));
+    let (low, high) = (pool.scheduler(Priority::Lowest)?, pool.scheduler(Priority::Highest)?);
+    let (left, right, event, slot) =
+        (context.stream()?, context.stream()?, context.event()?, std::cell::Cell::new(None));
+    let allocate =
+        |stream: &Stream| stream.allocate::<u8>(BYTES).map(|buffer| slot.set(Some(buffer)));
+    let free = |stream: &Stream| {
+        let mut buffer = slot.take().unwrap();
+        stream.fill(&mut buffer.slice_mut(..4)?, 1).and_then(|_| stream.free(buffer))
+    };
+    let round = |_| {
+        schedule(&low).then(allocate).continues_on(&high).then(free).wait()?;
+        allocate(&left).and_then(|()| left.record(&event)).and_then(|()| right.wait(&event))?;
+        free(&right).and_then(|()| right.synchronize())
+    };
+    round(0)?;
+    let before = cuda_launch_tests::raw::free_memory(context);
+    long.start(&busy)?;
+    (0..50).try_for_each(round)?;
+    let in_use = before.saturating_sub(cuda_launch_tests::raw::free_memory(context));
+    long.stop().map(|()| assert!(in_use <= 8 * BYTES, "{in_use} bytes are in use"))
 }

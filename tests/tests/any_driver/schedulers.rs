@@ -6,6 +6,7 @@ use pretty_assertions::assert_eq;
 use std::cell::RefCell;
 
 driver_tests!(
+    a_submission_repeats_its_result_or_leaves_it_to_the_context,
     unequal_schedulers_switch_streams_and_equal_ones_do_not,
     streams_are_reused_and_never_shared_in_flight,
     an_error_stops_the_later_steps,
@@ -139,4 +140,18 @@ pub fn a_wait_covers_all_the_work(context: &Context) -> Result<()> {
     );
     assert!(matches!(panicked, Err(Error::HostFunctionPanicked(_))), "{panicked:?}");
     Ok(())
+}
+
+fn a_submission_repeats_its_result_or_leaves_it_to_the_context(context: &Context) -> Result<()> {
+    use cuda_launch_tests::{assert_says, block_on};
+    let scheduler = StreamPool::new(context).scheduler(Priority::Lowest)?;
+    let mut panicked =
+        schedule(&scheduler).then(|stream| stream.host_function(|| panic!("again"))).submit();
+    (0..2).for_each(|_| assert_says(block_on(&mut panicked), "again"));
+    assert_says(panicked.wait(), "again");
+    context.synchronize()?;
+
+    drop(schedule(&scheduler).then(|_| Err::<(), _>(Error::other("unheard"))).submit());
+    assert_says(context.synchronize(), "unheard");
+    context.synchronize()
 }

@@ -7,7 +7,9 @@ use pretty_assertions::assert_eq;
 
 driver_tests!(
     with_a_watchdog:
-    each_kernel_gets_its_verdict,
+    a_movable_load_is_made_right_and_not_refused,
+only_a_kernel_may_follow_a_programmatic_event,
+each_kernel_gets_its_verdict,
     unsafe_pdl_is_refused_by_every_route,
     a_stream_gets_pdl_from_an_event_only_once,
     adapt_drops_pdl_for_a_kernel_that_never_waits,
@@ -47,7 +49,7 @@ fn each_kernel_gets_its_verdict(context: &Context) -> Result<()> {
         ("one_warp_skips", &[], Some(Fault::AccessBeforeWait)),
         ("weights_first", &[], Some(Fault::AccessBeforeWait)),
         ("weights_first", &[2], None),
-        ("load_is_hoisted", &[2], Some(Fault::MovableLoad)),
+        ("load_is_hoisted", &[2], None),
     ] {
         assert_eq!(
             fault_of(&module.function(name)?.with_constant_parameters(constant)?),
@@ -331,4 +333,47 @@ fn modules_load_with_a_byte_order_mark_and_as_tile_ir(context: &Context) -> Resu
         ));
     }
     Ok(())
+}
+
+fn a_movable_load_is_made_right_and_not_refused(context: &Context) -> Result<()> {
+    assert!(context.is_strict());
+    let (stream, data) = (context.stream()?, DeviceBuffer::<u32>::zeroed(context, 32)?);
+    let own = kernels::load(context, "load_is_hoisted").with_constant_parameters(&[2])?;
+    // SAFETY: the owner keeps the function loaded.
+    let borrowed = unsafe { Function::from_raw_with_owner(context, own.as_raw(), own.clone())? };
+    let borrowed = borrowed
+        .with_ptx(&PtxModule::read(kernels::MISTAKES)?, own.name())?
+        .with_constant_parameters(&[2])?;
+    for (kernel, fault, edge) in
+        [(own, None, EdgeKind::Programmatic), (borrowed, Some(Fault::MovableLoad), EdgeKind::Full)]
+    {
+        assert_eq!(fault_of(&kernel), fault);
+        // SAFETY: these are the kernel's parameters, and the graph is not launched.
+        let launch =
+            |_| unsafe { kernel.launch(&stream, &with_pdl(), (&data, &data, &data)) }.map(drop);
+        let graph = stream.capture(|_| (0..2).try_for_each(launch))?;
+        // SAFETY: as above.
+        unsafe {
+            graph.add_kernel(&kernel, &with_pdl(), (&data, &data, &data), &graph.nodes()?[1..])?
+        };
+        assert_eq!(Vec::from_iter(graph.edges()?.iter().map(|it| it.kind)), [edge; 2]);
+    }
+    Ok(())
+}
+
+fn only_a_kernel_may_follow_a_programmatic_event(context: &Context) -> Result<()> {
+    let (left, right, event) = (context.stream()?, context.stream()?, context.event()?);
+    let (mut data, instance) = (DeviceBuffer::zeroed(context, 1)?, context.graph()?.instantiate()?);
+    // SAFETY: the kernel takes no arguments.
+    unsafe {
+        kernels::load(context, "plain").launch(&left, &one_warp().programmatic_event(&event), ())?
+    };
+    right.wait(&event)?;
+    assert_eq!(refusal(right.fill(&mut data, 1u32)), Refusal::EarlyEventBeforeOtherWork);
+    assert_eq!(
+        refusal(cuda_launch_tests::replay(&instance, &right)),
+        Refusal::EarlyEventBeforeOtherWork
+    );
+    context.synchronize()?;
+    right.fill(&mut data, 1).map(drop)
 }

@@ -69,16 +69,6 @@ fn a_broken_rule_is_named(context: &Context) -> Result<()> {
             map(&[6, 2], &[4, 2]),
             "`shape in bytes` is 24 on axis 0; it must be a multiple of 16",
         ),
-        (
-            map(&[8; 3], &[4; 3]).interleave(TensorInterleave::Bytes16),
-            map(&[8; 3], &[2; 3]).interleave(TensorInterleave::Bytes16),
-            "`box in bytes` is 8 on axis 0; it must be a multiple of 16",
-        ),
-        (
-            wide(map(&[8; 3], &[4; 3])),
-            wide(map(&[8; 3], &[6; 3])),
-            "`box in bytes` is 24 on axis 0",
-        ),
         (map(&[64, 64], &[8, 256]), map(&[64, 64], &[8, 257]), "`box_shape` is 257 on axis 1"),
         (
             map(&[64], &[4]),
@@ -122,6 +112,14 @@ fn a_broken_rule_is_named(context: &Context) -> Result<()> {
     ] {
         passes.build(context).unwrap_or_else(|error| panic!("{passes:?}: {error}"));
         assert_says(breaks.build(context), words);
+    }
+    // The header has no rule for the innermost axis of an interleaved box, so the driver decides.
+    for odd in
+        [map(&[8; 3], &[2; 3]).interleave(TensorInterleave::Bytes16), wide(map(&[8; 3], &[6; 3]))]
+    {
+        let outcome = odd.build(context);
+        println!("{odd:?}: {outcome:?}");
+        assert!(outcome.err().is_none_or(|error| error.code().is_some()));
     }
     Ok(())
 }

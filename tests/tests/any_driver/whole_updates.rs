@@ -135,7 +135,7 @@ fn an_update_lets_go_of_the_last_graphs_closures(context: &Context) -> Result<()
     }
     instance.update(&stream.capture(|_| stream.host_function(|| panic!("the latest")))?)?;
     assert_says(replay(&instance, &stream), "the latest");
-    eventually("all but the first graph's are dropped", || counter.drops() == 5);
+    eventually("all are dropped", || counter.drops() == 6);
     assert_eq!(counter.calls(), 5);
     Ok(())
 }

@@ -25,7 +25,6 @@ fn one_thread() -> LaunchConfig<'static> {
 
 /// In a strict context, so that each argument's kind is checked too.
 fn strict_kernel(context: &Context, name: &str) -> Function {
-    context.set_strict(true);
     kernels::load(context, name)
 }
 

@@ -66,7 +66,14 @@ fn without_a_wait_or_an_edge_the_bits_differ(context: &Context) -> Result<()> {
             no_edge.remove_edge(no_edge.nodes()?[from], no_edge.nodes()?[to])?;
             let (kernel, config, arguments) = rig.launch(to, &steps[to]).unwrap();
             // SAFETY: it is the step's own launch, and the race touches only the rig's values.
-            unsafe { no_wait.set_kernel(no_wait.nodes()?[to], kernel, &config, arguments)? };
+            unsafe {
+                no_wait.set_kernel(
+                    no_wait.nodes()?[to],
+                    &kernel.vouched_for()?,
+                    &config,
+                    arguments,
+                )?
+            };
             of_edges += usize::from(!agrees(&rig, &no_edge.instantiate()?, &original, 2)?);
             of_waits += usize::from(!agrees(&rig, &no_wait.instantiate()?, &original, 2)?);
         }
@@ -271,8 +278,9 @@ fn a_tuned_graph_and_its_plan_give_the_originals_bits(context: &Context) -> Resu
 
 fn the_tuner_stops_if_an_output_differs(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
-    let mut steps = [Step::new(Kind::Overwrite, [1; 3]).slow(), Step::new(Kind::Blend, [1; 3])];
-    steps[1].offsets = [1; 3];
+    let mut steps =
+        [Kind::Overwrite, Kind::Overwrite, Kind::Blend].map(|kind| Step::new(kind, [1; 3]));
+    (steps[1].offsets, steps[2].places) = ([64; 3], [3, 1, 2]);
     let graph = rig.capture(&steps)?;
     let is_in_original = |options: Overlap, restore: &dyn Fn() -> Result<()>| {
         let tuner = Tuner::new(&rig.stream).output(rig.logs()).options(options);
@@ -282,10 +290,16 @@ fn the_tuner_stops_if_an_output_differs(context: &Context) -> Result<()> {
             other => panic!("{other:?}"),
         }
     };
-    assert!(is_in_original(rig.options()?, &|| Ok(())));
-    // These declarations are false, so the two kernels race.
-    let (first, second) = (rig.buffer(1).slice(..1)?, rig.buffer(1).slice(1..)?);
-    assert!(!is_in_original(rig.options()?.buffer(&first).buffer(&second), &|| rig.reset()));
+    let rounds = std::cell::Cell::new(0);
+    // SAFETY: the buffer is alive, and only the rig's stream uses it.
+    let input = || unsafe { BorrowedMemory::from_raw(rig.buffer(2).address(), 1) };
+    assert!(is_in_original(rig.options()?, &|| rig
+        .stream
+        .fill(&mut input(), rounds.replace(rounds.get() + 1u32))
+        .map(drop)));
+    // SAFETY: the promise is false, since the last step reads what the first wrote. Only the rig's values suffer.
+    let with_scratch = unsafe { rig.options()?.scratch("overwrite", 0) };
+    assert!(!is_in_original(with_scratch, &|| rig.reset()));
     Ok(())
 }
 

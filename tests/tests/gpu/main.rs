@@ -67,5 +67,8 @@ fn turn() -> MutexGuard<'static, ()> {
 /// A [`turn`], and the context that the tests of this process share.
 fn gpu() -> (MutexGuard<'static, ()>, Context) {
     static CONTEXT: OnceLock<Context> = OnceLock::new();
-    (turn(), CONTEXT.get_or_init(|| Context::primary(0).unwrap()).clone())
+    let (turn, context) = (turn(), CONTEXT.get_or_init(|| Context::primary(0).unwrap()).clone());
+    // An earlier test may have turned that off.
+    context.set_strict(true);
+    (turn, context)
 }

@@ -52,8 +52,8 @@ fn observe(
     runs: u64,
     patience: u64,
 ) -> Result<(u64, u64)> {
-    let [producer, consumer] =
-        ["producer", "consumer"].map(|name| cuda_launch_tests::kernels::load(context, name));
+    let [producer, consumer] = ["producer", "consumer"]
+        .map(|name| cuda_launch_tests::kernels::load(context, name).vouched_for().unwrap());
     let (left, right, event, record) = (
         context.stream()?,
         context.stream()?,

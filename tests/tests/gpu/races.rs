@@ -3,7 +3,11 @@
 use cuda_launch_tests::threads::{self, Arena};
 use std::time::Duration;
 
-const ARENA: Arena = Arena { time_for_a_pair: Duration::from_millis(450), host: |race| race() };
+const ARENA: Arena = Arena {
+    time_for_a_pair: Duration::from_millis(450),
+    pairs_per_process: 12,
+    host: |race| race(),
+};
 
 #[test]
 #[ignore = "needs a GPU"]

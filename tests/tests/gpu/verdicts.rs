@@ -56,6 +56,7 @@ impl Scene {
 }
 
 fn only_kernels_that_are_not_called_safe_read_stale_data(context: &Context) -> Result<()> {
+    context.set_strict(false);
     let (module, mut scene) = (context.load_module(&consumers::module(1))?, Scene::new(context)?);
     let (mut safe, mut stale) = (0, 0);
     for name in consumers::names() {
@@ -74,6 +75,9 @@ fn only_kernels_that_are_not_called_safe_read_stale_data(context: &Context) -> R
 fn the_written_mistakes_read_stale_data_and_their_corrections_do_not(
     context: &Context,
 ) -> Result<()> {
+    let made_right = kernels::load(context, "load_is_hoisted").with_constant_parameters(&[2])?;
+    assert!(!Scene::new(context)?.reads_stale_data(&made_right)?);
+    context.set_strict(false);
     let (module, mut scene) = (context.load_module(kernels::MISTAKES)?, Scene::new(context)?);
     // Whether ptxas does move the load of `load_is_hoisted` depends on its version.
     println!(

@@ -8,6 +8,7 @@ use cudarc::nvrtc::Ptx;
 use pretty_assertions::assert_eq;
 
 driver_tests!(
+    a_slice_outlives_our_copy_whoever_reads_it_next,
     tracking_orders_our_launch_between_cudarcs_work,
     a_context_with_only_its_default_stream_is_tracked_too,
     views_events_and_functions_work_directly,
@@ -143,7 +144,8 @@ fn tracking_is_refused_under_capture(_: &Context) -> Result<()> {
 }
 
 fn pdl_overlaps_with_tracking_off(context: &Context) -> Result<()> {
-    let [producer, consumer] = ["producer", "consumer"].map(|name| kernels::load(context, name));
+    let [producer, consumer] =
+        ["producer", "consumer"].map(|name| kernels::load(context, name).vouched_for().unwrap());
     let observe = |is_tracking: bool| {
         let theirs = CudaContext::new(0)?;
         let (stream, one) = (theirs.new_stream()?, LaunchConfig::new(1, 1));
@@ -190,5 +192,40 @@ fn copies_and_fills_are_ordered_with_cudarcs_work(context: &Context) -> Result<(
         (host.read()?.to_vec(), their_stream.clone_dtoh(&values)?),
         (vec![7, 8], vec![7, 8])
     );
+    Ok(())
+}
+
+/// Our copy waits behind a slow kernel while cudarc reads the slice on another stream, and then frees or overwrites it.
+fn a_slice_outlives_our_copy_whoever_reads_it_next(_: &Context) -> Result<()> {
+    for (drops_its_streams, overwrites) in [(false, false), (true, false), (false, true)] {
+        let theirs = CudaContext::new(0)?;
+        let (context, home, second) =
+            (Context::from_cudarc(&theirs)?, theirs.default_stream(), theirs.new_stream()?);
+        let (ours, step) = (context.stream()?, kernels::load(&context, "slow_step"));
+        let (mut copy, delayed) = (
+            DeviceBuffer::zeroed(&context, LEN as usize)?,
+            DeviceBuffer::<u32>::zeroed(&context, 1)?,
+        );
+        let mut values = home.clone_htod(&[7u32; LEN as usize])?;
+        // SAFETY: these are the kernel's parameters.
+        unsafe {
+            step.launch(
+                &ours,
+                &LaunchConfig::new(1, 1),
+                (&delayed, 1u32, 0u32, 0u32, 50_000_000u64),
+            )?
+        };
+        ours.copy(&mut copy, &values)?;
+        let mut other = second.alloc_zeros::<u32>(LEN as usize)?;
+        second.memcpy_dtod(&values, &mut other)?;
+        if overwrites {
+            second.memset_zeros(&mut values)?;
+        }
+        let _kept = (!drops_its_streams).then_some((other, second));
+        drop(values);
+        let _next = home.alloc_zeros::<u32>(LEN as usize)?;
+        assert_eq!(copy.to_vec(&ours)?, [7; LEN as usize]);
+        theirs.synchronize()?;
+    }
     Ok(())
 }

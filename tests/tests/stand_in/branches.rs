@@ -46,7 +46,7 @@ fn only_events_fork_and_join(context: &Context) -> Result<()> {
 
     let chain =
         on(&low).continues_on(&low).fork([when_all([on(&low)])]).fork([launching(&low, &instance)]);
-    assert_eq!(queuing_calls(chain.then(step))?, [KERNEL, KERNEL, "cuGraphLaunch", KERNEL]);
+    assert_eq!(queuing_calls(chain.then(step))?, [KERNEL, KERNEL, "cuGraphLaunch", RECORD, KERNEL]);
     assert_eq!(
         queuing_calls(when_all([on(&low), on(&low)]).continues_on(&low).then(step))?,
         [KERNEL, KERNEL, RECORD, WAIT, KERNEL]

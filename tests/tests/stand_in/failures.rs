@@ -52,13 +52,17 @@ pub fn at_each_step(
     stream.synchronize()?;
     eventually("the threads have started", || started.drops() == 1);
 
-    let objects = stand_in::live_objects();
+    // Dropping a buffer destroys the events that follow the launches of live instances.
+    let live_objects = || {
+        DeviceBuffer::<u8>::zeroed(context, 1).map(drop).map(|()| stand_in::live_objects()).unwrap()
+    };
+    let objects = live_objects();
     for calls_to_spare in 0.. {
         let (mut saboteur, counter) =
             (Saboteur { calls_to_spare, has_struck: false }, DropCounter::default());
         let closures = trial(&mut saboteur, &counter)?;
         eventually(&format!("all is freed after call {calls_to_spare} failed"), || {
-            (counter.drops(), stand_in::live_objects()) == (closures, objects)
+            (counter.drops(), live_objects()) == (closures, objects)
         });
         if !saboteur.has_struck {
             assert!(calls_to_spare >= 3, "the operation made only {calls_to_spare} calls");

@@ -36,7 +36,8 @@ fn has_no_pdl(context: &Context, reason: Hindrance) -> Result<()> {
         count.launch(&stream, &LaunchConfig::new(1, 1), (&counters[at % 2],))
     };
     let graph = stream.capture(|_| (0..3).try_for_each(|at| launch(at).map(drop)))?;
-    let (fast, report) = graph.overlap()?;
+    // SAFETY: nothing polls the counters.
+    let (fast, report) = graph.overlap_with(&unsafe { Overlap::new().assume_in_bounds() })?;
     assert_eq!(links(&fast)?, [(0, 2, false)].into());
     assert!(report.kernels.iter().all(|it| it.swapped == Err(reason.clone())), "{report}");
     let mut instance = fast.instantiate()?;

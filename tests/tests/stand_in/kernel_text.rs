@@ -55,13 +55,13 @@ fn an_old_driver_has_arguments_checked_from_the_ptx() {
 }
 
 #[test]
-fn a_variable_makes_every_context_strict() {
+fn a_context_is_strict_unless_a_variable_is_zero() {
     in_own_process(|| {
         // SAFETY: this process has no other thread that reads the environment.
-        let set = |value| unsafe { std::env::set_var("CUDA_LAUNCH_STRICT", value) };
-        set("0");
+        unsafe { std::env::set_var("CUDA_LAUNCH_STRICT", "0") };
         crate::here(Machine { devices: 2, ..Machine::default() }, |first| {
-            set("1");
+            // SAFETY: as above.
+            unsafe { std::env::remove_var("CUDA_LAUNCH_STRICT") };
             assert_eq!((first.is_strict(), Context::primary(1)?.is_strict()), (false, true));
             Ok(())
         });

@@ -32,6 +32,7 @@ mod branches;
 mod costs;
 mod failures;
 mod faster_graphs;
+mod growth;
 mod kernel_text;
 mod loader;
 mod no_stream_callbacks;
@@ -50,6 +51,7 @@ mod schedulers;
 mod step_calls;
 mod step_failures;
 mod two_gpus;
+mod unpromised;
 mod waits;
 mod warm_launch;
 

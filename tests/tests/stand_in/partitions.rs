@@ -56,6 +56,8 @@ fn the_sizes_are_the_gpus_own_and_leave_a_rest() {
 }
 
 fn a_failure_at_any_step_leaks_nothing(context: &Context) -> Result<()> {
+    // Their green contexts stay, for reuse. Another thread may give one back only after the next split.
+    drop([(); 8].map(|()| (context.split(&[8, 16]), context.split(&[16]))));
     at_each_step(context, |saboteur, _| {
         saboteur.run(|| context.split(&[8, 16])?.0[1].stream());
         Ok(0)
@@ -99,6 +101,8 @@ fn a_failure_while_borrowing_leaks_nothing(context: &Context) -> Result<()> {
 
 fn a_partition_outlasts_its_work_and_its_drop_does_not_wait(context: &Context) -> Result<()> {
     let (plain, whole) = (kernels::load(context, "plain"), context.stream()?);
+    // Their green contexts stay, for reuse.
+    drop((context.split(&[8])?, context.split(&[8])?));
     let objects = stand_in::live_objects();
     for is_a_graph in [false, true] {
         let stream = context.split(&[8])?.0[0].stream()?;
@@ -111,8 +115,9 @@ fn a_partition_outlasts_its_work_and_its_drop_does_not_wait(context: &Context) -
         }
         drop(stream);
         let_other_threads_run();
-        assert!(stand_in::live_objects() > objects && stand_in::let_finish(plain.as_raw()));
-        eventually("the partition is destroyed", || stand_in::live_objects() == objects);
+        assert!(stand_in::let_finish(plain.as_raw()));
+        drop(DeviceBuffer::<u8>::zeroed(context, 1)?);
+        eventually("the rest is destroyed", || stand_in::live_objects() == objects);
     }
     Ok(())
 }
@@ -191,9 +196,10 @@ fn overlap_keeps_each_kernel_on_its_sms(context: &Context) -> Result<()> {
             [&parts[0], &rest].map(|it| it.as_raw().addr())
         );
     }
-    let objects = stand_in::live_objects();
+    let handle = parts[0].as_raw();
     drop((graph, first, second, parts, rest));
-    // A graph, and for each partition its stream, that one's event, and two references to the context.
-    eventually("the partitions are destroyed", || stand_in::live_objects() == objects - 9);
+    eventually("the partition is free for reuse", || {
+        context.split(&[8]).unwrap().0[0].as_raw() == handle
+    });
     Ok(())
 }

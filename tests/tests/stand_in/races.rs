@@ -6,6 +6,7 @@ use std::time::Duration;
 
 const ARENA: Arena = Arena {
     time_for_a_pair: Duration::from_millis(75),
+    pairs_per_process: 1,
     host: |race| {
         stand_in::install(Default::default()).unwrap();
         stand_in::yield_in_calls();

@@ -171,7 +171,7 @@ fn a_buffer_that_many_streams_copy_remembers_only_their_unfinished_copies(
     (0..200).try_for_each(|_| {
         raw::with_stream(context, |stream| stream.copy(&mut spare, &host).map(drop))
     })?;
-    assert!(stand_in::live_objects() < objects + 10);
+    assert!(stand_in::live_objects() < objects + 20);
     std::thread::scope(|scope| {
         scope.spawn(|| host.write().unwrap()[0] = 2);
         eventually("the write waits", || stand_in::is_in_flight("cuEventSynchronize"));

@@ -38,7 +38,7 @@ impl Work {
     /// Each config has been launched once.
     fn warm(context: &Context) -> Result<Self> {
         let work = Self {
-            fill: kernels::load(context, "fill"),
+            fill: kernels::load(context, "fill").vouched_for()?,
             values: DeviceBuffer::zeroed(context, 1)?,
             event: context.event()?,
         };
@@ -65,7 +65,7 @@ impl Work {
 
     fn launch(&self, stream: &impl AsStream, config: &LaunchConfig) -> Result<()> {
         // SAFETY: `fill` takes (unsigned *, unsigned, unsigned) and stays within the length.
-        unsafe { self.fill.launch(stream, config, (&self.values, 7u32, 1u32)).map(drop) }
+        unsafe { self.fill.launch(stream, config, (self.values.address(), 7u32, 1u32)).map(drop) }
     }
 
     fn launch_each(&self, stream: &impl AsStream) -> Result<()> {
@@ -93,7 +93,6 @@ fn allocates_nothing(context: &Context) -> Result<()> {
 }
 
 fn a_strict_and_typed_one_allocates_nothing_and_only_launches(context: &Context) -> Result<()> {
-    context.set_strict(true);
     let copy = kernels::load(context, "waits").typed::<(*const u32, *mut u32)>()?;
     let (stream, config) =
         (context.stream()?, LaunchConfig::new(1, 1).programmatic_stream_serialization(true));
@@ -157,6 +156,12 @@ fn makes_only_the_listed_calls(context: &Context) -> Result<()> {
             }
             assert_eq!(calls_of(|| work.launch(&stream, &config))?, expected, "{config}");
         }
+        // SAFETY: as in `Work::launch`.
+        let with_a_buffer =
+            || unsafe { work.fill.launch(&stream, &work.configs()[0], (&work.values, 7u32, 1u32)) };
+        let calls = calls_of(with_a_buffer)?;
+        assert_eq!(calls.contains(&"cuEventRecord"), stream != own.as_stream());
+        assert!(stream != own.as_stream() || calls == expected);
         let row = format!("| `{}` |", expected.join("`, `").replace("_v2", ""));
         assert!(manual.contains(&row), "the manual lacks {row}");
     }

@@ -23,6 +23,8 @@ pub struct Footprint {
     /// whose result a loop uses, a load from an address that does not advance in a loop whose exit depends
     /// on it, or the start of an endless loop in a kernel that writes memory.
     pub communicates: Option<Place>,
+    /// Whether it has an atomic operation or a reduction on memory that others can see.
+    pub has_atomics: bool,
     /// In the order of the parameters and the offsets.
     pub(super) words: Vec<Word>,
     /// The addresses whose base only the arguments show.

@@ -55,13 +55,14 @@ impl Kernel<'_> {
             offsets: 0,
             sums: BTreeSet::new(),
         };
-        let (mut untraced, mut communicates) = (None, None);
+        let (mut untraced, mut communicates, mut has_atomics) = (None, None, false);
         for (step, is_poll) in program.steps.iter().zip(polls(module, &program)) {
             let text = module.statement(step.statement).text;
             let (cause, is_signal): (Option<Cause>, _) = match &step.action {
                 Action::Access(access) => {
                     let instruction = Instruction::new(text);
                     let is_private = survey.is_private(access.address);
+                    has_atomics |= !is_private && matches!(instruction.opcode, "atom" | "red");
                     (
                         survey.add(access, &instruction),
                         !is_private && (is_poll || is_signal(&instruction)),
@@ -88,7 +89,7 @@ impl Kernel<'_> {
             footprint.variables.push(VariableUse { name: name.to_owned(), usage });
         }
         footprint.variables.sort_by(|one, other| one.name.cmp(&other.name));
-        Footprint { untraced, communicates, ..footprint }
+        Footprint { untraced, communicates, has_atomics, ..footprint }
     }
 }
 
@@ -196,6 +197,14 @@ impl Survey<'_> {
         }
         words.sort_by_key(|word| (word.as_base.parameter, word.as_base.offset));
         let sums = self.sums.into_iter().collect();
-        Footprint { parameters, variables, untraced: None, communicates: None, words, sums }
+        Footprint {
+            parameters,
+            variables,
+            untraced: None,
+            communicates: None,
+            has_atomics: false,
+            words,
+            sums,
+        }
     }
 }

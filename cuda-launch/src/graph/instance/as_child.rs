@@ -23,6 +23,7 @@ impl GraphExec {
     pub(crate) fn add_to_capture(&self, stream: &BorrowedStream) -> Result<()> {
         stream.borrowed_context().require_same("stream", self.context().as_borrowed(), "graph")?;
         self.require_whole()?;
+        self.admit_stream(stream)?;
         let (entered, first) = (stream.enter()?, self.first_graph());
         let copy = self.copy_if_changed(&first).map_err(explain)?;
         let child = copy.as_ref().unwrap_or(&first);
@@ -59,6 +60,9 @@ impl GraphExec {
 
     /// A graph that does what the instance does now, unless that is what `first` did.
     fn copy_if_changed(&self, first: &Graph) -> Result<Option<Graph>> {
+        if self.has_a_node_switched_off() {
+            return Err(cannot_be_copied());
+        }
         if let Some(rearranged) = &self.rearranged {
             if self.outline.has_allocations() {
                 return Err(not_capturable(
@@ -66,12 +70,7 @@ impl GraphExec {
                     "capture its work in place",
                 ));
             }
-            let is_whole = rearranged.arrangement.switched_off.is_empty();
-            return if is_whole {
-                rearranged.copy(&self.outline).map(Some)
-            } else {
-                Err(cannot_be_copied())
-            };
+            return rearranged.copy(&self.outline).map(Some);
         }
         if self.has_other_changes || self.versions.is_updated() {
             return Err(cannot_be_copied());

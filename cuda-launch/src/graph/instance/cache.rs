@@ -2,17 +2,22 @@
 
 use super::handle::{GraphExec, Instantiation};
 use super::whole_update::UpdateOutcome;
+use crate::context::state::ContextState;
+use crate::context::work_marks::Sequence;
 use crate::graph::handle::Graph;
 use crate::value::decline::DeclinedUpdate;
 use crate::value::error::Result;
 use crate::value::rules;
-use std::collections::HashMap;
-use std::hash::Hash;
+use crate::value::serial::Serial;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 
 /// Instances by a key of the caller's, such as the batch size. When it is full, a new one takes the
 /// place of the one that was used longest ago. A failure leaves it as it was, with the one exception
 /// of [`GraphExec::update_or_instantiate`].
+///
+/// The launches of one key take turns on any streams, also when its instance was replaced or dropped in between.
 ///
 /// ```no_run
 /// # use cuda_launch::*;
@@ -28,7 +33,12 @@ use std::sync::Arc;
 /// ```
 #[derive(Debug)]
 pub struct GraphCache<K> {
-    entries: HashMap<K, Entry>,
+    /// By the hashes of their keys, so that the oldest can be removed without a clone of its key.
+    entries: HashMap<u64, Vec<Entry<K>>>,
+    hasher: RandomState,
+    /// The hash of each entry's key, by its last use.
+    by_age: BTreeMap<u64, u64>,
+    departed: Departed,
     capacity: usize,
     options: Instantiation,
     /// Counts the uses.
@@ -38,9 +48,36 @@ pub struct GraphCache<K> {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct Entry<K> {
+    key: K,
     instance: GraphExec,
     last_use: u64,
+}
+
+/// The hash of an entry's key, and its position among those with that hash.
+type Place = (u64, usize);
+
+/// The instances that have left the cache and may still be running, by the hashes of their keys.
+#[derive(Default)]
+struct Departed {
+    all: HashMap<u64, (Arc<ContextState>, Serial)>,
+    left_by_pruning: usize,
+}
+
+impl Departed {
+    fn add(&mut self, hash: u64, instance: &GraphExec) {
+        self.all.insert(hash, (instance.context().state().clone(), instance.last_launched()));
+        if self.all.len() > 2 * self.left_by_pruning {
+            self.all.retain(|_, (state, serial)| state.work_marks.has(Sequence::Instance(*serial)));
+            self.left_by_pruning = self.all.len();
+        }
+    }
+}
+
+impl std::fmt::Debug for Departed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Departed").finish_non_exhaustive()
+    }
 }
 
 impl<K: Eq + Hash> GraphCache<K> {
@@ -54,6 +91,9 @@ impl<K: Eq + Hash> GraphCache<K> {
         rules::in_range("capacity", capacity as i128, 1, usize::MAX as i128)?;
         Ok(Self {
             entries: HashMap::new(),
+            hasher: RandomState::new(),
+            by_age: BTreeMap::new(),
+            departed: Departed::default(),
             capacity,
             options,
             clock: 0,
@@ -64,10 +104,7 @@ impl<K: Eq + Hash> GraphCache<K> {
 
     /// The instance for `key`, if there is one.
     pub fn get(&mut self, key: &K) -> Option<&mut GraphExec> {
-        self.clock += 1;
-        let entry = self.entries.get_mut(key)?;
-        entry.last_use = self.clock;
-        Some(&mut entry.instance)
+        self.find(key).map(|place| self.use_entry(place))
     }
 
     /// The instance for `key`. If there is none, `make` is called for the graph to instantiate.
@@ -76,41 +113,74 @@ impl<K: Eq + Hash> GraphCache<K> {
         key: K,
         make: impl FnOnce() -> Result<Graph>,
     ) -> Result<&mut GraphExec> {
-        let new = (!self.entries.contains_key(&key))
-            .then(|| make()?.instantiate_with(self.options))
-            .transpose()?;
-        Ok(self.use_entry(key, new))
+        let place = match self.find(&key) {
+            Some(place) => place,
+            None => self.insert(key, make()?.instantiate_with(self.options)?),
+        };
+        Ok(self.use_entry(place))
     }
 
     /// The instance for `key`, doing what `graph` does: [updated](GraphExec::update) if there is one
     /// that can be, and otherwise new.
     pub fn update_or_instantiate(&mut self, key: K, graph: &Graph) -> Result<&mut GraphExec> {
-        let Some(entry) = self.entries.get_mut(&key) else {
-            let new = graph.instantiate_with(self.options)?;
-            return Ok(self.use_entry(key, Some(new)));
+        let Some(place) = self.find(&key) else {
+            let place = self.insert(key, graph.instantiate_with(self.options)?);
+            return Ok(self.use_entry(place));
         };
         if let UpdateOutcome::Instantiated(declined) =
-            entry.instance.update_or_instantiate(graph)?
+            self.entry(place).instance.update_or_instantiate(graph)?
         {
             self.instantiations += 1;
             self.last_declined = Some(declined);
         }
-        Ok(self.use_entry(key, None))
+        Ok(self.use_entry(place))
     }
 
-    /// `new` is the instance, if the cache has none for `key`.
-    fn use_entry(&mut self, key: K, new: Option<GraphExec>) -> &mut GraphExec {
-        if new.is_some() && self.entries.len() >= self.capacity {
-            let oldest = self.entries.values().map(|entry| entry.last_use).min();
-            self.entries.retain(|_, entry| Some(entry.last_use) != oldest);
-        }
+    fn find(&self, key: &K) -> Option<Place> {
+        let hash = self.hasher.hash_one(key);
+        Some((hash, self.entries.get(&hash)?.iter().position(|entry| entry.key == *key)?))
+    }
+
+    fn entry(&mut self, (hash, at): Place) -> &mut Entry<K> {
+        &mut self.entries.entry(hash).or_default()[at]
+    }
+
+    fn use_entry(&mut self, place: Place) -> &mut GraphExec {
         self.clock += 1;
-        self.instantiations += u64::from(new.is_some());
-        let add =
-            || Entry { instance: new.expect("a key's hash or equality changed"), last_use: 0 };
-        let entry = self.entries.entry(key).or_insert_with(add);
-        entry.last_use = self.clock;
+        let (now, before) = (self.clock, self.entry(place).last_use);
+        self.by_age.remove(&before);
+        self.by_age.insert(now, place.0);
+        let entry = self.entry(place);
+        entry.last_use = now;
         &mut entry.instance
+    }
+
+    /// Adds an entry that is about to be used, in place of the oldest if the cache is full.
+    fn insert(&mut self, key: K, instance: GraphExec) -> Place {
+        if let Some((&last_use, &hash)) =
+            self.by_age.first_key_value().filter(|_| self.len() >= self.capacity)
+            && let Some(at) =
+                self.entries[&hash].iter().position(|entry| entry.last_use == last_use)
+        {
+            self.take((hash, at));
+        }
+        let hash = self.hasher.hash_one(&key);
+        instance.predecessor.set(self.departed.all.remove(&hash).map(|(_, serial)| serial));
+        self.instantiations += 1;
+        let alike = self.entries.entry(hash).or_default();
+        alike.push(Entry { key, instance, last_use: 0 });
+        (hash, alike.len() - 1)
+    }
+
+    fn take(&mut self, (hash, at): Place) -> GraphExec {
+        let alike = self.entries.entry(hash).or_default();
+        let Entry { instance, last_use, .. } = alike.swap_remove(at);
+        if alike.is_empty() {
+            self.entries.remove(&hash);
+        }
+        self.by_age.remove(&last_use);
+        self.departed.add(hash, &instance);
+        instance
     }
 
     /// How many instances it has made so far. If this grows with the steps, the cache is too small or
@@ -126,17 +196,20 @@ impl<K: Eq + Hash> GraphCache<K> {
 
     /// Takes the instance for `key` out.
     pub fn remove(&mut self, key: &K) -> Option<GraphExec> {
-        self.entries.remove(key).map(|entry| entry.instance)
+        self.find(key).map(|place| self.take(place))
     }
 
     /// Drops every instance, and with them what only they keep alive.
     pub fn clear(&mut self) {
-        self.entries.clear();
+        for (hash, alike) in self.entries.drain() {
+            alike.iter().for_each(|entry| self.departed.add(hash, &entry.instance));
+        }
+        self.by_age.clear();
     }
 
     /// How many instances it has.
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.by_age.len()
     }
 
     /// Whether it has none.

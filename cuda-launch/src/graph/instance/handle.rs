@@ -4,6 +4,7 @@ use super::rearranged::Rearranged;
 use super::unchecked::Unchecked;
 use super::versions::{Version, Versions};
 use crate::context::handle::Context;
+use crate::context::work_marks::Sequence;
 use crate::driver::handle::{Owned, RawInstance};
 use crate::graph::handle::Graph;
 use crate::graph::holdings::Holdings;
@@ -18,6 +19,7 @@ use crate::value::serial::Serial;
 use crate::work::outline::Outline;
 use cuda_launch_sys::{self as sys, CUresult};
 use std::cell::{Cell, OnceCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -63,12 +65,18 @@ pub struct GraphExec {
     pub(super) positions: AddressMap<(usize, Serial)>,
     /// By position, the identities of the buffers that a kernel was last given on its own.
     pub(super) held_buffers: AddressMap<Vec<usize>>,
-    /// Whether a node that is no kernel has been changed on its own, or any node switched off.
+    /// Whether a node that is no kernel has been changed on its own.
     pub(super) has_other_changes: bool,
     /// By the latest graph's nodes. It is that graph's too until one of the two changes.
     pub(super) holdings: Arc<Holdings>,
-    /// Recorded after each launch that copies pinned memory, or is of a graph from `overlap`.
+    /// Recorded after each launch that copies pinned memory.
     pub(super) completion: OnceCell<Arc<Completion>>,
+    /// The instance that this replaced and that its next launch has to follow, since the driver orders only its own.
+    pub(super) predecessor: Cell<Option<Serial>>,
+    /// Whether it has a kernel that is in no partition.
+    pub(super) uses_the_whole_gpu: bool,
+    /// The addresses of the first graph's nodes that are switched off, unless the instance is rearranged.
+    pub(super) switched_off: BTreeSet<usize>,
     pub(super) versions: Versions,
     pub(super) unchecked: Unchecked,
     /// `None` unless its graph came from `overlap`.
@@ -97,6 +105,7 @@ impl Graph {
             let (own_count, holdings) = (locked.list_nodes()?.len(), self.holdings(locked));
             Ok(GraphExec {
                 unchecked: Unchecked::of(locked, &holdings, own_count)?,
+                uses_the_whole_gpu: locked.uses_the_whole_gpu()?,
                 raw: locked
                     .driver
                     .instantiate(locked.graph, options.node_priorities)
@@ -110,6 +119,8 @@ impl Graph {
                 has_other_changes: false,
                 holdings,
                 completion: OnceCell::new(),
+                predecessor: Cell::new(None),
+                switched_off: BTreeSet::new(),
                 versions: Versions::new(Version::of(&self.source, locked)),
                 rearranged: None,
                 is_given_up: false,
@@ -164,10 +175,10 @@ fn explain(error: Error, has_an_unused_condition: bool) -> Error {
 
 impl GraphExec {
     /// The driver's handle. A [`PinnedBuffer`](crate::PinnedBuffer) does not wait for a launch that is
-    /// made through it. For a graph from [`overlap`](Graph::overlap), ask again after each change, and after
+    /// made through it, so keep the instance unchanged and alive until such a launch has run. For a graph from [`overlap`](Graph::overlap), ask again after each change, and after
     /// freeing memory that outlives the graph.
     pub fn as_raw(&self) -> sys::CUgraphExec {
-        self.context().state().note_untracked_work();
+        self.context().state().note_untracked_replays();
         if let Some(rearranged) = &self.rearranged {
             // `overlap` has tried this, and there is nobody to tell of a later failure.
             let _ = lasting::ensure_now(
@@ -196,11 +207,7 @@ impl std::fmt::Debug for GraphExec {
 
 impl Drop for GraphExec {
     fn drop(&mut self) {
-        if self.context().state().green_contexts.has_any() {
-            let serial = self.serial;
-            self.context()
-                .release(move |context, driver| context.state().graph_marks.retire(driver, serial));
-        }
+        self.context().retire_mark(Sequence::Instance(self.serial));
         self.versions.first.source.destroy(self.raw.take());
     }
 }

@@ -6,6 +6,7 @@ mod declined_update;
 pub(crate) mod handle;
 mod kernels;
 mod nodes;
+mod placement;
 mod rearranged;
 mod rearranging;
 mod replay;

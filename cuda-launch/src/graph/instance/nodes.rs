@@ -14,6 +14,7 @@ use crate::work::node::Work;
 use std::sync::Arc;
 
 /// How a node is switched off.
+#[derive(Clone, Copy)]
 enum Switch {
     /// By the driver, which knows it as this node.
     Driver(Node),
@@ -102,8 +103,18 @@ impl GraphExec {
                 }
             }),
         };
-        self.has_other_changes |= switched.is_ok() && !is_enabled;
+        if let (Ok(()), Switch::Driver(node), None) = (&switched, switch, at) {
+            match is_enabled {
+                true => self.switched_off.remove(&node.address),
+                false => self.switched_off.insert(node.address),
+            };
+        }
         switched.or_else(|error| self.note_switch(at, was_off).and(Err(error)))
+    }
+
+    pub(super) fn has_a_node_switched_off(&self) -> bool {
+        !self.switched_off.is_empty()
+            || self.rearranged.iter().any(|it| !it.arrangement.switched_off.is_empty())
     }
 
     /// Whether later launches run a kernel or a copy.

@@ -1,6 +1,5 @@
 //! What an instance of a graph from `overlap` keeps.
 
-use crate::context::state::Unfreed;
 use crate::graph::handle::Graph;
 use crate::graph::overlapped::original::{Overlapped, Snapshot};
 use crate::graph::overlapped::template::Template;
@@ -31,8 +30,6 @@ pub(super) struct Rearranged {
     pub(super) allocator: Option<Arc<Source>>,
     /// Whether a change failed halfway and could not be undone.
     pub(super) is_damaged: bool,
-    /// Whether the driver's instance is newer than the last launch, and so does not take turns with it.
-    pub(super) is_replaced: Cell<bool>,
     pub(super) arrangements_since_a_launch: Cell<u32>,
     /// For the nodes of the first original and of the graph from `overlap`.
     first_positions: [Positions; 2],
@@ -65,7 +62,6 @@ impl Rearranged {
             user_objects: Default::default(),
             allocator: owners.allocator.clone(),
             is_damaged: false,
-            is_replaced: Cell::new(false),
             arrangements_since_a_launch: Cell::new(0),
             first_positions: [own_positions(outline), positions(own_nodes)],
             latest_positions: OnceCell::new(),
@@ -99,14 +95,13 @@ impl Rearranged {
 
     /// Lets go of the graphs whose keys are chosen, once the launches that are queued have run.
     pub(super) fn release_user_objects(&mut self, is_released: impl Fn(&Option<usize>) -> bool) {
-        let mut closures = Vec::<Box<dyn Send>>::new();
+        let context = self.template.graph.context();
         self.user_objects.retain(|key, source| {
-            closures.extend(is_released(key).then(|| Box::new(source.clone()) as _));
+            if is_released(key) {
+                context.drop_after_replays(Box::new(source.clone()));
+            }
             !is_released(key)
         });
-        if !closures.is_empty() {
-            self.template.graph.context().free_later(Unfreed { closures, ..Unfreed::default() });
-        }
     }
 }
 

@@ -154,7 +154,8 @@ impl GraphExec {
             swap(&mut self.raw, &mut new.raw);
             swap(&mut self.versions, &mut new.versions);
             self.driver_nodes = copy.nodes.clone();
-            rearranged.is_replaced.set(true);
+            self.predecessor.set(self.predecessor.get().or(Some(self.serial)));
+            self.uses_the_whole_gpu = new.uses_the_whole_gpu;
             self.is_on_the_device.set(false);
         }
         if is_whole_update {

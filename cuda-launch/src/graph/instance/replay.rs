@@ -2,8 +2,8 @@
 
 use super::handle::GraphExec;
 use crate::context::captures::Use;
-use crate::context::graph_marks::Mark;
 use crate::context::panics::Replays;
+use crate::context::work_marks::Sequence;
 use crate::driver::handle::{Claimed, RawStream};
 use crate::graph::holdings::Hold;
 use crate::graph::overlapped::lasting;
@@ -13,12 +13,14 @@ use crate::resource::stream::{AsStream, BorrowedStream};
 use crate::value::error::Result;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
+use crate::value::serial::Serial;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 impl GraphExec {
     /// Queues the whole graph on `stream`, which orders it. Its kernels run on the SMs that they were
-    /// captured or added on, whichever the stream has.
+    /// captured or added on. So a partition's stream is refused if the graph has a kernel on the whole GPU.
+    /// Launches of one instance take turns, on any streams.
     ///
     /// It is refused while the host is [using](crate::PinnedBuffer::read) pinned memory that a copy
     /// would clash with, or a capture in progress has recorded the event of one of its nodes.
@@ -45,7 +47,9 @@ impl GraphExec {
         let EnteredStream { state, driver, .. } = entered;
         let remedy = "add its graph to another as a child, or launch its kernels into the capture";
         state.require_no_capture_here(driver, "a graph's launch", remedy)?;
+        state.strictness.require_no_early_wait(entered.stream.key())?;
         self.require_whole()?;
+        let sms = self.admit_stream(entered.stream)?;
         let (mut pinned, mut event_claims, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
         let mut closures = Vec::<&Replays>::new();
         for hold in self.holdings.active() {
@@ -54,16 +58,15 @@ impl GraphExec {
                 Hold::Event(event) => event_claims.push(event.claim(driver)?),
                 Hold::Allocation(backing) => allocations.push((backing, entered.id(stream)?)),
                 Hold::AfterAllocation(allocated) => allocated.order_before(driver, stream)?,
-                Hold::CapturedClosure(replays) => closures.push(replays),
                 Hold::Closure(closure) => closures.push(closure.replays()),
-                Hold::Buffer(_) | Hold::Functions(_) | Hold::Inner(_) => {}
+                Hold::Buffer(_) | Hold::Functions(_) | Hold::Inner(_) | Hold::Value(_) => {}
             }
         }
-        let is_recorded = !pinned.is_empty() || self.rearranged.is_some();
-        let completion = is_recorded.then(|| self.completion(entered)).transpose()?;
-        let replaced = self.rearranged.as_ref().map(|it| &it.is_replaced).filter(|it| it.get());
-        if let Some(last_launch) = replaced.and(completion) {
-            last_launch.order_before(driver, stream)?;
+        let completion = (!pinned.is_empty()).then(|| self.completion(entered)).transpose()?;
+        if let Some(last_launch) =
+            self.predecessor.get().and_then(|it| state.work_marks.after(Sequence::Instance(it)))
+        {
+            state.order_after(driver, stream, &last_launch)?;
         }
 
         if let Some(rearranged) = &self.rearranged {
@@ -74,10 +77,8 @@ impl GraphExec {
             })?;
             rearranged.arrangements_since_a_launch.set(0);
         }
-        let mark = self.mark(entered)?;
 
         let turn = state.stream_turns.take(entered.stream.key());
-        entered.stream.note_launch(state);
         if !closures.is_empty() {
             let destination = state.panics.destination_of(entered.stream.key());
             closures.iter().for_each(|closure| closure.queue(destination.clone()));
@@ -85,10 +86,14 @@ impl GraphExec {
         // SAFETY: the caller's contract, and an instance is not `Sync`.
         unsafe { driver.launch_instance(self.raw.live(), stream) }
             .inspect_err(|_| closures.iter().for_each(|closure| closure.cancel_newest()))?;
-        mark.into_iter().for_each(|mark| state.graph_marks.record(driver, stream, mark));
+        state.work_marks.record(
+            (driver, state.raw),
+            (stream, sms),
+            Sequence::Instance(self.serial),
+        );
         drop(turn);
         self.is_on_the_device.set(true);
-        replaced.inspect(|it| it.set(false));
+        self.predecessor.set(None);
 
         allocations.into_iter().for_each(|(backing, stream)| backing.note_launch(stream));
         if let Some(completion) = completion {
@@ -107,16 +112,9 @@ impl GraphExec {
         self.rearranged.iter().try_for_each(|it| it.require_undamaged())
     }
 
-    /// The mark that a launch on `entered` needs, if any.
-    fn mark(&self, entered: &EnteredStream) -> Result<Option<Mark>> {
-        let EnteredStream { state, driver, stream, .. } = entered;
-        // A borrowed stream may be of a green context that has not been seen yet.
-        let sms = match stream.own_sms() {
-            Some(own) => own.sms_key(),
-            None => stream.sms(self.context())?.sms_key(),
-        };
-        let prepare = || state.graph_marks.prepare(driver, state.raw, (self.serial, sms));
-        state.green_contexts.has_any().then(prepare).transpose()
+    /// The instance whose last launch a successor of this one has to follow.
+    pub(super) fn last_launched(&self) -> Serial {
+        self.predecessor.get().unwrap_or(self.serial)
     }
 
     fn completion(&self, entered: &EnteredStream) -> Result<&Arc<Completion>> {

@@ -82,13 +82,17 @@ impl GraphExec {
     }
 
     /// [Updates](Self::update) the instance, or else becomes a new instance of `graph` with the same
-    /// options, which knows only that graph's nodes and has them all enabled. A failure changes nothing.
+    /// options, which knows only that graph's nodes. Its first launch follows this instance's last, on any stream. A failure
+    /// changes nothing. While a node is [switched off](Self::set_enabled), a new instance is refused, since it would run that node.
     ///
     /// There is one exception. A graph with an allocation or a conditional node has one instance at a time.
     /// If this is that instance, it has to go before the new one is made. Should that fail, launches are
     /// refused until a later call of this succeeds.
     pub fn update_or_instantiate(&mut self, graph: &Graph) -> Result<UpdateOutcome> {
         match self.update(graph) {
+            Err(Error::UpdateDeclined(declined)) if self.has_a_node_switched_off() => {
+                Err(Refusal::SwitchedOffNode { declined }.into())
+            }
             Err(Error::UpdateDeclined(declined)) => {
                 let planner = self.rearranged.as_ref().map(|it| it.arrangement.planner.clone());
                 let arranged = match planner
@@ -121,6 +125,7 @@ impl GraphExec {
     }
 
     fn replace_with(&mut self, graph: &Graph) -> Result<()> {
+        let predecessor = Some(self.last_launched());
         *self = match graph.instantiate_with(self.options) {
             Err(error)
                 if error.code() == Some(CUresult::CUDA_ERROR_NOT_SUPPORTED)
@@ -128,10 +133,12 @@ impl GraphExec {
             {
                 *self = self.context().graph()?.instantiate_with(self.options)?;
                 self.is_given_up = true;
+                self.predecessor.set(predecessor);
                 graph.instantiate_with(self.options)?
             }
             new => new?,
         };
+        self.predecessor.set(predecessor);
         Ok(())
     }
 }

@@ -87,8 +87,7 @@ impl Graph {
         let has_user_objects = self.source.may_keep_values()
             || !outline.children.is_empty()
             || !locked.table.green_contexts.is_empty()
-            || locked.table.functions.iter().any(|it| it.needs_a_user_object())
-            || holdings.active().any(|hold| matches!(hold, Hold::CapturedClosure(_)));
+            || !locked.table.values.is_empty();
         let owners = Owners {
             holdings,
             user_objects: has_user_objects.then(|| self.source.clone()),

@@ -3,6 +3,7 @@
 use super::lasting;
 use super::original::Snapshot;
 use super::reading::Handles;
+use crate::context::reclaim::KeptValue;
 use crate::driver::lock::Rank;
 use crate::driver::node_work::RawWork;
 use crate::graph::handle::Graph;
@@ -19,7 +20,6 @@ use crate::value::serial::Serial;
 use crate::work::node::{BufferIds, Work};
 use crate::work::outline::Outline;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Template {
     pub(crate) graph: Graph,
@@ -113,19 +113,15 @@ impl Graph {
             }
             nodes.push(Some(table.push(Node::from_raw(twin.get()))));
         }
-        if let Some(original) = &owners.user_objects {
-            driver.attach(
-                copy.claimed(),
-                Box::new(original.clone()),
-                &self.context().state().releaser,
-            )?;
-        }
+        let keep = |original: &Arc<Source>| {
+            KeptValue::new(self.context(), Box::new(original.clone())).into()
+        };
+        table.values.extend(owners.user_objects.iter().map(keep));
         let mut holdings = Holdings::default();
         holdings.add(None, self.all_holds(locked));
         table.green_contexts = locked.table.green_contexts.clone();
         let standing = Standing::in_family(self.source.standing.family.clone());
         let graph = Self::new(self.context(), copy.keep(), table, standing).holding(holdings);
-        graph.source.keeps_values.store(owners.user_objects.is_some(), Relaxed);
         Ok(Template { graph, nodes, allocator: owners.allocator.clone(), buffer_ids: Vec::new() })
     }
 }

@@ -37,8 +37,8 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
         DeviceBuffer::<f32>::zeroed(context, WIDTH)?,
     );
     let (mut state, stream) = (DeviceBuffer::from_slice(context, &input)?, context.stream()?);
-    let ([normalise, project], at) =
-        (["normalise", "project"].map(|name| kernels::load(context, name)), state.address());
+    let (normalise, at) = (kernels::load(context, "normalise"), state.address());
+    let project = kernels::load(context, "project").with_constant_parameters(&[0])?;
 
     let enqueue = |with_pdl: bool| {
         let config = |blocks: usize, threads: usize| {

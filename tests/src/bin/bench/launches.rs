@@ -32,10 +32,7 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
     };
     report.against_raw("attributes_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.02);
 
-    context.set_strict(true);
-    report.against_raw("strict_attributes_vs_raw", &race(ROUNDS, trio(work, ours, raw))?, 1.02);
     typed(work, report)?;
-    context.set_strict(false);
 
     let raw = |stream: &raw::Stream| {
         work.raw(
@@ -112,8 +109,7 @@ fn typed(work: &Work, report: &mut Report) -> Result<()> {
     };
     contenders.push(batch("ours, typed", work.streams(), launch));
     let standings = race(ROUNDS, contenders)?;
-    report.against_raw("strict_launch_vs_raw", &standings, 1.02);
-    report.ratio("strict_typed_vs_raw", &standings, ["ours, typed", "raw"], Target::AtMost(1.02));
+    report.ratio("typed_vs_raw", &standings, ["ours, typed", "raw"], Target::AtMost(1.02));
     Ok(())
 }
 

@@ -157,7 +157,8 @@ entry_points! {
     }
     fn cuModuleUnload(module: CUmodule) {
         let (context, module) = (find(&mut state.modules, module)?.context, module.addr());
-        state.finish_after(context, state.end_of_context(context), move |state| unload(state, module).and(state.health(context)));
+        let awaited = if state.frees_at_once { Vec::new() } else { state.end_of_context(context) };
+        state.finish_after(context, awaited, move |state| unload(state, module).and(state.health(context)));
     }
     fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char) {
         let found = state.functions.iter().find(|(_, function)| function.module == module.addr() && *function.kernel.name == *CStr::from_ptr(name));

@@ -58,6 +58,20 @@ fn fill(dst: CUdeviceptr, value: u32, bytes: u32, [width, height, pitch]: [usize
     Work::Fill(CUDA_MEMSET_NODE_PARAMS { dst, pitch, value, elementSize: bytes, width, height })
 }
 
+/// The start, the length and the kind of the memory that `address` is in.
+fn allocation_at(state: &State, address: u64) -> Option<(u64, u64, CUmemorytype)> {
+    let device = state.memory.range(..=address).next_back();
+    let device = device
+        .map(|(start, it)| (*start, it.bytes.len() as u64, CUmemorytype::CU_MEMORYTYPE_DEVICE));
+    let pinned = state.pinned.iter().map(|(start, it)| {
+        (*start as u64, size_of_val(&it.words[..]) as u64, CUmemorytype::CU_MEMORYTYPE_HOST)
+    });
+    device
+        .into_iter()
+        .chain(pinned)
+        .find(|(start, len, _)| (*start..start + len).contains(&address))
+}
+
 entry_points! {
     state;
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) {
@@ -65,11 +79,13 @@ entry_points! {
         *total = 1 << 36;
         *free = *total - state.memory.values().map(|allocation| allocation.bytes.len()).sum::<usize>();
     }
+    fn cuMemGetAddressRange_v2(start: *mut CUdeviceptr, len: *mut usize, address: CUdeviceptr) {
+        state.current()?;
+        require(allocation_at(state, address).is_some(), CUresult::CUDA_ERROR_NOT_FOUND)?;
+    }
     fn cuPointerGetAttributes(count: u32, ids: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr) {
-        let device = state.memory.range(..=address).next_back().map(|(start, it)| (*start, it.bytes.len() as u64, CUmemorytype::CU_MEMORYTYPE_DEVICE));
-        let pinned = state.pinned.iter().map(|(start, it)| (*start as u64, size_of_val(&it.words[..]) as u64, CUmemorytype::CU_MEMORYTYPE_HOST));
-        let found = device.into_iter().chain(pinned).find(|(start, len, _)| (*start..start + len).contains(&address));
-        let (start, len, kind) = found.unwrap_or((0, 0, CUmemorytype(0)));
+        // The answer is undefined for memory that has been freed in a stream's order.
+        let (start, len, kind) = allocation_at(state, address).ok_or(STALE)?;
         let is_pooled = state.memory.get(&start).map(|it| it.is_pooled);
         for index in 0..count as usize {
             *(*answers.add(index)).cast() = match *ids.add(index) {
@@ -77,7 +93,7 @@ entry_points! {
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => len,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => kind.0 as u64,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID => state.memory.get(&start).map_or(start, |it| it.id),
-                CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED => 0,
+                CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED | CUpointer_attribute::CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => 0,
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => u64::from(is_pooled == Some(true)),
                 CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => u64::from(is_pooled == Some(false)),
                 _ => return Err(CUresult::CUDA_ERROR_INVALID_VALUE),
@@ -98,7 +114,11 @@ entry_points! {
     }
     fn cuMemFree_v2(address: CUdeviceptr) {
         state.forbid_strict_captures()?;
-        let context = state.memory.get(&address).ok_or(STALE)?.context;
+        let Allocation { context, is_pooled, .. } = *state.memory.get(&address).ok_or(STALE)?;
+        if is_pooled || state.frees_at_once {
+            state.require_unused(address);
+            return free_synchronized(state, context, vec![address]);
+        }
         state.stall_context(context, move |state| free_synchronized(state, context, vec![address]));
     }
     fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) {

@@ -1,0 +1,43 @@
+//! Keeping a graph that is launched on a partition from taking the whole GPU.
+//!
+//! The driver runs each kernel node on the SMs that it was captured or added on, whichever the stream has.
+
+use super::handle::GraphExec;
+use crate::graph::source::Locked;
+use crate::resource::stream::BorrowedStream;
+use crate::value::address_map::AddressMap;
+use crate::value::error::Result;
+use crate::value::node::NodeKind;
+use crate::value::refusal::Refusal;
+use crate::value::rules;
+
+impl Locked<'_> {
+    /// Whether the graph has a kernel that is in no partition, in its children and bodies too.
+    pub(super) fn uses_the_whole_gpu(&self) -> Result<bool> {
+        let (mut contexts, mut uses_it) = (AddressMap::default(), false);
+        self.visit_nodes(&mut |node, kind| {
+            if kind == NodeKind::CONDITIONAL {
+                // A body is on the SMs of its graph.
+                uses_it |= !self.source.context.is_green();
+            } else if kind == NodeKind::Kernel && !uses_it {
+                let launch = self.driver.kernel_node_parameters(node)?;
+                uses_it = contexts.insert(launch.ctx.addr(), ()).is_none()
+                    && !self.sms_of(&launch)?.is_green();
+            }
+            Ok(())
+        })?;
+        Ok(uses_it)
+    }
+}
+
+impl GraphExec {
+    /// The key of the SMs of `stream`. A partition's stream is refused if the graph has a kernel on the whole GPU.
+    pub(super) fn admit_stream(&self, stream: &BorrowedStream) -> Result<u64> {
+        let sms = match stream.own_sms() {
+            Some(own) => own.sms_key(),
+            None => stream.sms(self.context())?.sms_key(),
+        };
+        rules::require(sms == 0 || !self.uses_the_whole_gpu, || Refusal::GraphOutsidePartition)
+            .map(|()| sms)
+    }
+}
