@@ -177,7 +177,7 @@ impl Context {
         if !self.is_green() {
             self.state().strictness.note_all_finished();
         }
-        self.state().panics.of_context.take()
+        self.state().panics.take_of_context()
     }
 
     pub(crate) fn wait_for_all_work(&self, driver: &Entered) -> Result<()> {

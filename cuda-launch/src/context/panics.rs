@@ -21,7 +21,7 @@ struct Slot {
 
 impl PanicReport {
     /// Gives `error` back if the report is closed.
-    pub(crate) fn put(&self, error: Error) -> Option<Error> {
+    fn put(&self, error: Error) -> Option<Error> {
         let mut slot = self.0.lock();
         if slot.is_closed {
             return Some(error);
@@ -46,12 +46,31 @@ pub(crate) type Destination = Option<Arc<PanicReport>>;
 #[derive(Default)]
 pub(crate) struct Panics {
     /// Those that belong to no pipeline.
-    pub(crate) of_context: PanicReport,
+    of_context: PanicReport,
+    /// The failures of the steps that nobody waited for, oldest first.
+    unheard: Lock<VecDeque<Error>>,
     /// The report of the pipeline that has each stream, by the stream's key.
     by_stream: Lock<AddressMap<Arc<PanicReport>>>,
 }
 
+/// A context that is never synchronized keeps no more failures of steps than this.
+const MOST_UNHEARD: usize = 1024;
+
 impl Panics {
+    /// Keeps the failure of a step that nobody waits for.
+    pub(crate) fn note_unheard(&self, error: Error) {
+        let mut unheard = self.unheard.lock();
+        if unheard.len() < MOST_UNHEARD {
+            unheard.push_back(error);
+        }
+    }
+
+    /// Reports one failure that belongs to no pipeline.
+    pub(crate) fn take_of_context(&self) -> Result<()> {
+        let unheard = self.unheard.lock().pop_front();
+        unheard.map_or_else(|| self.of_context.take(), Err)
+    }
+
     pub(crate) fn destination_of(&self, stream: usize) -> Destination {
         self.by_stream.lock().get(&stream).cloned()
     }

@@ -7,19 +7,18 @@ use crate::value::error::Result;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 thread_local! {
     /// The capture that this thread last launched into, which saves a look in its context's table.
     pub(crate) static LAST_CAPTURE: RefCell<Option<Arc<ActiveCapture>>> = const { RefCell::new(None) };
-    static OPEN: Cell<Open> = const { Cell::new(Open { scope: 0, captures: 0, bodies: 0, captures_outside_body: 0 }) };
+    /// The outermost of the captures that this thread is making.
+    static OUTERMOST: RefCell<Weak<ActiveCapture>> = const { RefCell::new(Weak::new()) };
+    static OPEN: Cell<Open> = const { Cell::new(Open { captures: 0, bodies: 0, captures_outside_body: 0 }) };
 }
 
 #[derive(Clone, Copy)]
 struct Open {
-    /// A number that only the outermost of this thread's captures has.
-    scope: u64,
     /// The captures that this thread began.
     captures: usize,
     /// The conditional nodes whose bodies it is building.
@@ -37,11 +36,12 @@ pub(crate) fn with_last_capture<T>(work: impl FnOnce(&ActiveCapture) -> Option<T
 pub(crate) struct OpenCapture(());
 
 impl OpenCapture {
-    pub(crate) fn new() -> Self {
-        static SCOPES: AtomicU64 = AtomicU64::new(1);
+    pub(crate) fn new(capture: &Arc<ActiveCapture>) -> Self {
         let open = OPEN.get();
-        let scope = if open.captures == 0 { SCOPES.fetch_add(1, Relaxed) } else { open.scope };
-        OPEN.set(Open { scope, captures: open.captures + 1, ..open });
+        if open.captures == 0 {
+            let _ = OUTERMOST.try_with(|outermost| outermost.replace(Arc::downgrade(capture)));
+        }
+        OPEN.set(Open { captures: open.captures + 1, ..open });
         Self(())
     }
 }
@@ -84,10 +84,9 @@ pub(crate) fn require_no_body_here(capture: &ActiveCapture, operation: &'static 
     rules::require(!is_outside, || Refusal::OutsideBody { operation })
 }
 
-/// A number for the outermost capture that this thread is making and those inside it, or zero if it is making none.
-pub(crate) fn capture_scope() -> u64 {
-    let open = OPEN.get();
-    if open.captures == 0 { 0 } else { open.scope }
+/// The outermost of the captures that this thread is making.
+pub(crate) fn outermost_capture() -> Option<Arc<ActiveCapture>> {
+    OUTERMOST.try_with(|it| it.borrow().upgrade()).ok()?.filter(|_| OPEN.get().captures > 0)
 }
 
 pub(crate) fn open_bodies() -> usize {
@@ -123,7 +122,7 @@ impl ContextState {
         if !self.strictness.is_on() || !may_be_capturing_here() {
             return Ok(());
         }
-        let Open { captures, bodies, captures_outside_body, .. } = OPEN.get();
+        let Open { captures, bodies, captures_outside_body } = OPEN.get();
         let is_in_body = bodies > 0 && captures == captures_outside_body;
         rules::require(!is_in_body, || Refusal::OutsideBody { operation })?;
         let is_capturing = captures > 0 || is_in_foreign_capture();

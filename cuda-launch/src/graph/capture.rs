@@ -88,12 +88,12 @@ impl<'a> Capture<'a> {
         let standing = Standing::in_family(Family::new());
         begin_on(&origin, &active, Gathered::new(context.clone(), standing.family.clone()))?;
         Ok(Self {
+            _open: OpenCapture::new(&active),
             context,
             origin,
             forks: RefCell::default(),
             active,
             standing,
-            _open: OpenCapture::new(),
         })
     }
 

@@ -10,6 +10,7 @@ use super::inner_graphs::InnerGraphs;
 use super::node_table::NodeTable;
 use crate::context::handle::Context;
 use crate::context::reclaim::KeptValue;
+use crate::context::thread_captures::outermost_capture;
 use crate::resource::arguments::Buffers;
 use crate::resource::backing::Backing;
 use crate::resource::completion::Completion;
@@ -118,8 +119,10 @@ impl Holdings {
 
     pub(super) fn add(&mut self, node: Option<Node>, holds: Vec<Hold>) {
         for hold in holds {
-            if let Hold::Pinned(memory, mode) = &hold {
-                memory.note_use_in_a_graph(*mode);
+            if let Hold::Pinned(memory, mode) = &hold
+                && let Some(capture) = outermost_capture()
+            {
+                memory.note_captured(&capture, *mode);
             }
             match hold {
                 Hold::Buffer(backing) => {

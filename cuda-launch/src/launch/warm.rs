@@ -23,11 +23,14 @@ impl Function {
     ///
     /// A kernel can do anything, so the caller vouches that:
     /// - the arguments are what the kernel takes (their number and sizes are checked, if they are [known](crate::Function::parameter_sizes));
-    /// - it is sound with this grid, block and shared memory, and beside whatever else runs then;
+    /// - it is sound with this grid, block and shared memory, and beside whatever else runs then. So it has no data race, such as
+    ///   polling device memory that another running kernel writes by plain stores;
+    /// - any PTX that it was [given](Self::with_ptx) is what it was built from. With none, nothing checks the kinds of its arguments, or
+    ///   that a kernel with `grid.sync()` is launched as cooperative;
     /// - if it gets PDL and its PTX is not [known](Self::pdl_verdict), or strict checks are lifted, it waits before it
     ///   touches its producer's memory; and no running kernel writes what it has [declared constant](Self::with_constant_parameters);
-    /// - the memory that it uses and its module live until it has run, which a capture sees to for the
-    ///   module and this crate's buffers;
+    /// - the memory that it uses and its module live until it has run, which this crate sees to for its buffers
+    ///   among the arguments, and on its own streams and in captures for the module;
     /// - it is not called from a host function;
     /// - during the call, no other thread begins, ends or adds to a capture of the stream, or begins
     ///   or ends one that records an event of the config.

@@ -26,6 +26,9 @@ use std::sync::Arc;
 /// Smaller numbers are no addresses, so the driver need not be asked about sizes and counts.
 const LEAST_ADDRESS: u64 = 1 << 24;
 
+/// The most bytes that one thread stores at once.
+const WIDEST_STORE: u64 = 16;
+
 /// Stands for all memory that may be at two addresses, and for variables whose addresses the driver does not tell.
 const ALIASED_MEMORY: Range<u64> = 1..2;
 
@@ -41,7 +44,7 @@ pub(super) struct Trace {
     allocations: Vec<KnownMemory>,
     /// The [indices](Word::index) of the words that the kernel was proved to use as pointers.
     proved_pointers: Vec<usize>,
-    /// Whether it was proved to write no more than eight bytes through some pointer.
+    /// Whether it was proved to write no more than one store can, through some pointer.
     writes_one_word: bool,
     /// Why it keeps its order though its memory is known.
     pub(super) signal: Option<Hindrance>,
@@ -403,7 +406,7 @@ impl Trace {
     }
 
     fn add_proved(&mut self, target: &Target, range: Range<u64>, writes: bool) {
-        self.writes_one_word |= writes && range.end - range.start <= size_of::<u64>() as u64;
+        self.writes_one_word |= writes && range.end - range.start <= WIDEST_STORE;
         self.add(
             target,
             if target.memory.kind == MemoryKind::Device { range } else { ALIASED_MEMORY },

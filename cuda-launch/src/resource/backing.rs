@@ -6,7 +6,7 @@ use super::pool_users::PoolUsers;
 use super::stream::BorrowedStream;
 use crate::context::handle::Context;
 use crate::context::state::Unfreed;
-use crate::context::thread_captures::capture_scope;
+use crate::context::thread_captures::outermost_capture;
 use crate::driver::handle::{Claimed, RawStream};
 use crate::driver::lock::Lock;
 use crate::driver::memory::Allocation;
@@ -31,7 +31,7 @@ pub struct Backing {
     allocated: Option<Arc<Completion>>,
     /// Empty unless it is the pool's.
     users: PoolUsers,
-    /// The [scope](capture_scope) of the last capture that used it.
+    /// The tag of the outermost capture that its last user was making, or zero.
     captured_in: AtomicU64,
     /// The stamp of the holdings that took it last, which saves them a look in their table.
     pub(crate) last_holder: AtomicU64,
@@ -141,12 +141,12 @@ impl Backing {
     /// Notes that a node has it.
     pub(crate) fn note_use_in_a_graph(&self) {
         self.change_order(|order| if order == Order::Pool { Order::SharedPool } else { order });
-        self.captured_in.store(capture_scope(), Relaxed);
+        self.captured_in.store(outermost_capture().map_or(0, |it| it.tag()), Relaxed);
     }
 
     /// Whether a capture that this thread is making has used it.
     pub(super) fn is_in_this_threads_capture(&self) -> bool {
-        capture_scope() != 0 && self.captured_in.load(Relaxed) == capture_scope()
+        outermost_capture().is_some_and(|it| it.tag() == self.captured_in.load(Relaxed))
     }
 
     /// Notes a launch of the graph that allocates it.

@@ -87,7 +87,7 @@ impl BorrowedEvent<'_> {
 
     fn synchronize_in(self, state: &ContextState) -> Result<()> {
         self.with_claim(state, Use::Blocking, Api::synchronize_event)?;
-        state.panics.of_context.take()
+        state.panics.take_of_context()
     }
 
     fn is_complete_in(self, state: &ContextState) -> Result<bool> {

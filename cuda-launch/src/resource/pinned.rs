@@ -17,7 +17,7 @@ use std::sync::Arc;
 /// The host gets at them through [`read`](Self::read) and [`write`](Self::write), which wait for the
 /// copies that are in the way, on any part of the buffer.
 ///
-/// Dropping it waits for all work in its context, and the driver holds up other threads for some of
+/// Dropping it waits for the work that this crate has queued in its context, and the driver holds up other threads for some of
 /// that time, so keep one rather than making one for each step. If a node of a graph or an instance has
 /// it, it lives as long as that node.
 #[doc(alias = "cuMemHostAlloc")]
@@ -58,7 +58,7 @@ impl<T: Plain> PinnedBuffer<T> {
 
     /// Waits for the queued copies and replays that write the buffer, and lends its values.
     /// While the result lives, the launch of a graph that writes them is refused. So is this call,
-    /// within a capture that has a copy to the buffer.
+    /// during a capture that has a copy to the buffer.
     pub fn read(&self) -> Result<PinnedRead<'_, T>> {
         let _guard = self.memory.guard(Mode::Read)?;
         Ok(PinnedRead { values: self.whole(), _guard })
@@ -66,7 +66,7 @@ impl<T: Plain> PinnedBuffer<T> {
 
     /// Waits for all queued copies and replays that use the buffer, and lends its values.
     /// While the result lives, the launch of a graph that uses them is refused. So is this call,
-    /// within a capture that has a copy of the buffer.
+    /// during a capture that has a copy of the buffer.
     pub fn write(&mut self) -> Result<PinnedWrite<'_, T>> {
         let _guard = self.memory.guard(Mode::Write)?;
         Ok(PinnedWrite(PinnedRead { values: self.whole(), _guard }))

@@ -5,9 +5,9 @@
 //! is refused. Each queued copy or launch is followed by a [`Completion`], for the next guard to wait for.
 
 use super::completion::Completion;
+use crate::context::captures::ActiveCapture;
 use crate::context::handle::Context;
 use crate::context::state::Unfreed;
-use crate::context::thread_captures::capture_scope;
 use crate::driver::entry::{Entered, require_outside_callback};
 use crate::driver::lock::Lock;
 use crate::driver::pinned::HostAllocation;
@@ -15,7 +15,7 @@ use crate::driver::stream::StreamId;
 use crate::value::error::Result;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
-use std::sync::{Arc, Condvar};
+use std::sync::{Arc, Condvar, Weak};
 use std::time::Duration;
 
 /// Finished uses are looked for once there are this many, or twice as many as were left last time.
@@ -73,8 +73,8 @@ struct Uses {
     being_queued: Counts,
     /// Copies in graphs of other libraries, whose launches cannot be seen.
     lent: Counts,
-    /// For each [`Mode`], the [scope](capture_scope) of the last capture that has such a copy.
-    captured_in: [u64; 2],
+    /// The captures that have a copy of it, each with what that does. Some may be over.
+    captured: Vec<(Weak<ActiveCapture>, Mode)>,
     queued: Vec<Queued>,
     left_by_pruning: usize,
 }
@@ -104,15 +104,16 @@ impl PinnedMemory {
         rules::require(!uses.lent.conflict_with(mode), || Refusal::PinnedInUse {
             problem: "is copied by a graph that another library captured, whose launches cannot be seen; drop that graph, or use `as_ptr`",
         })?;
-        let is_captured = |own: Mode| {
-            own.conflicts_with(mode) && uses.captured_in[own as usize] == capture_scope()
+        let captured = uses.captured.clone();
+        drop(uses);
+        let is_in_the_way = |(capture, own): &(Weak<ActiveCapture>, Mode)| {
+            own.conflicts_with(mode) && capture.upgrade().is_some_and(|it| !it.is_over())
         };
-        rules::require(
-            capture_scope() == 0 || !(is_captured(Mode::Read) || is_captured(Mode::Write)),
-            || Refusal::PinnedInUse {
-                problem: "has a copy in the capture that this thread is making, which has not run; write it before its first captured copy, or use a buffer for each, and read it after the graph's launch",
-            },
-        )?;
+        rules::require(!captured.iter().any(is_in_the_way), || Refusal::PinnedInUse {
+            problem: "has a copy in a capture that is in progress, which has not run; write it before its first captured copy, or use a buffer for each, and read it after the graph's launch",
+        })?;
+        let mut uses = self.uses.lock();
+        uses.captured.retain(|(capture, _)| capture.strong_count() > 0);
         *uses.guards.of(mode) += 1;
         while uses.being_queued.conflict_with(mode) {
             uses = uses.wait(&self.queuing_ended, Duration::MAX);
@@ -127,11 +128,13 @@ impl PinnedMemory {
         in_the_way.iter().try_for_each(|completion| completion.wait()).map(|()| guard)
     }
 
-    /// Notes that a node copies it in this `mode`.
-    pub(crate) fn note_use_in_a_graph(&self, mode: Mode) {
-        if capture_scope() != 0 {
-            self.uses.lock().captured_in[mode as usize] = capture_scope();
-        }
+    /// Keeps the host out of the way of a copy in this `mode`, until `capture` is over.
+    pub(crate) fn note_captured(&self, capture: &Arc<ActiveCapture>, mode: Mode) {
+        let (mut uses, new) = (self.uses.lock(), Arc::downgrade(capture));
+        uses.captured.retain(|(known, own)| {
+            known.strong_count() > 0 && !(known.ptr_eq(&new) && *own == mode)
+        });
+        uses.captured.push((new, mode));
     }
 
     /// The buffer is dropped, and so has no guard that was not leaked.

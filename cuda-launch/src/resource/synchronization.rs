@@ -17,7 +17,7 @@ impl BorrowedStream<'_> {
         self.wait_until_complete()?;
         let panics = &self.state()?.panics;
         panics.destination_of(self.key()).map_or(Ok(()), |pipeline| pipeline.take())?;
-        panics.of_context.take()
+        panics.take_of_context()
     }
 
     /// Waits for the work queued so far, and leaves a panic to be reported later.

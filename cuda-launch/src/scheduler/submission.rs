@@ -176,7 +176,7 @@ impl Drop for Submission {
         if let Err(error) = self.queued.clone()
             && !self.is_finished
         {
-            panics.of_context.put(error);
+            panics.note_unheard(error);
         }
         panics.close(&self.panics);
     }

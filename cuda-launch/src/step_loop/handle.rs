@@ -390,7 +390,7 @@ impl<I, F, T> Drop for Steps<'_, '_, I, F, T> {
 impl Drop for StepLoop<'_> {
     fn drop(&mut self) {
         if let Err(error) = self.settle().and(self.server.stop(&self.stream)) {
-            self.context.state().panics.of_context.put(error);
+            self.context.state().panics.note_unheard(error);
         }
     }
 }

@@ -213,6 +213,7 @@ fn the_host_is_refused_after_a_copy_of_the_same_capture(context: &Context) -> Re
                 false => copy(&stream)?,
             }
             assert!(is_refused(input.write().map(drop)) && is_refused(output.read().map(drop)));
+            assert!(is_refused(cuda_launch_tests::on_another_thread(|| input.write().map(drop))));
             cuda_launch_tests::assert_says(device.to_vec(&side), "a buffer that the capture uses");
             input.read().map(drop)
         })?;

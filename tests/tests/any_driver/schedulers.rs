@@ -151,7 +151,10 @@ fn a_submission_repeats_its_result_or_leaves_it_to_the_context(context: &Context
     assert_says(panicked.wait(), "again");
     context.synchronize()?;
 
-    drop(schedule(&scheduler).then(|_| Err::<(), _>(Error::other("unheard"))).submit());
-    assert_says(context.synchronize(), "unheard");
+    let errors = ["first", "second"];
+    errors.into_iter().for_each(|text| {
+        drop(schedule(&scheduler).then(|_| Err::<(), _>(Error::other(text))).submit())
+    });
+    errors.into_iter().for_each(|text| assert_says(context.synchronize(), text));
     context.synchronize()
 }

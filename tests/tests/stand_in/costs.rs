@@ -83,10 +83,10 @@ fn first_updates_of_another_librarys_nodes(context: &Context) -> Result<()> {
 fn changes_to_every_node_of_a_faster_instance(context: &Context) -> Result<()> {
     let (fill, stream) = (kernels::load(context, "fill"), context.stream()?);
     assert_linear(|len| {
-        let buffer = DeviceBuffer::<u32>::zeroed(context, 4 * len)?;
-        // SAFETY: the kernel writes four words, here and below.
+        let buffer = DeviceBuffer::<u32>::zeroed(context, 8 * len)?;
+        // SAFETY: the kernel writes eight words, here and below.
         let launch = |at| unsafe {
-            fill.launch(&stream, &LaunchConfig::new(1, 4), (&buffer.slice(4 * at..)?, 1u32, 4u32))
+            fill.launch(&stream, &LaunchConfig::new(1, 8), (&buffer.slice(8 * at..)?, 1u32, 8u32))
         };
         let graph = stream.capture(|_| (0..len).try_for_each(|at| launch(at).map(drop)))?;
         let (nodes, mut instance) = (graph.nodes()?, graph.overlap()?.0.instantiate()?);
@@ -99,7 +99,7 @@ fn changes_to_every_node_of_a_faster_instance(context: &Context) -> Result<()> {
         let clashes = calls_of(|| {
             // SAFETY: as above.
             nodes.iter().try_for_each(|node| unsafe {
-                instance.set_arguments(*node, (&buffer, 1u32, 4u32))
+                instance.set_arguments(*node, (&buffer, 1u32, 8u32))
             })
         })?;
         assert_eq!(clashes.iter().filter(|call| **call == "cuGraphClone").count(), 9);
