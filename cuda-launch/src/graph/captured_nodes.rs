@@ -134,12 +134,12 @@ impl LockedCapture<'_> {
     pub(crate) fn note_node(&mut self, entered: &EnteredStream, holds: Vec<Hold>) -> Option<Node> {
         self.contents.set_programmatic(entered.stream.key(), false);
         let node = entered.driver.last_captured_node(self.stream());
+        let Some(all) = self.contents.gathered() else { return node };
         for hold in &holds {
             if let Hold::Pinned(memory, mode) = hold {
                 memory.note_captured(self.capture, *mode);
             }
         }
-        let Some(all) = self.contents.gathered() else { return node };
         all.holdings.add(node, holds);
         all.has_safe_work = true;
         node.map(|node| all.table.push(node))

@@ -55,9 +55,17 @@ fn the_sizes_are_the_gpus_own_and_leave_a_rest() {
     });
 }
 
+/// Leaves green contexts for later splits into `sizes` to reuse. There are several of each, since another thread may give
+/// one back only after the next split.
+fn make_idle(context: &Context, sizes: &[u32]) -> Result<()> {
+    let objects = stand_in::live_objects() + 8 * (sizes.len() + 1);
+    drop((0..8).map(|_| context.split(sizes)).collect::<Result<Vec<_>>>()?);
+    eventually("only the green contexts are left", || stand_in::live_objects() == objects);
+    Ok(())
+}
+
 fn a_failure_at_any_step_leaks_nothing(context: &Context) -> Result<()> {
-    // Their green contexts stay, for reuse. Another thread may give one back only after the next split.
-    drop([(); 8].map(|()| (context.split(&[8, 16]), context.split(&[16]))));
+    make_idle(context, &[8, 16]).and_then(|()| make_idle(context, &[16]))?;
     at_each_step(context, |saboteur, _| {
         saboteur.run(|| context.split(&[8, 16])?.0[1].stream());
         Ok(0)
@@ -101,8 +109,7 @@ fn a_failure_while_borrowing_leaks_nothing(context: &Context) -> Result<()> {
 
 fn a_partition_outlasts_its_work_and_its_drop_does_not_wait(context: &Context) -> Result<()> {
     let (plain, whole) = (kernels::load(context, "plain"), context.stream()?);
-    // Their green contexts stay, for reuse.
-    drop((context.split(&[8])?, context.split(&[8])?));
+    make_idle(context, &[8])?;
     let objects = stand_in::live_objects();
     for is_a_graph in [false, true] {
         let stream = context.split(&[8])?.0[0].stream()?;
