@@ -2,8 +2,9 @@
 // point into. Each is slow on request, reads a word of `in` for each thread, and writes one to its output and its log.
 #include "../../cuda-launch/examples/kernels/timed.cuh"
 
-#define STEP(name) \
-    extern "C" __global__ void name(unsigned *out, const unsigned *in, unsigned *extra, unsigned *log, unsigned seed, unsigned delay)
+#define STEP(name) STEP_WITH(name, unsigned *)
+#define STEP_WITH(name, Extra) \
+    extern "C" __global__ void name(unsigned *out, const unsigned *in, Extra extra, unsigned *log, unsigned seed, unsigned delay)
 #define RESULT(value) (spin_for(delay), log[threadIdx.x] = (value) * 0x9e3779b9 + seed + threadIdx.x)
 #define WORDS 128
 
@@ -30,16 +31,16 @@ STEP(one_based) {
     out[threadIdx.x + 1] = result;
 }
 
-// `out` is another buffer, and `extra` is no pointer but the output's distance from that, in words.
-STEP(by_distance) {
+// `out` is another buffer, and `extra` is the output's distance from that, in words.
+STEP_WITH(by_distance, long long) {
     unsigned result = RESULT(in[threadIdx.x]);
-    out[(long long)extra + threadIdx.x] = result;
+    out[extra + threadIdx.x] = result;
 }
 
 // `extra` points at that distance.
-STEP(by_listed_distance) {
+STEP_WITH(by_listed_distance, const long long *) {
     unsigned result = RESULT(in[threadIdx.x]);
-    out[*(long long *)extra + threadIdx.x] = result;
+    out[*extra + threadIdx.x] = result;
 }
 
 // Its load is non-coherent, so `in` is not the output.

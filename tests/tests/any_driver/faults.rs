@@ -45,8 +45,6 @@ fn assert_a_fault_ends(context: &Context, wait: fn(Submission) -> Result<()>) ->
     eventually("the closure is dropped", || counter.drops() == 1);
     assert_eq!(counter.calls(), 0);
     assert_eq!(wait(schedule(&low).submit()).unwrap_err().code(), FAULT);
-    let mut polled = schedule(&low).submit();
-    assert_eq!([(); 2].map(|()| block_on(&mut polled).unwrap_err().code()), [FAULT; 2]);
     Ok(())
 }
 
@@ -55,7 +53,11 @@ pub fn a_fault_ends_a_blocking_wait(context: &Context) -> Result<()> {
 }
 
 pub fn a_fault_ends_an_await(context: &Context) -> Result<()> {
-    assert_a_fault_ends(context, block_on)
+    assert_a_fault_ends(context, |mut submission| {
+        // It gives the same result each time.
+        assert_eq!(block_on(&mut submission).unwrap_err().code(), FAULT);
+        block_on(submission)
+    })
 }
 
 pub fn a_fault_drops_closures_that_nobody_waits_for(context: &Context) -> Result<()> {
