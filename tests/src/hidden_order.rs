@@ -160,10 +160,12 @@ impl Rig {
         Ok(rig)
     }
 
-    /// The default options, with the arena's parts declared.
+    /// The default options, with the arena's parts and the steps' logs declared.
     pub fn options(&self) -> Result<Overlap> {
-        (0..PARTS).try_fold(Overlap::new(), |options, at| {
-            Ok(options.buffer(&self.memory[BUFFERS].slice(at * WORDS..(at + 1) * WORDS)?))
+        let mut parts =
+            (0..PARTS).map(|at| (BUFFERS, at)).chain((0..STEPS).map(|at| (BUFFERS + 1, at)));
+        parts.try_fold(Overlap::new(), |options, (buffer, at)| {
+            Ok(options.buffer(&self.memory[buffer].slice(at * WORDS..(at + 1) * WORDS)?))
         })
     }
 
