@@ -62,6 +62,8 @@ STEP(announce_by_one_store) { *extra = 1; }
 
 STEP(announce_by_stores) { extra[threadIdx.x] = 1; }
 
+STEP(announce_a_value) { extra[threadIdx.x] = log[threadIdx.x]; }
+
 // All its blocks meet at the counter `extra`. A block that gives up changes the result.
 STEP(with_a_barrier) {
     if (threadIdx.x == 0) {

@@ -37,11 +37,12 @@ pub enum Kind {
     AnnounceByFence,
     AnnounceByAtomics,
     AnnounceByOneStore,
+    AnnounceByStores,
     AnnounceToTheHost,
 }
 
 /// Each kind, with its kernel.
-pub const KINDS: [(Kind, &str); 16] = [
+pub const KINDS: [(Kind, &str); 17] = [
     (Kind::Direct, "direct"),
     (Kind::FromTheEnd, "from_the_end"),
     (Kind::FromBeginToEnd, "from_begin_to_end"),
@@ -57,7 +58,8 @@ pub const KINDS: [(Kind, &str); 16] = [
     (Kind::AnnounceByFence, "announce_by_fence"),
     (Kind::AnnounceByAtomics, "announce_by_atomics"),
     (Kind::AnnounceByOneStore, "announce_by_one_store"),
-    (Kind::AnnounceToTheHost, "announce_by_stores"),
+    (Kind::AnnounceByStores, "announce_by_stores"),
+    (Kind::AnnounceToTheHost, "announce_a_value"),
 ];
 
 /// One launch.

@@ -18,8 +18,6 @@ use std::time::{Duration, Instant};
 
 /// A wait for this crate's work that takes no longer than this found none.
 const IDLE_WAIT: Duration = Duration::from_millis(1);
-/// How often to wait for there to be none before holding up other threads regardless.
-const IDLE_ATTEMPTS: usize = 8;
 
 fn may_wait_here() -> bool {
     callback::may_release_here() && !worker::is_worker_thread()
@@ -139,14 +137,18 @@ impl Context {
             & state.work_marks.wait_for_all(driver).is_ok()
     }
 
-    /// Comes before a call that holds up other threads for as long as any work runs.
+    /// Comes before a call that holds up other threads for as long as any work runs. It gives up once the waits stop
+    /// getting shorter, as they do while another thread keeps queuing.
     fn wait_until_idle(&self, driver: &Entered) {
-        for _ in 0..IDLE_ATTEMPTS {
+        let mut limit = Duration::MAX;
+        loop {
             let start = Instant::now();
             self.wait_for_own_work(driver);
-            if start.elapsed() < IDLE_WAIT {
+            let waited = start.elapsed();
+            if !(IDLE_WAIT..limit).contains(&waited) {
                 return;
             }
+            limit = waited / 2;
         }
     }
 

@@ -46,7 +46,7 @@ pub enum Hindrance {
     MayLeaveBuffer(usize),
     /// The kernel writes pinned or managed memory, which the host may be watching.
     WritesHostMemory,
-    /// The kernel has an atomic operation or writes a single word, which running work may take as a sign that other data is ready.
+    /// The kernel has an atomic operation, writes a single word, or writes and reads nothing, which running work may take as a sign that other data is ready.
     MayRaiseFlag,
     /// The kernel seems to talk to the host or to other running kernels.
     Communicates(Arc<Place>),
@@ -118,7 +118,7 @@ impl fmt::Display for Hindrance {
                 return write!(f, "it may reach past the allocation of argument {position}");
             }
             Self::WritesHostMemory => "it writes memory that the host may be watching",
-            Self::MayRaiseFlag => "its atomic operation or its write of one word may be a flag",
+            Self::MayRaiseFlag => "it may be raising a flag: it has an atomic operation, writes one word, or reads nothing",
             Self::Communicates(place) => {
                 return write!(f, "it may talk to the host or to a running kernel: {place}");
             }

@@ -217,7 +217,7 @@ impl<'a> Tracer<'a> {
         };
         if let Ok(trace) = &mut trace
             && !is_promised
-            && (footprint.has_atomics || trace.writes_one_word)
+            && (footprint.has_atomics || trace.writes_one_word || only_writes(footprint))
         {
             trace.signal.get_or_insert(Hindrance::MayRaiseFlag);
         }
@@ -391,6 +391,12 @@ impl<'a> Tracer<'a> {
         }
         Ok(self.memory_at(address)?.map(|memory| Target { address, memory, is_borrowed: true }))
     }
+}
+
+/// Whether the kernel writes memory and reads none, as a fill does.
+fn only_writes(footprint: &Footprint) -> bool {
+    let uses = || footprint.parameters.iter().chain(footprint.variables.iter().map(|it| &it.usage));
+    uses().any(|it| it.writes) && !uses().any(|it| it.reads)
 }
 
 impl Trace {

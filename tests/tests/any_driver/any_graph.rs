@@ -158,9 +158,9 @@ pub fn sharing_scratch() -> Vec<Step> {
 fn each_use_of_scratch_gets_a_buffer(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
     let graph = rig.capture(&sharing_scratch())?;
-    assert_eq!(links(&graph.overlap()?.0)?.len(), 5);
+    assert_eq!(links(&graph.overlap_with(&rig.options()?)?.0)?.len(), 5);
     // SAFETY: only the words that `overwrite` writes are read.
-    let (fast, _) = graph.overlap_with(&unsafe { Overlap::new().scratch("overwrite", 0) })?;
+    let (fast, _) = graph.overlap_with(&unsafe { rig.options()?.scratch("overwrite", 0) })?;
     assert_eq!(links(&fast)?, [(0, 1, true), (2, 3, true), (4, 5, true)].into());
     assert_says(fast.instantiate()?.set_enabled(graph.nodes()?[0], false), "overwrites scratch");
     Ok(())

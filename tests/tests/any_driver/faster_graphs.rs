@@ -110,7 +110,7 @@ fn each_part_can_be_turned_off(context: &Context) -> Result<()> {
 fn what_cannot_be_proved_is_left_alone_with_its_reason(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
     for kind in [Kind::Opaque, Kind::ThroughTable, Kind::Fill] {
-        let steps = [(Kind::Overwrite, 1), (kind, 2), (Kind::Overwrite, 3)];
+        let steps = [(Kind::Blend, 1), (kind, 2), (Kind::Blend, 3)];
         let graph = rig.capture(&steps.map(|(kind, out)| Step::new(kind, [out, 4, 4])))?;
         let (fast, report) = graph.overlap()?;
         let early = [kind == Kind::ThroughTable, kind != Kind::Fill];
@@ -146,7 +146,7 @@ fn what_cannot_be_proved_is_left_alone_with_its_reason(context: &Context) -> Res
 
 fn parts_of_an_allocation_are_apart_by_proof_or_by_declaration(context: &Context) -> Result<()> {
     let rig = Rig::new(context)?;
-    let graph = rig.capture(&[6, 7].map(|part| Step::new(Kind::Overwrite, [part; 3])))?;
+    let graph = rig.capture(&[6, 7].map(|part| Step::new(Kind::Blend, [part; 3])))?;
     // SAFETY: each kernel stays within its part.
     let undeclared = unsafe { Overlap::new().assume_in_bounds() };
     assert_eq!(links(&graph.overlap_with(&undeclared)?.0)?, chain(2, true));
@@ -180,8 +180,7 @@ fn an_end_pointer_belongs_to_the_buffer_of_its_begin(context: &Context) -> Resul
 fn a_built_graph_keeps_its_forks_and_joins(context: &Context) -> Result<()> {
     let (rig, graph, mut nodes) = (Rig::new(context)?, context.graph()?, Vec::new());
     for (at, producers) in [&[][..], &[0], &[1], &[0], &[2, 3]].into_iter().enumerate() {
-        let (kernel, config, arguments) =
-            rig.launch(at, &Step::new(Kind::Overwrite, [at; 3])).unwrap();
+        let (kernel, config, arguments) = rig.launch(at, &Step::new(Kind::Blend, [at; 3])).unwrap();
         let producers = Vec::from_iter(producers.iter().map(|at| nodes[*at]));
         // SAFETY: these are the kernel's parameters.
         nodes.push(unsafe { graph.add_kernel(kernel, &config, arguments, &producers)? });

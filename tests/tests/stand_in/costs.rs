@@ -89,7 +89,13 @@ fn changes_to_every_node_of_a_faster_instance(context: &Context) -> Result<()> {
             fill.launch(&stream, &LaunchConfig::new(1, 8), (&buffer.slice(8 * at..)?, 1u32, 8u32))
         };
         let graph = stream.capture(|_| (0..len).try_for_each(|at| launch(at).map(drop)))?;
-        let (nodes, mut instance) = (graph.nodes()?, graph.overlap()?.0.instantiate()?);
+        // SAFETY: each launch stays within its part, and nobody listens to what it writes.
+        let promise = unsafe { cuda_launch::Overlap::new().assume_in_bounds() };
+        let options = (0..len).try_fold(promise, |options, at| {
+            buffer.slice(8 * at..8 * (at + 1)).map(|part| options.buffer(&part))
+        })?;
+        let (nodes, mut instance) =
+            (graph.nodes()?, graph.overlap_with(&options)?.0.instantiate()?);
         let calls = calls_of(|| {
             nodes.iter().try_for_each(|node| instance.set_grid(*node, 2))?;
             nodes.iter().step_by(10).try_for_each(|node| instance.set_enabled(*node, false))

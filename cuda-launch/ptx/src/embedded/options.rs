@@ -4,9 +4,9 @@
 const HARMLESS_FLAGS: &str =
     "Werror disable-warnings generate-line-info lineinfo v verbose w warning-as-error";
 
-/// Options with a value that choose the target, the output file, the threads of ptxas, or a limit on
+/// Options with a value that choose the target, the kernels, the output file, the threads of ptxas, or a limit on
 /// registers.
-const HARMLESS_WITH_ANY_VALUE: &str = "arch device-function-maxrregcount func-maxrregcount gpu-name m \
+const HARMLESS_WITH_ANY_VALUE: &str = "arch device-function-maxrregcount e entry func-maxrregcount gpu-name m \
     machine maxntid maxrregcount minnctapersm o output-file regUsageLevel register-usage-level split-compile";
 
 /// Options that are harmless only with their default value, which is given here.
