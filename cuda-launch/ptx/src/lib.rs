@@ -27,20 +27,25 @@
 
 #![forbid(unsafe_code)]
 
-// Each imports only from those before it.
+// Each imports only from those before it, except that a `Module` keeps the summaries that `judge` makes.
+mod bit_set;
+
 mod read {
     pub(crate) mod declaration;
     pub(crate) mod error;
     pub(crate) mod lexer;
     pub(crate) mod module;
     pub(crate) mod reader;
+    pub(crate) mod spans;
 }
 
 mod judge {
     pub(crate) mod analysis;
+    pub(crate) mod constant;
     pub(crate) mod finding;
     mod flow;
     pub(crate) mod instruction;
+    mod linking;
     pub(crate) mod loops;
     pub(crate) mod lowering;
     mod names;
@@ -48,6 +53,10 @@ mod judge {
     mod origins;
     pub(crate) mod program;
     mod source_lines;
+    pub(crate) mod summary;
+    mod thread;
+    pub(crate) mod verdict;
+    mod witness;
 }
 
 mod memory {
@@ -61,10 +70,11 @@ mod memory {
 mod bounds;
 
 mod rewrite {
-    mod coherent;
     mod copies;
     mod edits;
     mod in_place;
+    mod mending;
+    mod obstacles;
     pub(crate) mod outcome;
     mod plan;
     mod prologue;
@@ -82,7 +92,9 @@ pub mod embedded;
 
 pub use bounds::reach::{Base, Bounds, LaunchValues, Reach, Unbounded};
 pub use judge::analysis::Analysis;
-pub use judge::finding::{Fault, Finding, Place, SourceLine};
+pub use judge::constant::Constant;
+pub use judge::finding::{AccessKind, Fault, Finding, Place, SourceLine};
+pub use judge::verdict::{Site, Verdict};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};
 pub use read::declaration::{Constraints, Parameter, ParameterKind};
 pub use read::error::{Error, MAX_BYTES, MAX_NESTING};

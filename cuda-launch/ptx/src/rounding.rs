@@ -34,7 +34,7 @@ impl Kernel<'_> {
             if matches!(step.action, Action::Anything | Action::Leave) {
                 return true;
             }
-            let instruction = Instruction::new(self.module.statement(step.statement).text);
+            let instruction = Instruction::new(self.module.text_of(step.statement));
             match instruction.opcode {
                 "mul" => multiplied |= contractible_types(&instruction),
                 "add" | "sub" => added |= contractible_types(&instruction),
@@ -48,7 +48,7 @@ impl Kernel<'_> {
     /// computes. That is so unless all that it does with floats is to move them.
     pub fn computes_with_floats(self) -> bool {
         lower(self).steps.iter().any(|step| {
-            let instruction = Instruction::new(self.module.statement(step.statement).text);
+            let instruction = Instruction::new(self.module.text_of(step.statement));
             matches!(step.action, Action::Anything | Action::Leave)
                 || float_types(&instruction) != 0
                     && !matches!(instruction.opcode, "ld" | "ldu" | "st" | "mov" | "selp")

@@ -55,7 +55,7 @@ impl Context {
             .as_ref()
             .ok()
             .filter(|_| self.is_strict())
-            .and_then(|it| it.0.with_coherent_loads());
+            .and_then(|it| it.0.mended());
         let known = match &coherent {
             Some(coherent) => ModuleText::of_ptx(PtxModule::read_or_say_why(coherent), given.ok()),
             None => ModuleText::of_ptx(given, None),

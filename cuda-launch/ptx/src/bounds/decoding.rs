@@ -6,7 +6,7 @@ use super::code::{
     Action, AddressSpace, Cause, Comparison, Function, Logic, Operation, Product, Source, Type,
 };
 use super::operands::{Operands, Parsed, integer_type};
-use crate::judge::opcodes::{AccessKind, Effect, Route};
+use crate::judge::opcodes::{Direction, Effect, Route};
 
 /// An access to memory that is not private.
 pub(super) struct DecodedAccess {
@@ -32,8 +32,8 @@ impl Operands<'_> {
             }
             Effect::None => return Ok(None),
             Effect::Access(access) => match access.route {
-                Route::Global => (AddressSpace::Global, access.kind == AccessKind::Write),
-                Route::Generic => (AddressSpace::Generic, access.kind == AccessKind::Write),
+                Route::Global => (AddressSpace::Global, access.direction == Direction::Write),
+                Route::Generic => (AddressSpace::Generic, access.direction == Direction::Write),
                 Route::TensorMap | Route::Handle => return Err(Cause::Descriptor),
             },
         };

@@ -77,11 +77,11 @@ impl Inlining<'_> {
                     jumps.push((start, targets.clone()));
                     vec![jump(Vec::new())]
                 }
-                program::Action::Return(_) => {
+                program::Action::Return => {
                     jumps.push((start, vec![steps.end]));
                     vec![jump(Vec::new())]
                 }
-                program::Action::Exit => vec![jump(Vec::new())],
+                program::Action::Exit | program::Action::Trap => vec![jump(Vec::new())],
                 program::Action::Call(callee) if self.can_inline(index, *callee) => {
                     if let Some((predicate, value)) = guard {
                         jumps.push((start, vec![index + 1]));

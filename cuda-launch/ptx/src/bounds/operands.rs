@@ -32,7 +32,7 @@ pub(super) struct Operands<'a> {
 
 impl<'a> Parsed<'a> {
     pub(super) fn new(module: &'a Module, step: &'a Step) -> Self {
-        let instruction = Instruction::new(module.statement(step.statement).text);
+        let instruction = Instruction::new(module.text_of(step.statement));
         let mut rest = &step.words[..];
         let slots = Vec::from_iter(instruction.operands.iter().map(|operand| {
             let own;

@@ -10,16 +10,25 @@ pub enum Fault {
     NeverWaits,
     /// Some thread may touch memory before it has waited.
     AccessBeforeWait,
-    /// It has a non-coherent load, which ptxas may move above the wait.
+    /// It has an access that ptxas may move above the wait: a non-coherent load, a read of a texture or of
+    /// a `__constant__` variable, or an access to a surface if the trigger comes before the wait.
     MovableLoad,
     /// Before the wait, it goes to code that cannot be followed.
     CannotJudge,
+    /// It uses PDL, and all its threads may end without waiting. Nothing then orders the kernel after it
+    /// behind the kernel before it.
+    EndsWithoutWait,
 }
 
 impl Fault {
     /// Every fault, from the most certain.
-    pub const ALL: &[Self] =
-        &[Self::NeverWaits, Self::AccessBeforeWait, Self::MovableLoad, Self::CannotJudge];
+    pub const ALL: &[Self] = &[
+        Self::NeverWaits,
+        Self::AccessBeforeWait,
+        Self::MovableLoad,
+        Self::CannotJudge,
+        Self::EndsWithoutWait,
+    ];
 
     /// A name that does not change between releases.
     pub const fn name(self) -> &'static str {
@@ -28,6 +37,7 @@ impl Fault {
             Self::AccessBeforeWait => "access-before-wait",
             Self::MovableLoad => "movable-load",
             Self::CannotJudge => "cannot-judge",
+            Self::EndsWithoutWait => "ends-without-wait",
         }
     }
 
@@ -42,6 +52,40 @@ impl Fault {
                 "remove `__restrict__` or `__ldg` from that pointer, or name the parameter as constant if no running kernel writes its memory"
             }
             Self::CannotJudge => "wait before this instruction",
+            Self::EndsWithoutWait => {
+                "wait before returning, at least in the first thread of the first block"
+            }
+        }
+    }
+
+    /// The [remedy](Self::remedy) for an instruction of this kind.
+    pub const fn remedy_for(self, access: AccessKind) -> &'static str {
+        match (self, access) {
+            (Self::MovableLoad, AccessKind::Surface) => "put the trigger after the wait",
+            (Self::MovableLoad, AccessKind::Texture) => {
+                "read the memory through a pointer, or name the texture's parameter as constant if no running kernel writes its memory"
+            }
+            (Self::MovableLoad | Self::AccessBeforeWait, AccessKind::Constant) => {
+                "pass the value as a parameter, or keep it in a `__device__` variable and read it after the wait"
+            }
+            _ => self.remedy(),
+        }
+    }
+
+    /// What a kernel does that has this fault at an instruction of this kind, to follow the kernel's name.
+    pub const fn description_for(self, access: AccessKind) -> &'static str {
+        match (self, access) {
+            (Self::NeverWaits, _) => "touches memory and never waits",
+            (Self::AccessBeforeWait, _) => "touches memory before the wait",
+            (Self::MovableLoad, AccessKind::Surface) => {
+                "triggers before it waits, so ptxas may move a surface access above the wait"
+            }
+            (Self::MovableLoad, AccessKind::Constant) => {
+                "has a read of a `__constant__` variable that ptxas may move above the wait"
+            }
+            (Self::MovableLoad, _) => "has a non-coherent load that ptxas may move above the wait",
+            (Self::CannotJudge, _) => "cannot be judged, as it leaves its own code before the wait",
+            (Self::EndsWithoutWait, _) => "can end without waiting",
         }
     }
 }
@@ -49,12 +93,73 @@ impl Fault {
 /// What the kernel does, to follow its name.
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NeverWaits => "touches memory and never waits",
-            Self::AccessBeforeWait => "touches memory before the wait",
-            Self::MovableLoad => "has a non-coherent load that ptxas may move above the wait",
-            Self::CannotJudge => "cannot be judged, as it leaves its own code before the wait",
-        })
+        f.write_str(self.description_for(AccessKind::Load))
+    }
+}
+
+/// What an instruction that has a fault does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// It loads from global memory.
+    Load,
+    /// It stores to global memory.
+    Store,
+    /// It is an atomic operation or a reduction.
+    Atomic,
+    /// It is an asynchronous or a bulk copy.
+    AsyncCopy,
+    /// It copies through a tensor map.
+    TensorCopy,
+    /// It reads a texture.
+    Texture,
+    /// It reads or writes a surface.
+    Surface,
+    /// It reads a `__constant__` variable.
+    Constant,
+    /// It prefetches into L1, or prefetches a tensor map.
+    Prefetch,
+    /// It calls or jumps to code that is not in the PTX.
+    Call,
+    /// It ends the thread.
+    Exit,
+    /// The instruction is not known.
+    Unknown,
+}
+
+impl AccessKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[
+        Self::Load,
+        Self::Store,
+        Self::Atomic,
+        Self::AsyncCopy,
+        Self::TensorCopy,
+        Self::Texture,
+        Self::Surface,
+        Self::Constant,
+        Self::Prefetch,
+        Self::Call,
+        Self::Exit,
+        Self::Unknown,
+    ];
+
+    /// A name that does not change between releases.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Load => "load",
+            Self::Store => "store",
+            Self::Atomic => "atomic",
+            Self::AsyncCopy => "async-copy",
+            Self::TensorCopy => "tensor-copy",
+            Self::Texture => "texture",
+            Self::Surface => "surface",
+            Self::Constant => "constant",
+            Self::Prefetch => "prefetch",
+            Self::Call => "call",
+            Self::Exit => "exit",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
@@ -64,6 +169,8 @@ impl fmt::Display for Fault {
 pub struct Finding {
     /// What is wrong.
     pub fault: Fault,
+    /// What the instruction does.
+    pub access: AccessKind,
     /// Where.
     pub place: Place,
 }
@@ -113,6 +220,6 @@ impl fmt::Display for Place {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.fault, self.place)
+        write!(f, "{}: {}", self.fault.description_for(self.access), self.place)
     }
 }

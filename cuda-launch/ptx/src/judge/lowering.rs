@@ -6,7 +6,8 @@ use super::opcodes::{Access, Effect};
 use super::program::{Action, Content, LITERAL, Operation, Program, Rule, Slot, Step};
 use crate::read::declaration::{Parameter, Space, Storage, for_each_declared};
 use crate::read::lexer::Kind;
-use crate::read::module::{Function, Kernel, Module, Role};
+use crate::read::module::{Function, Kernel, Module};
+use crate::read::spans::Role;
 use std::collections::HashMap;
 
 /// The greatest alignment that an `and` is taken to ask about or to round to.
@@ -39,25 +40,71 @@ struct Labels<'a> {
 }
 
 pub(crate) fn lower(Kernel { module, function }: Kernel<'_>) -> Program<'_> {
-    let mut names = Names::new(module);
-    let positions = 0..function.parameters.len();
-    let parameters = positions.map(|at| names.new_slot(Content::AddressOfParameter(at))).collect();
-    let callees = vec![Callee { function, parameters, results: Vec::new() }];
-    let mut lowering =
-        Lowering { module, names, callees, places: HashMap::new(), program: Program::default() };
+    let mut lowering = Lowering::new(module, function, true);
     while lowering.program.entries.len() < lowering.callees.len() {
         lowering.next_function();
     }
-    Program { slots: lowering.names.slots, ..lowering.program }
+    lowering.finish()
+}
+
+/// The steps of one function. Of those that it calls, the program has only the signatures.
+pub(crate) fn lower_alone<'a>(
+    module: &'a Module,
+    function: &'a Function,
+    is_launched: bool,
+) -> Program<'a> {
+    let mut lowering = Lowering::new(module, function, is_launched);
+    lowering.next_function();
+    lowering.finish()
+}
+
+impl<'a> Callee<'a> {
+    fn new(function: &'a Function, names: &mut Names) -> Self {
+        let mut slots = |of: &[Parameter]| {
+            let content = |it: &Parameter| {
+                content_of(it.space.unwrap_or(Space::Parameter), Storage::Ordinary, &it.name)
+            };
+            Vec::from_iter(of.iter().map(|it| names.new_slot(content(it))))
+        };
+        Self {
+            function,
+            parameters: slots(&function.parameters),
+            results: slots(&function.results),
+        }
+    }
 }
 
 impl<'a> Lowering<'a> {
+    fn new(module: &'a Module, function: &'a Function, is_launched: bool) -> Self {
+        let mut names = Names::new(module);
+        let first = if is_launched {
+            let positions = 0..function.parameters.len();
+            let parameters =
+                positions.map(|at| names.new_slot(Content::AddressOfParameter(at))).collect();
+            Callee { function, parameters, results: Vec::new() }
+        } else {
+            Callee::new(function, &mut names)
+        };
+        Self {
+            module,
+            names,
+            callees: vec![first],
+            places: HashMap::new(),
+            program: Program::default(),
+        }
+    }
+
+    fn finish(self) -> Program<'a> {
+        let callees = self.callees.into_iter();
+        let (functions, signatures) =
+            callees.map(|it| (it.function, (it.parameters, it.results))).unzip();
+        Program { slots: self.names.slots, functions, signatures, ..self.program }
+    }
+
     fn next_function(&mut self) {
         let (place, module) = (self.program.entries.len(), self.module);
         self.program.entries.push(self.program.steps.len());
         let Callee { function, parameters, results } = &self.callees[place];
-        self.program.functions.push(function);
-        self.program.signatures.push((parameters.clone(), results.clone()));
         self.names.open_scope();
         let declared = function.parameters.iter().chain(&function.results);
         for (Parameter { name, .. }, slot) in declared.zip(parameters.iter().chain(results)) {
@@ -65,8 +112,8 @@ impl<'a> Lowering<'a> {
         }
         let (body, mut labels, mut scope) = (function.body.clone(), Labels::default(), 0);
         for statement in body.clone() {
-            let (text, step) = (module.statement(statement).text, self.program.steps.len());
-            match module.spans[statement].role {
+            let (text, step) = (module.text_of(statement), self.program.steps.len());
+            match module.role_of(statement) {
                 Role::Open => {
                     labels.parents.insert(statement, std::mem::replace(&mut scope, statement));
                     self.names.open_scope();
@@ -97,12 +144,12 @@ impl<'a> Lowering<'a> {
                     } else {
                         self.note_outer_names(&instruction, statement);
                     }
-                    self.add_step(&instruction, statement, place);
+                    self.add_step(&instruction, statement);
                 }
             }
         }
         self.names.close_scope();
-        let (statement, action) = (body.end - 1, Action::Return(place));
+        let (statement, action) = (body.end - 1, Action::Return);
         self.program.steps.push(Step::bare(statement, action));
         self.resolve_jumps(&labels);
     }
@@ -120,7 +167,7 @@ impl<'a> Lowering<'a> {
         let (steps, mut tables) = (&mut self.program.steps, HashMap::new());
         for &(step, scope, name) in &labels.jumps {
             let Some((mut target, statement)) = labels.find(scope, name) else { continue };
-            let mut following = tokens(self.module.statement(statement + 1).text);
+            let mut following = tokens(self.module.text_of(statement + 1));
             if following.next().is_some_and(|token| token.text == ".branchtargets") {
                 target = *tables.entry(statement).or_insert_with(|| {
                     let names = following.filter(|token| token.kind == Kind::Word);
@@ -135,7 +182,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn add_step(&mut self, instruction: &Instruction<'a>, statement: usize, function: usize) {
+    fn add_step(&mut self, instruction: &Instruction<'a>, statement: usize) {
         let guard = instruction.guard.map(|(predicate, value)| (self.names.slot(predicate), value));
         let mut results = Vec::new();
         let labels = usize::from(matches!(instruction.opcode, "bra" | "brx"));
@@ -143,12 +190,13 @@ impl<'a> Lowering<'a> {
             self.slots(&instruction.operands[..instruction.operands.len().saturating_sub(labels)]);
         let action = match instruction.opcode {
             "griddepcontrol" if instruction.modifiers == ["wait"] => Action::Wait,
-            "griddepcontrol" if instruction.modifiers == ["launch_dependents"] => Action::None,
+            "griddepcontrol" if instruction.modifiers == ["launch_dependents"] => Action::Trigger,
             // Until its label is found.
             "bra" | "brx" => Action::Leave,
             "call" => self.call(&instruction.operands, statement),
-            "ret" => Action::Return(function),
-            "exit" | "trap" => Action::Exit,
+            "ret" => Action::Return,
+            "exit" => Action::Exit,
+            "trap" => Action::Trap,
             _ => match instruction.effect() {
                 Effect::Anything => {
                     results = self.slots(&instruction.operands);
@@ -158,20 +206,28 @@ impl<'a> Lowering<'a> {
                 effect => {
                     results.extend(instruction.results().iter().map(|word| self.names.slot(word)));
                     self.add_rules(instruction, results.clone(), statement);
-                    let Effect::Access(Access { address, kind, route }) = effect else {
-                        return self.program.steps.push(Step {
-                            statement,
-                            guard,
-                            action: Action::None,
-                            results,
-                            words,
-                        });
-                    };
-                    Action::Access(Access { address: self.names.slot(address), kind, route })
+                    self.action_of(instruction, effect)
                 }
             },
         };
         self.program.steps.push(Step { statement, guard, action, results, words });
+    }
+
+    /// The action of a known instruction that does not change where the thread goes.
+    fn action_of(&mut self, instruction: &Instruction<'a>, effect: Effect<'a>) -> Action {
+        if let Effect::Access(Access { address, is_exact, overriding, direction, kind, route }) =
+            effect
+        {
+            let (address, overriding) =
+                (self.names.slot(address), overriding.map(|it| self.names.slot(it)));
+            Action::Access(Access { address, is_exact, overriding, direction, kind, route })
+        } else if instruction.opcode == "ld" && instruction.has("const") {
+            Action::ReadConstant(
+                instruction.addresses().next().map_or(LITERAL, |it| self.names.slot(it)),
+            )
+        } else {
+            instruction.barrier().map_or(Action::None, Action::Barrier)
+        }
     }
 
     fn slots(&mut self, operands: &[Operand<'a>]) -> Vec<Slot> {
@@ -182,7 +238,8 @@ impl<'a> Lowering<'a> {
         to.retain(|slot| {
             matches!(self.names.slots[*slot], Content::Register | Content::CallParameter)
         });
-        self.program.rules.push(Rule { to, operation, from });
+        let displacement = matches!(operation, Operation::Copy).then_some(0);
+        self.program.rules.push(Rule { to, operation, from, displacement });
     }
 
     fn add_unknown(&mut self, to: Vec<Slot>) {
@@ -207,7 +264,7 @@ impl<'a> Lowering<'a> {
         let sources = self.slots(instruction.operands.get(1..).unwrap_or_default());
         let address = instruction.addresses().next().map(|word| self.names.slot(word));
         let of_a_call = address.filter(|slot| self.names.slots[*slot] == Content::CallParameter);
-        let (is_wide, mask) =
+        let (is_wide, literal) =
             (instruction.is_wide(), instruction.operands.get(2).and_then(|it| it.literal));
         let is_packed = instruction.operands.iter().any(|it| it.bracket == Some(b'{'));
         let (operation, operands): (_, &[usize]) = match (instruction.opcode, of_a_call) {
@@ -222,6 +279,17 @@ impl<'a> Lowering<'a> {
             ("ld", None) if instruction.has("param") => {
                 let offset = instruction.operands.get(1).and_then(|it| it.offset);
                 match offset.zip(instruction.bytes()) {
+                    // Each lane of a vector may be another field of a struct.
+                    Some((offset, bytes))
+                        if is_wide && to.len() > 1 && bytes as usize == 8 * to.len() =>
+                    {
+                        let from = self.source(instruction, 1);
+                        for (slot, lane) in to.into_iter().zip(0..) {
+                            let bytes = offset.checked_add(8 * lane).map(|offset| (offset, 8));
+                            self.add_rule(vec![slot], Operation::LoadParameter(bytes), vec![from]);
+                        }
+                        return;
+                    }
                     bytes if is_wide => (Operation::LoadParameter(bytes), &[1]),
                     bytes => (Operation::LoadParameterAsNumber(bytes), &[1]),
                 }
@@ -238,7 +306,7 @@ impl<'a> Lowering<'a> {
             }
             // Neither a comparison nor an address's low bits can lead into another allocation.
             ("setp", _) => (Operation::Compute, &[]),
-            ("and", _) if matches!(mask, Some(0..ALIGNMENT)) => (Operation::Compute, &[]),
+            ("and", _) if matches!(literal, Some(0..ALIGNMENT)) => (Operation::Compute, &[]),
             _ if !is_wide || is_packed => return self.add_rule(to, Operation::Compute, sources),
             ("cvta", _) if instruction.has("global") => {
                 let source = self.source(instruction, 1);
@@ -246,15 +314,20 @@ impl<'a> Lowering<'a> {
                 (Operation::ToAddress, &[1])
             }
             ("cvta", _) if !instruction.has("param") => {
-                let private = self.names.new_slot(Content::PrivateAddress);
-                return self.add_rule(to, Operation::Copy, vec![private]);
+                let is_constant = instruction.has("const");
+                let address = self.names.new_slot(if is_constant {
+                    Content::ConstantAddress
+                } else {
+                    Content::PrivateAddress
+                });
+                return self.add_rule(to, Operation::Copy, vec![address]);
             }
             ("mov" | "cvta" | "mapa", _) => (Operation::Copy, &[1]),
             ("cvt", _) if instruction.modifiers.iter().all(|it| matches!(*it, "u64" | "s64")) => {
                 (Operation::Copy, &[1])
             }
             ("selp" | "slct" | "min" | "max", _) => (Operation::Copy, &[1, 2]),
-            ("and", _) if mask.is_some_and(|mask| (-ALIGNMENT..0).contains(&mask)) => {
+            ("and", _) if literal.is_some_and(|mask| (-ALIGNMENT..0).contains(&mask)) => {
                 (Operation::Copy, &[1])
             }
             ("add" | "or", _) => (Operation::Add, &[1, 2]),
@@ -272,6 +345,17 @@ impl<'a> Lowering<'a> {
         };
         let from = operands.iter().map(|index| self.source(instruction, *index)).collect();
         self.add_rule(to, operation, from);
+        let has_plain_sources = operands
+            .iter()
+            .filter_map(|at| instruction.operands.get(*at))
+            .all(|it| it.words.len() == 1);
+        if let Some(rule) = self.program.rules.last_mut() {
+            rule.displacement = match instruction.opcode {
+                "add" if has_plain_sources => literal,
+                "mov" | "cvta" | "cvt" | "selp" if has_plain_sources => Some(0),
+                _ => None,
+            };
+        }
     }
 
     /// A call is `(results), function, (arguments)`, where either list may be left out.
@@ -286,7 +370,7 @@ impl<'a> Lowering<'a> {
             self.add_unknown(results);
             self.program.external_calls.extend(is_direct.then_some((name, statement)));
             return match name {
-                "__assertfail" if is_direct => Action::Exit,
+                "__assertfail" if is_direct => Action::Trap,
                 "vprintf" | "malloc" | "free" if is_direct => Action::CallRuntime,
                 _ => Action::Leave,
             };
@@ -303,16 +387,7 @@ impl<'a> Lowering<'a> {
     fn callee(&mut self, name: &'a str) -> Option<usize> {
         let function = &self.module.functions[*self.module.by_name.get(name)?];
         Some(*self.places.entry(name).or_insert_with(|| {
-            let mut slots = |of: &[Parameter]| {
-                let content =
-                    |it: &Parameter| content_of(it.space.unwrap_or(Space::Parameter), &it.name);
-                Vec::from_iter(of.iter().map(|it| self.names.new_slot(content(it))))
-            };
-            self.callees.push(Callee {
-                function,
-                parameters: slots(&function.parameters),
-                results: slots(&function.results),
-            });
+            self.callees.push(Callee::new(function, &mut self.names));
             self.callees.len() - 1
         }))
     }

@@ -1,7 +1,7 @@
 //! What each name in a function stands for, scope by scope.
 
 use super::program::{Content, LITERAL, Slot};
-use crate::read::declaration::{Declared, Space};
+use crate::read::declaration::{Declared, Space, Storage};
 use crate::read::module::Module;
 use std::collections::HashMap;
 
@@ -43,11 +43,15 @@ impl<'a> Names<'a> {
         self.scopes.last_mut().map(|scope| scope.slots.insert(name, slot));
     }
 
-    pub(super) fn declare(&mut self, space: Space, Declared { name, count, .. }: Declared<'a>) {
+    pub(super) fn declare(
+        &mut self,
+        space: Space,
+        Declared { name, count, storage, .. }: Declared<'a>,
+    ) {
         match (count, space, self.scopes.last_mut()) {
             (Some(count), Space::Register, Some(scope)) => _ = scope.ranges.insert(name, count),
             _ => {
-                let slot = self.new_slot(content_of(space, name));
+                let slot = self.new_slot(content_of(space, storage, name));
                 self.bind(name, slot);
             }
         }
@@ -80,14 +84,17 @@ impl<'a> Names<'a> {
         let (slot, name) = (self.slot(word), word.split_once('.').map_or(word, |(name, _)| name));
         let is_address = matches!(
             self.slots[slot],
-            Content::PrivateAddress | Content::Variable(_) | Content::UnknownAddress
+            Content::PrivateAddress
+                | Content::ConstantAddress
+                | Content::Variable(_)
+                | Content::UnknownAddress
         );
         (is_address && name != "_" && self.scopes[0].slots.get(name) == Some(&slot)).then_some(name)
     }
 
     fn outside_functions(&self, name: &'a str) -> Content<'a> {
         match self.module.variables.get(name) {
-            Some(declaration) => match content_of(declaration.space, name) {
+            Some(declaration) => match content_of(declaration.space, declaration.storage, name) {
                 Content::UnknownAddress => Content::Variable(name),
                 other => other,
             },
@@ -111,13 +118,14 @@ impl Scope<'_> {
     }
 }
 
-pub(super) fn content_of(space: Space, name: &str) -> Content<'static> {
+pub(super) fn content_of(space: Space, storage: Storage, name: &str) -> Content<'static> {
     match space {
         Space::Register => Content::Register,
         Space::Parameter => Content::CallParameter,
-        Space::Shared | Space::Private => Content::PrivateAddress,
         // The tables of CUDA's own math functions, which nothing writes.
-        Space::Global if name.starts_with("__cudart_") => Content::PrivateAddress,
+        _ if name.starts_with("__cudart_") => Content::PrivateAddress,
+        _ if storage == Storage::Constant => Content::ConstantAddress,
+        Space::Shared | Space::Private => Content::PrivateAddress,
         Space::Global => Content::UnknownAddress,
     }
 }

@@ -1,6 +1,8 @@
 //! What each instruction does to memory that another kernel could touch.
 
+use super::finding::AccessKind;
 use super::instruction::Instruction;
+use super::program::Barrier;
 
 pub(crate) enum Effect<'a> {
     None,
@@ -12,12 +14,17 @@ pub(crate) enum Effect<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Access<Address> {
     pub(crate) address: Address,
+    /// Whether the operand adds no offset to that.
+    pub(crate) is_exact: bool,
+    /// The address that a tensor copy uses in place of its map's.
+    pub(crate) overriding: Option<Address>,
+    pub(crate) direction: Direction,
     pub(crate) kind: AccessKind,
     pub(crate) route: Route,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum AccessKind {
+pub(crate) enum Direction {
     Read,
     /// A read that ptxas takes to be of memory which never changes.
     NonCoherentRead,
@@ -39,7 +46,7 @@ pub(crate) enum Route {
 
 /// These touch only registers, shared memory, tensor memory, or the order of other instructions.
 const HARMLESS: &str = "abs activemask add addc alloca and applypriority bar barrier bfe bfi bfind bmsk \
-    brev brkpt clusterlaunchcontrol clz cnot copysign cos createpolicy cvt cvta div dp2a dp4a elect ex2 \
+    brev brkpt clmad clusterlaunchcontrol clz cnot copysign cos createpolicy cvt cvta div dp2a dp4a elect ex2 \
     fence fma fns getctarank isspacep istypep ldmatrix lg2 lop3 mad mad24 madc mapa match max mbarrier \
     membar min mma mov movmatrix mul mul24 nanosleep neg not or pmevent popc prmt rcp redux rem rsqrt sad \
     selp set setmaxnreg setp shf shfl shl shr sin slct sqrt stackrestore stacksave stmatrix sub subc suq \
@@ -54,7 +61,7 @@ fn is_harmless(opcode: &str) -> bool {
 impl<'a> Instruction<'a> {
     /// It is not asked of a branch, a call or a wait.
     pub(crate) fn effect(&self) -> Effect<'a> {
-        use AccessKind::{NonCoherentRead, Read, Write};
+        use Direction::{NonCoherentRead, Read, Write};
         match self.opcode {
             // A later version may let such an instruction name global memory.
             opcode
@@ -69,7 +76,7 @@ impl<'a> Instruction<'a> {
                 }
             }
             opcode if is_harmless(opcode) => Effect::None,
-            "ld" if self.has("nc") => self.direct(NonCoherentRead),
+            "ld" if self.has("nc") || self.has("proxy") => self.direct(NonCoherentRead),
             "ldu" => self.direct(NonCoherentRead),
             "ld" => self.direct(Read),
             "st" | "atom" | "red" | "discard" => self.direct(Write),
@@ -97,10 +104,10 @@ impl<'a> Instruction<'a> {
     }
 
     /// An access through its first address, in its first space.
-    fn direct(&self, kind: AccessKind) -> Effect<'a> {
+    fn direct(&self, direction: Direction) -> Effect<'a> {
         match self.spaces().next() {
-            None => self.access(0, kind, Route::Generic),
-            Some("global") => self.access(0, kind, Route::Global),
+            None => self.access(0, direction, Route::Generic),
+            Some("global") => self.access(0, direction, Route::Global),
             Some(_) => Effect::None,
         }
     }
@@ -111,17 +118,57 @@ impl<'a> Instruction<'a> {
         let only_orders =
             ["commit_group", "wait_group", "wait_all", "arrive"].iter().any(|it| self.has(it));
         match Vec::from_iter(self.spaces())[..] {
-            ["global", "shared"] => self.access(0, AccessKind::Write, route),
-            ["shared", "global"] => self.access(1, AccessKind::Read, route),
+            ["global", "shared"] => self.access(0, Direction::Write, route),
+            ["shared", "global"] => self.access(1, Direction::Read, route),
             ["shared", "shared"] => Effect::None,
             [] | ["shared"] if only_orders => Effect::None,
             _ => Effect::Anything,
         }
     }
 
-    fn access(&self, index: usize, kind: AccessKind, route: Route) -> Effect<'a> {
-        let address = self.addresses().nth(index);
-        address.map_or(Effect::Anything, |address| Effect::Access(Access { address, kind, route }))
+    fn access(&self, index: usize, direction: Direction, route: Route) -> Effect<'a> {
+        let operand = self.operands.iter().filter(|it| it.bracket == Some(b'[')).nth(index);
+        let Some(operand) = operand else { return Effect::Anything };
+        let address = operand.words.first().copied().unwrap_or("0");
+        let is_exact = !operand.text.contains(['+', '-']) && operand.text.starts_with('[');
+        // The operand is `[map, address, ...]`.
+        let overriding =
+            match (self.modifiers.contains(&"override::global_address"), operand.words.get(1)) {
+                (false, _) => None,
+                (true, Some(address)) => Some(*address),
+                (true, None) => return Effect::Anything,
+            };
+        let kind = match (self.opcode, route, direction) {
+            ("tex" | "tld4", ..) => AccessKind::Texture,
+            (_, Route::Handle, _) => AccessKind::Surface,
+            (_, Route::TensorMap, _) => AccessKind::TensorCopy,
+            ("cp", ..) => AccessKind::AsyncCopy,
+            ("prefetch" | "prefetchu", ..) => AccessKind::Prefetch,
+            ("atom" | "red", ..) => AccessKind::Atomic,
+            ("multimem", ..) if self.has("red") => AccessKind::Atomic,
+            (.., Direction::Write) => AccessKind::Store,
+            _ => AccessKind::Load,
+        };
+        Effect::Access(Access { address, is_exact, overriding, direction, kind, route })
+    }
+
+    /// What it does at a barrier of the block or the cluster, if it is one.
+    pub(crate) fn barrier(&self) -> Option<Barrier> {
+        if !matches!(self.opcode, "bar" | "barrier") || self.has("warp") {
+            return None;
+        }
+        if self.has("cluster") {
+            let arrival = Barrier::ClusterArrive { is_relaxed: self.has("relaxed") };
+            return Some(if self.has("wait") { Barrier::ClusterWait } else { arrival });
+        }
+        // A reduction has its result before the barrier's number and count, and a predicate after them.
+        let count = match (self.has("sync"), self.has("red"), &self.operands[..]) {
+            (true, _, [_]) | (_, true, [_, _, _]) => return Some(Barrier::Block { threads: None }),
+            (true, _, [_, count]) | (_, true, [_, _, count, _]) => count.literal,
+            _ => None,
+        };
+        let count = count.and_then(|it| u32::try_from(it).ok());
+        Some(count.map_or(Barrier::Arrive, |count| Barrier::Block { threads: Some(count) }))
     }
 }
 

@@ -3,27 +3,88 @@
 //! PTX does not tell addresses from other integers. As in C, an address plus a number is taken to stay
 //! within its allocation, unless the number was itself made from an address.
 
-use super::program::{Content, Operation, Program, Rule};
+use super::constant::{Constant, POINTER_BYTES};
+use super::opcodes::{Access, Direction, Route};
+use super::program::{Content, Operation, Program, Rule, Slot};
+use crate::bit_set::BitSet;
+use crate::read::declaration::{Parameter, ParameterKind};
+use std::ops::Range;
 
-/// A bit for each of the kernel's first parameters, and these two.
-pub(super) type Origins = u128;
-pub(super) const PRIVATE: Origins = 1 << 126;
-pub(super) const UNKNOWN: Origins = 1 << 127;
+/// A set of origins has these two, and then two for each parameter: one for its constant fields, and
+/// one for the rest of it.
+const PRIVATE: usize = 0;
+const UNKNOWN: usize = 1;
+const FIRST_PARAMETER: usize = 2;
 
-pub(super) fn parameter(position: usize) -> Origins {
-    if position < PRIVATE.ilog2() as usize { 1 << position } else { UNKNOWN }
+fn origin(position: usize, is_constant_field: bool) -> usize {
+    FIRST_PARAMETER + 2 * position + usize::from(is_constant_field)
+}
+
+fn position_of(origin: usize) -> Option<usize> {
+    Some(origin.checked_sub(FIRST_PARAMETER)? / 2)
+}
+
+fn is_constant_field(origin: usize) -> bool {
+    origin >= FIRST_PARAMETER && origin % 2 == 1
+}
+
+/// What the trace needs to know of one of the kernel's parameters.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct ParameterFacts {
+    is_declared_pointer: bool,
+    has_pointer_size: bool,
+    is_constant: bool,
+    constant_fields: Vec<Range<usize>>,
+}
+
+impl ParameterFacts {
+    pub(super) fn of_all(parameters: &[Parameter], constants: &[Constant]) -> Vec<Self> {
+        let mut all = Vec::from_iter(parameters.iter().map(|it| Self {
+            is_declared_pointer: it.kind == ParameterKind::Pointer,
+            has_pointer_size: it.size == POINTER_BYTES,
+            is_constant: false,
+            constant_fields: Vec::new(),
+        }));
+        for Constant { parameter, bytes } in constants {
+            match (all.get_mut(*parameter), bytes) {
+                (Some(facts), Some(bytes)) => facts.constant_fields.push(bytes.clone()),
+                (Some(facts), None) => facts.is_constant = true,
+                (None, _) => {}
+            }
+        }
+        all
+    }
+}
+
+/// How far an address lies within a parameter.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+enum Offset {
+    /// It is not the address of a parameter.
+    #[default]
+    Nothing,
+    Known(u32),
+    Any,
+}
+
+impl Offset {
+    fn moved(self, bytes: Option<i64>) -> Self {
+        let Self::Known(offset) = self else { return self };
+        let sum = bytes.and_then(|bytes| bytes.checked_add(offset.into())?.try_into().ok());
+        sum.map_or(Self::Any, Self::Known)
+    }
 }
 
 /// All that a slot may hold.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Value {
     /// An address that came from one of these.
-    pub(super) address: Origins,
+    address: BitSet,
     /// 64 bits from one of these, which may be an address or a number.
-    pub(super) either: Origins,
-    /// The address of one of these parameters itself.
-    pub(super) of_parameter: Origins,
-    pub(super) number: bool,
+    either: BitSet,
+    /// The address of one of these parameters itself, at `offset`.
+    of_parameter: BitSet,
+    offset: Offset,
+    number: bool,
     /// Whether an address went into it other than as its base, as in a difference or under a mask.
     is_mixed: bool,
     /// Whether it is made from the registers that hold a cooperative launch's barrier.
@@ -31,26 +92,73 @@ pub(super) struct Value {
 }
 
 impl Value {
-    const NUMBER: Self = Self {
-        address: 0,
-        either: 0,
-        of_parameter: 0,
-        number: true,
-        is_mixed: false,
-        from_environment: false,
-    };
-
-    /// Where it may point, besides at the parameters themselves.
-    pub(super) fn origins(self) -> Origins {
-        let is_untraced = self.number || self.is_mixed || self == Self::default();
-        self.address | self.either | if is_untraced { UNKNOWN } else { 0 }
+    fn number() -> Self {
+        Self { number: true, ..Self::default() }
     }
 
-    fn or(self, other: Self) -> Self {
+    fn address(origin: usize) -> Self {
+        Self { address: BitSet::of(origin), ..Self::default() }
+    }
+
+    /// A value of which nothing is known.
+    pub(super) fn anything() -> Self {
+        Self { number: true, is_mixed: true, ..Self::address(UNKNOWN) }
+    }
+
+    /// Whether it may point where no parameter does.
+    pub(super) fn is_untraced(&self) -> bool {
+        self.number || self.is_mixed || *self == Self::default() || self.bases().contains(UNKNOWN)
+    }
+
+    /// Whether it is an address in 64 bits on every path.
+    pub(super) fn is_wide_address(&self) -> bool {
+        !self.address.is_empty() && self.either.is_empty() && !self.number
+    }
+
+    fn bases(&self) -> BitSet {
+        &self.address | &self.either
+    }
+
+    /// The positions of the parameters that it may be based on.
+    pub(super) fn base_parameters(&self) -> BitSet {
+        self.bases().iter().filter_map(position_of).collect()
+    }
+
+    /// The position of the parameter that it is based on, if it has no other base.
+    pub(super) fn only_base_parameter(&self) -> Option<usize> {
+        let bases = self.bases();
+        let mut positions = bases.iter().map(position_of);
+        let first = positions.next()?;
+        first.filter(|_| positions.all(|other| other == first))
+    }
+
+    /// The same value, with each parameter at the position that `new_position` gives it.
+    pub(super) fn renumbered(&self, new_position: &mut impl FnMut(usize) -> usize) -> Self {
+        let mut renumber = |origins: &BitSet| {
+            let new = |old| match position_of(old) {
+                Some(position) => origin(new_position(position), is_constant_field(old)),
+                None => old,
+            };
+            origins.iter().map(new).collect()
+        };
         Self {
-            address: self.address | other.address,
-            either: self.either | other.either,
-            of_parameter: self.of_parameter | other.of_parameter,
+            address: renumber(&self.address),
+            either: renumber(&self.either),
+            of_parameter: renumber(&self.of_parameter),
+            ..*self
+        }
+    }
+
+    pub(super) fn or(&self, other: &Self) -> Self {
+        Self {
+            address: &self.address | &other.address,
+            either: &self.either | &other.either,
+            of_parameter: &self.of_parameter | &other.of_parameter,
+            offset: match (self.offset, other.offset) {
+                (Offset::Nothing, only) | (only, Offset::Nothing) => only,
+                (one, other) if one == other => one,
+                _ => Offset::Any,
+            },
             number: self.number || other.number,
             is_mixed: self.is_mixed || other.is_mixed,
             from_environment: self.from_environment || other.from_environment,
@@ -58,69 +166,155 @@ impl Value {
     }
 
     /// What is added to an address is a number.
-    fn plus(self, other: Self) -> Self {
-        let beside =
-            |one: Self, other: Self| if other.number || other.either != 0 { one.either } else { 0 };
+    fn plus(&self, other: &Self) -> Self {
+        let beside = |one: &Self, other: &Self| match other.number || !other.either.is_empty() {
+            true => one.either.clone(),
+            false => BitSet::default(),
+        };
         Self {
-            either: beside(self, other) | beside(other, self),
+            either: beside(self, other) | &beside(other, self),
             number: self.number && other.number,
             ..self.or(other)
         }
     }
 }
 
-/// The parameters that are addresses.
-#[derive(Clone, Copy)]
-pub(super) struct Pointers {
-    pub(super) declared: Origins,
-    /// By the user's word, which counts only against the kernel.
-    pub(super) named: Origins,
+/// The value of each slot of one function.
+pub(super) struct Trace<'a> {
+    pub(super) values: Vec<Value>,
+    parameters: &'a [ParameterFacts],
 }
 
-/// The value of each slot.
-pub(super) fn trace(program: &Program, pointers: Pointers) -> Vec<Value> {
-    let mut values = Vec::from_iter(program.slots.iter().map(|content| initial(*content)));
-    program.solve(&mut values, |rule, values| apply(rule, values, pointers), Value::or);
-    values
-}
+impl<'a> Trace<'a> {
+    /// `given` has the values that come from other functions.
+    pub(super) fn new<'v>(
+        program: &Program,
+        parameters: &'a [ParameterFacts],
+        given: impl Iterator<Item = (&'v Slot, &'v Value)>,
+    ) -> Self {
+        let mut values = Vec::from_iter(program.slots.iter().map(|content| initial(*content)));
+        given.for_each(|(slot, value)| values[*slot] = values[*slot].or(value));
+        let rules = Self { values: Vec::new(), parameters };
+        program.solve(&mut values, |rule, values| rules.apply(rule, values), Value::or);
+        Self { values, parameters }
+    }
 
-fn initial(content: Content) -> Value {
-    let nothing = Value::default();
-    match content {
-        Content::Register | Content::CallParameter => nothing,
-        Content::Number => Value::NUMBER,
-        Content::Environment => Value { from_environment: true, ..Value::NUMBER },
-        Content::AddressOfParameter(position) => {
-            Value { of_parameter: parameter(position), ..nothing }
+    /// Whether the access may be to memory that a running kernel touches.
+    pub(super) fn may_race(&self, access: &Access<Slot>) -> bool {
+        let Access { address, direction, route, .. } = *access;
+        let value = &self.values[address];
+        let (bases, is_write) = (value.bases(), direction == Direction::Write);
+        let reached = match route {
+            Route::Generic => bases,
+            // CUDA's own tables count as private.
+            Route::Global if !is_write => bases | &value.of_parameter,
+            Route::TensorMap if bases.is_empty() => {
+                self.fields(value, access.is_exact.then_some((0, POINTER_BYTES as u32)))
+            }
+            Route::Handle if !bases.contains(PRIVATE) => bases | &value.of_parameter,
+            Route::Global | Route::TensorMap | Route::Handle => return true,
+        };
+        let overriding =
+            |address| Access { address, route: Route::Global, overriding: None, ..*access };
+        value.is_untraced()
+            || reached.iter().any(|it| it != PRIVATE && (is_write || !self.is_constant(it)))
+            || access.overriding.is_some_and(|address| self.may_race(&overriding(address)))
+    }
+
+    /// Whether an `ld.const` at this address may read a variable that a running kernel writes.
+    pub(super) fn may_read_changed_constant(&self, address: Slot) -> bool {
+        let value = &self.values[address];
+        value.is_untraced() || value.bases().iter().any(|it| it != PRIVATE && !self.is_constant(it))
+    }
+
+    fn facts(&self, origin: usize) -> Option<&ParameterFacts> {
+        self.parameters.get(position_of(origin)?)
+    }
+
+    fn is_constant(&self, origin: usize) -> bool {
+        is_constant_field(origin) || self.facts(origin).is_some_and(|it| it.is_constant)
+    }
+
+    /// Whether the user has named it as a pointer, which counts only against the kernel.
+    fn is_named_pointer(&self, origin: usize) -> bool {
+        is_constant_field(origin)
+            || self.facts(origin).is_some_and(|it| it.is_constant && it.has_pointer_size)
+    }
+
+    /// The origins of `bytes`, an offset and a length, in the parameters that `address` points into.
+    fn fields(&self, address: &Value, bytes: Option<(u32, u32)>) -> BitSet {
+        let range =
+            bytes.and_then(|(offset, length)| match address.offset.moved(Some(offset.into())) {
+                Offset::Known(start) => {
+                    Some(start as usize..(start as usize).checked_add(length as usize)?)
+                }
+                _ => None,
+            });
+        let is_within = |field: &Range<usize>| {
+            range.as_ref().is_some_and(|it| field.start <= it.start && it.end <= field.end)
+        };
+        let positions = address.of_parameter.iter().filter_map(position_of);
+        positions
+            .map(|at| origin(at, self.parameters[at].constant_fields.iter().any(is_within)))
+            .collect()
+    }
+
+    fn number_from(&self, value: &Value) -> Value {
+        Value {
+            is_mixed: value.is_mixed
+                || !value.address.is_empty()
+                || !value.of_parameter.is_empty()
+                || value.either.iter().any(|it| self.is_named_pointer(it)),
+            from_environment: value.from_environment,
+            ..Value::number()
         }
-        Content::PrivateAddress => Value { address: PRIVATE, ..nothing },
-        Content::Variable(_) | Content::UnknownAddress => Value { address: UNKNOWN, ..nothing },
+    }
+
+    fn apply(&self, Rule { operation, from, displacement, .. }: &Rule, values: &[Value]) -> Value {
+        let any = || from.iter().fold(Value::default(), |any, slot| any.or(&values[*slot]));
+        let result = match (operation, &from[..]) {
+            (Operation::Copy, _) => any(),
+            (Operation::Add, &[one, other]) => values[one].plus(&values[other]),
+            (Operation::Subtract, &[one, other]) => {
+                values[one].plus(&self.number_from(&values[other]))
+            }
+            (Operation::ToAddress, _) => {
+                let any = any();
+                Value { address: any.bases(), either: BitSet::default(), ..any }
+            }
+            (Operation::LoadParameterAsNumber(_), _) => Value::number(),
+            (Operation::LoadParameter(bytes), _) => {
+                let address = any();
+                let fields = self.fields(&address, *bytes);
+                let is_pointer =
+                    |it: &usize| self.facts(*it).is_some_and(|it| it.is_declared_pointer);
+                let elsewhere = (!address.bases().is_empty() || address.number).then_some(UNKNOWN);
+                Value {
+                    address: fields.iter().filter(is_pointer).collect(),
+                    either: fields.iter().filter(|it| !is_pointer(it)).chain(elsewhere).collect(),
+                    ..Value::default()
+                }
+            }
+            (Operation::Load, _) => Value { either: BitSet::of(UNKNOWN), ..Value::default() },
+            _ => self.number_from(&any()),
+        };
+        Value { offset: result.offset.moved(*displacement), ..result }
     }
 }
 
-fn apply(Rule { operation, from, .. }: &Rule, values: &[Value], pointers: Pointers) -> Value {
-    let any = from.iter().fold(Value::default(), |any, slot| any.or(values[*slot]));
-    let number_from = |value: Value| Value {
-        is_mixed: value.is_mixed
-            || value.address | value.of_parameter | value.either & pointers.named != 0,
-        from_environment: value.from_environment,
-        ..Value::NUMBER
-    };
-    match (operation, &from[..]) {
-        (Operation::Copy, _) => any,
-        (Operation::Add, &[one, other]) => values[one].plus(values[other]),
-        (Operation::Subtract, &[one, other]) => values[one].plus(number_from(values[other])),
-        (Operation::ToAddress, _) => Value { address: any.address | any.either, either: 0, ..any },
-        (Operation::LoadParameterAsNumber(_), _) => Value::NUMBER,
-        (Operation::LoadParameter(_), _) => {
-            let elsewhere = if any.address | any.either != 0 || any.number { UNKNOWN } else { 0 };
-            let (address, either) = (
-                any.of_parameter & pointers.declared,
-                any.of_parameter & !pointers.declared | elsewhere,
-            );
-            Value { address, either, ..Value::default() }
+fn initial(content: Content) -> Value {
+    match content {
+        Content::Register | Content::CallParameter => Value::default(),
+        Content::Number => Value::number(),
+        Content::Environment => Value { from_environment: true, ..Value::number() },
+        Content::AddressOfParameter(position) => Value {
+            of_parameter: BitSet::of(origin(position, false)),
+            offset: Offset::Known(0),
+            ..Value::default()
+        },
+        Content::PrivateAddress => Value::address(PRIVATE),
+        Content::Variable(_) | Content::ConstantAddress | Content::UnknownAddress => {
+            Value::address(UNKNOWN)
         }
-        (Operation::Load, _) => Value { either: UNKNOWN, ..Value::default() },
-        _ => number_from(any),
     }
 }

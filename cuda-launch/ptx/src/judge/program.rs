@@ -13,7 +13,7 @@ pub(crate) const LITERAL: Slot = 0;
 pub(crate) struct Program<'a> {
     /// The kernel's come first. Each function's are in order, and end with a return.
     pub(crate) steps: Vec<Step>,
-    /// The first step of each function.
+    /// The first step of each function whose steps are here.
     pub(crate) entries: Vec<usize>,
     /// The functions, in the same order.
     pub(crate) functions: Vec<&'a Function>,
@@ -43,11 +43,11 @@ impl Program<'_> {
 
     /// Applies the rules until no value changes. `apply` gives a rule's result, and `join` adds it to
     /// what a slot may hold. A value may only gain bits, so each rule is applied a bounded number of times.
-    pub(crate) fn solve<Value: Copy + PartialEq>(
+    pub(crate) fn solve<Value: PartialEq>(
         &self,
         values: &mut [Value],
         mut apply: impl FnMut(&Rule, &[Value]) -> Value,
-        join: impl Fn(Value, Value) -> Value,
+        join: impl Fn(&Value, &Value) -> Value,
     ) {
         let mut readers = vec![Vec::new(); values.len()];
         for (index, rule) in self.rules.iter().enumerate() {
@@ -59,8 +59,9 @@ impl Program<'_> {
             is_pending[index] = false;
             let result = apply(&self.rules[index], values);
             for &slot in &self.rules[index].to {
-                let grown = join(values[slot], result);
-                if std::mem::replace(&mut values[slot], grown) != grown {
+                let grown = join(&values[slot], &result);
+                if grown != values[slot] {
+                    values[slot] = grown;
                     let readers = readers[slot].iter();
                     pending.extend(
                         readers.filter(|it| !std::mem::replace(&mut is_pending[**it], true)),
@@ -87,12 +88,24 @@ impl Step {
     pub(super) fn bare(statement: usize, action: Action) -> Self {
         Self { statement, guard: None, action, results: Vec::new(), words: Vec::new() }
     }
+
+    /// The slots that it may write. For a call, those are all that it names.
+    pub(super) fn written(&self) -> &[Slot] {
+        match self.action {
+            Action::Call(_) | Action::CallRuntime | Action::Leave => &self.words,
+            _ => &self.results,
+        }
+    }
 }
 
 pub(crate) enum Action {
     None,
     Wait,
+    Trigger,
+    Barrier(Barrier),
     Access(Access<Slot>),
+    /// An `ld.const` at this address.
+    ReadConstant(Slot),
     /// An instruction that is not known.
     Anything,
     /// To any of these steps.
@@ -103,9 +116,24 @@ pub(crate) enum Action {
     CallRuntime,
     /// A call or jump to code that is not here.
     Leave,
-    /// From the function with this place.
-    Return(usize),
+    Return,
     Exit,
+    /// A `trap` or a failed assertion, which ends the whole launch with an error.
+    Trap,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Barrier {
+    /// The thread arrives, and waits for this many threads. `None` stands for the whole block.
+    Block {
+        threads: Option<u32>,
+    },
+    /// The thread arrives at a barrier of the block, and is not known to wait for any other.
+    Arrive,
+    ClusterArrive {
+        is_relaxed: bool,
+    },
+    ClusterWait,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +149,8 @@ pub(crate) enum Content<'a> {
     AddressOfParameter(usize),
     /// The address of memory that no other kernel can touch.
     PrivateAddress,
+    /// The address of a `.const` variable, which a kernel can write through its global address.
+    ConstantAddress,
     /// The address of the module's `.global` variable with this name.
     Variable(&'a str),
     /// The address of any other memory.
@@ -132,6 +162,8 @@ pub(crate) struct Rule {
     pub(crate) to: Vec<Slot>,
     pub(crate) operation: Operation,
     pub(crate) from: Vec<Slot>,
+    /// How many bytes the result lies past the address that it is made from, if that is known.
+    pub(crate) displacement: Option<i64>,
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use super::finding::{Place, SourceLine};
 use super::instruction::tokens;
-use crate::read::module::{Kernel, Module, Role, Statement};
+use crate::read::module::{Kernel, Module, Statement};
 
 /// A file's number, a line and a column.
 type Position = [u64; 3];
@@ -34,10 +34,9 @@ impl Module {
     fn source_lines(&self, index: usize) -> Vec<SourceLine> {
         let start =
             self.functions[self.functions.partition_point(|it| it.body.end <= index)].body.start;
-        let earlier =
-            (start..index).rev().filter(|index| self.spans[*index].role == Role::SourceLine);
+        let earlier = self.spans.source_lines_in(start..index).rev();
         let (mut chain, mut caller) = (Vec::new(), None);
-        for (position, inlined_at) in earlier.map(|index| positions(self.statement(index).text)) {
+        for (position, inlined_at) in earlier.map(|index| positions(self.text_of(index))) {
             // Only the directive for a call's own position says where that was inlined in turn.
             if caller.is_none() {
                 chain.push(position);

@@ -5,32 +5,35 @@
 //! subtracted, masked or narrowed can only be an offset. An offset may lead to another buffer if it is
 //! made from a pointer, as in `a + (b - a)`, so the sources of the offsets are kept too.
 
-use super::sources::{LOADED, MAX_SOURCES, PRIVATE, Source, SourceTable, Sources, UNKNOWN};
+use super::sources::{LOADED, PRIVATE, Source, SourceTable, UNKNOWN};
+use crate::bit_set::BitSet;
 use crate::judge::program::{Action, Bytes, Content, Operation, Program, Rule};
 use crate::read::declaration::{Parameter, ParameterKind};
 
 const WORD_BYTES: usize = 8;
+/// CUDA gives all of a kernel's parameters less than this, so a larger one cannot be launched.
+const MAX_PARAMETER_BYTES: usize = 1 << 15;
 
 /// All that a slot may hold.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Value {
     /// The bases that are surely pointers.
-    pub(super) pointers: Sources,
+    pub(super) pointers: BitSet,
     /// The sums that have no such base, if there are any.
     pub(super) sums: Option<Sums>,
-    pub(super) offsets: Sources,
+    pub(super) offsets: BitSet,
     /// The kernel's parameter whose own address it is, for which `pointers` has `PRIVATE`.
     within: Within,
     /// Whether anything was added to it.
     is_moved: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Sums {
     /// The sources that are a term of some sum.
-    pub(super) in_some: Sources,
+    pub(super) in_some: BitSet,
     /// The sources that are a term of every sum.
-    pub(super) in_all: Sources,
+    pub(super) in_all: BitSet,
     /// Whether some sum has no source as a term.
     pub(super) may_be_baseless: bool,
 }
@@ -46,37 +49,39 @@ enum Within {
 }
 
 impl Value {
-    fn pointer(pointers: Sources) -> Self {
-        Self { pointers, within: Within::Other, ..Self::default() }
+    fn pointer(source: usize) -> Self {
+        Self { pointers: BitSet::of(source), within: Within::Other, ..Self::default() }
     }
 
-    fn term(source: Sources) -> Self {
-        let sums = Sums { in_some: source, in_all: source, may_be_baseless: source == 0 };
+    fn term(source: Option<usize>) -> Self {
+        let terms = BitSet::from_iter(source);
+        let sums =
+            Sums { in_some: terms.clone(), in_all: terms, may_be_baseless: source.is_none() };
         Self { sums: Some(sums), ..Self::default() }
     }
 
-    fn number(offsets: Sources) -> Self {
-        Self { offsets, ..Self::term(0) }
+    fn number(offsets: BitSet) -> Self {
+        Self { offsets, ..Self::term(None) }
     }
 
-    pub(super) fn terms(self) -> Sources {
-        self.sums.map_or(0, |sums| sums.in_some)
+    pub(super) fn terms(&self) -> BitSet {
+        self.sums.as_ref().map(|sums| sums.in_some.clone()).unwrap_or_default()
     }
 
-    pub(super) fn sources(self) -> Sources {
-        self.pointers | self.terms() | self.offsets
+    pub(super) fn sources(&self) -> BitSet {
+        self.terms() | &self.pointers | &self.offsets
     }
 
-    fn or(self, other: Self) -> Self {
-        let both = self.sums.zip(other.sums).map(|(one, other)| Sums {
-            in_some: one.in_some | other.in_some,
-            in_all: one.in_all & other.in_all,
+    fn or(&self, other: &Self) -> Self {
+        let both = self.sums.as_ref().zip(other.sums.as_ref()).map(|(one, other)| Sums {
+            in_some: &one.in_some | &other.in_some,
+            in_all: one.in_all.intersection(&other.in_all),
             may_be_baseless: one.may_be_baseless || other.may_be_baseless,
         });
         Self {
-            pointers: self.pointers | other.pointers,
-            sums: both.or(self.sums).or(other.sums),
-            offsets: self.offsets | other.offsets,
+            pointers: &self.pointers | &other.pointers,
+            sums: both.or_else(|| self.sums.as_ref().or(other.sums.as_ref()).cloned()),
+            offsets: &self.offsets | &other.offsets,
             within: match (self.within, other.within) {
                 (Within::Nothing, only) | (only, Within::Nothing) => only,
                 (one, other) if one == other => one,
@@ -86,15 +91,17 @@ impl Value {
         }
     }
 
-    fn plus(self, other: Self) -> Self {
-        let added_to =
-            |base: Self, offset: Self| if base.pointers == 0 { 0 } else { offset.terms() };
-        let sums = self.sums.zip(other.sums).map(|(one, other)| Sums {
-            in_some: one.in_some | other.in_some,
-            in_all: one.in_all | other.in_all,
+    fn plus(&self, other: &Self) -> Self {
+        let added_to = |base: &Self, offset: &Self| {
+            if base.pointers.is_empty() { BitSet::default() } else { offset.terms() }
+        };
+        let sums = self.sums.as_ref().zip(other.sums.as_ref()).map(|(one, other)| Sums {
+            in_some: &one.in_some | &other.in_some,
+            in_all: &one.in_all | &other.in_all,
             may_be_baseless: one.may_be_baseless && other.may_be_baseless,
         });
-        let offsets = self.offsets | other.offsets | added_to(self, other) | added_to(other, self);
+        let offsets =
+            &self.offsets | &other.offsets | &added_to(self, other) | &added_to(other, self);
         Self { sums, offsets, is_moved: true, ..self.or(other) }
     }
 }
@@ -103,14 +110,17 @@ pub(super) struct Bases<'a> {
     parameters: &'a [Parameter],
     pub(super) table: SourceTable<'a>,
     /// The sources that are surely pointers.
-    pub(super) pointers: Sources,
+    pub(super) pointers: BitSet,
 }
 
 impl<'a> Bases<'a> {
     /// The value of each slot, and what its bits mean.
     pub(super) fn trace(program: &Program<'a>, parameters: &'a [Parameter]) -> (Self, Vec<Value>) {
-        let mut bases =
-            Self { parameters, table: SourceTable::default(), pointers: PRIVATE | UNKNOWN };
+        let mut bases = Self {
+            parameters,
+            table: SourceTable::default(),
+            pointers: BitSet::from_iter([PRIVATE, UNKNOWN]),
+        };
         let values = bases.solve(program);
         // A word that is used as an address just as it was passed is a pointer in all its uses.
         let accessed = program.steps.iter().filter_map(|step| match &step.action {
@@ -118,10 +128,11 @@ impl<'a> Bases<'a> {
             _ => None,
         });
         let addresses = accessed.chain(program.conversions.iter().map(|(slot, _)| *slot));
-        let as_passed = addresses.map(|slot| values[slot]).filter(|value| !value.is_moved);
-        let found = as_passed.fold(0, |all, value| all | value.terms()) & !LOADED;
-        bases.pointers |= found;
-        let values = if found == 0 { values } else { bases.solve(program) };
+        let as_passed = addresses.map(|slot| &values[slot]).filter(|value| !value.is_moved);
+        let found = as_passed.fold(BitSet::default(), |all, value| all | &value.terms());
+        let found = BitSet::from_iter(found.iter().filter(|source| *source != LOADED));
+        bases.pointers |= &found;
+        let values = if found.is_empty() { values } else { bases.solve(program) };
         (bases, values)
     }
 
@@ -131,8 +142,8 @@ impl<'a> Bases<'a> {
         // A register that is never given a value holds some number.
         let mut has_changed = false;
         for slot in program.rules.iter().flat_map(|rule| &rule.from) {
-            if values[*slot].pointers == 0 && values[*slot].sums.is_none() {
-                (values[*slot].sums, has_changed) = (Value::number(0).sums, true);
+            if values[*slot].pointers.is_empty() && values[*slot].sums.is_none() {
+                (values[*slot].sums, has_changed) = (Value::term(None).sums, true);
             }
         }
         if has_changed {
@@ -144,14 +155,14 @@ impl<'a> Bases<'a> {
     fn initial(&mut self, content: Content<'a>) -> Value {
         match content {
             Content::Register | Content::CallParameter => Value::default(),
-            Content::Number | Content::Environment => Value::number(0),
+            Content::Number | Content::Environment => Value::term(None),
             Content::AddressOfParameter(position) => {
                 Value { within: Within::Parameter(position), ..Value::pointer(PRIVATE) }
             }
-            Content::PrivateAddress => Value::pointer(PRIVATE),
+            Content::PrivateAddress | Content::ConstantAddress => Value::pointer(PRIVATE),
             Content::Variable(name) => {
-                let variable = self.table.bit(Source::Variable(name));
-                self.pointers |= variable;
+                let variable = self.table.number(Source::Variable(name));
+                self.pointers |= &BitSet::of(variable);
                 Value::pointer(variable)
             }
             Content::UnknownAddress => Value::pointer(UNKNOWN),
@@ -159,30 +170,32 @@ impl<'a> Bases<'a> {
     }
 
     fn apply(&mut self, Rule { operation, from, .. }: &Rule, values: &[Value]) -> Value {
-        let any = from.iter().fold(Value::default(), |any, slot| any.or(values[*slot]));
+        let any = from.iter().fold(Value::default(), |any, slot| any.or(&values[*slot]));
         match (*operation, &from[..]) {
             (Operation::Copy, _) => any,
-            (Operation::Add, &[one, other]) => values[one].plus(values[other]),
+            (Operation::Add, &[one, other]) => values[one].plus(&values[other]),
             (Operation::Subtract, &[one, other]) => {
-                values[one].plus(Value::number(values[other].sources()))
+                values[one].plus(&Value::number(values[other].sources()))
             }
-            (Operation::ToAddress, _) if any.sums.is_some_and(|sums| sums.may_be_baseless) => {
-                any.or(Value::pointer(UNKNOWN))
+            (Operation::ToAddress, _)
+                if any.sums.as_ref().is_some_and(|sums| sums.may_be_baseless) =>
+            {
+                any.or(&Value::pointer(UNKNOWN))
             }
             (Operation::ToAddress, _) => any,
             (Operation::LoadParameter(bytes), _) => self.load_parameter(any, bytes),
             (Operation::LoadParameterAsNumber(bytes), _) => {
                 Value::number(self.load_parameter(any, bytes).sources())
             }
-            (Operation::Load, _) => Value::term(LOADED),
-            (Operation::LoadNumber, _) => Value::number(LOADED),
+            (Operation::Load, _) => Value::term(Some(LOADED)),
+            (Operation::LoadNumber, _) => Value::number(BitSet::of(LOADED)),
             _ => Value::number(any.sources()),
         }
     }
 
     /// Any of the words that `bytes` at `address` lie in.
     fn load_parameter(&mut self, address: Value, bytes: Bytes) -> Value {
-        let position = match (address.within, address.sums) {
+        let position = match (address.within, &address.sums) {
             (Within::Nothing, None) => return Value::default(),
             (Within::Parameter(position), None) => position,
             _ => return Value::pointer(UNKNOWN),
@@ -195,21 +208,25 @@ impl<'a> Bases<'a> {
             None => (0, size),
         };
         let words = start / WORD_BYTES..end.div_ceil(WORD_BYTES);
-        if words.is_empty() || words.len() > MAX_SOURCES || end > size {
+        if words.is_empty() || size > MAX_PARAMETER_BYTES || end > size {
             return Value::pointer(UNKNOWN);
         }
         let value_of = |word: usize| {
             if word >= size / WORD_BYTES {
-                return Value::number(0);
+                return Value::term(None);
             }
-            let bit =
-                self.table.bit(Source::Word { parameter: position, offset: word * WORD_BYTES });
+            let source =
+                self.table.number(Source::Word { parameter: position, offset: word * WORD_BYTES });
             if kind == ParameterKind::Pointer {
-                self.pointers |= bit;
+                self.pointers |= &BitSet::of(source);
             }
-            if self.pointers & bit == 0 { Value::term(bit) } else { Value::pointer(bit) }
+            if self.pointers.contains(source) {
+                Value::pointer(source)
+            } else {
+                Value::term(Some(source))
+            }
         };
-        let value = words.map(value_of).fold(Value::default(), Value::or);
+        let value = words.map(value_of).fold(Value::default(), |any, word| any.or(&word));
         if start % WORD_BYTES == 0 { value } else { Value::number(value.sources()) }
     }
 }

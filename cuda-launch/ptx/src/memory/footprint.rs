@@ -1,7 +1,7 @@
 //! The memory that a kernel touches.
 
 use super::bases::Sums;
-use super::sources::Sources;
+use crate::bit_set::BitSet;
 use crate::judge::finding::Place;
 use std::fmt;
 
@@ -35,7 +35,7 @@ pub struct Footprint {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Word {
     pub(super) as_base: ArgumentUse,
-    pub(super) bit: Sources,
+    pub(super) bit: usize,
     pub(super) is_pointer: bool,
     pub(super) is_offset: bool,
 }
@@ -119,7 +119,7 @@ impl Footprint {
         if let Some(cause) = &self.untraced {
             return Err(cause.clone());
         }
-        let (mut uses, mut buffers) = (Vec::new(), 0);
+        let (mut uses, mut buffers) = (Vec::new(), BitSet::default());
         for &Word { as_base, bit, is_pointer, is_offset } in &self.words {
             let ArgumentUse { parameter, offset, .. } = as_base;
             match classify(parameter, offset) {
@@ -128,16 +128,20 @@ impl Footprint {
                 }
                 Argument::Buffer => {
                     uses.push(as_base);
-                    buffers |= bit;
+                    buffers |= &BitSet::of(bit);
                 }
                 Argument::Other if is_pointer => return Err(Untraced::UnknownBuffer(parameter)),
                 Argument::Null | Argument::Other => {}
             }
         }
         // Here a zero is no excuse: it may be an offset, added to an address that has no source.
-        let unknown = self.sums.iter().filter(|sums| sums.in_all & buffers == 0);
-        let unknown = unknown.fold(0, |all, sums| all | sums.in_some) & !buffers;
-        match self.words.iter().find(|word| word.bit & unknown != 0) {
+        let unknown = self.sums.iter().filter(|sums| !sums.in_all.intersects(&buffers));
+        let unknown = unknown.fold(BitSet::default(), |all, sums| all | &sums.in_some);
+        match self
+            .words
+            .iter()
+            .find(|word| unknown.contains(word.bit) && !buffers.contains(word.bit))
+        {
             Some(word) => Err(Untraced::UnknownBuffer(word.as_base.parameter)),
             None => Ok(uses),
         }

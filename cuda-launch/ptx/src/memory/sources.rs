@@ -1,17 +1,15 @@
-//! The things that an address can be made from, each as a bit of a set.
+//! The things that an address can be made from, each as a member of a set.
 
 use std::collections::HashMap;
 
-/// A bit for each [`Source`] that has been met, and these three.
-pub(super) type Sources = u128;
-/// Memory that no other kernel can touch.
-pub(super) const PRIVATE: Sources = 1 << 125;
+/// A set of sources has these three, and then one member for each [`Source`] that has been met. This one is
+/// memory that no other kernel can touch.
+pub(super) const PRIVATE: usize = 0;
 /// A value that was loaded from memory.
-pub(super) const LOADED: Sources = 1 << 126;
-/// An address of which nothing is known, or a source for which no bit is left.
-pub(super) const UNKNOWN: Sources = 1 << 127;
-
-pub(super) const MAX_SOURCES: usize = PRIVATE.ilog2() as usize;
+pub(super) const LOADED: usize = 1;
+/// An address of which nothing is known.
+pub(super) const UNKNOWN: usize = 2;
+const FIRST_SOURCE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Source<'a> {
@@ -21,25 +19,22 @@ pub(super) enum Source<'a> {
     Variable(&'a str),
 }
 
-/// Gives out the bits, in the order in which they are asked for.
+/// Numbers the sources, in the order in which they are asked for.
 #[derive(Default)]
 pub(super) struct SourceTable<'a> {
     sources: Vec<Source<'a>>,
-    bits: HashMap<Source<'a>, Sources>,
+    numbers: HashMap<Source<'a>, usize>,
 }
 
 impl<'a> SourceTable<'a> {
-    pub(super) fn bit(&mut self, source: Source<'a>) -> Sources {
-        if self.sources.len() == MAX_SOURCES {
-            return self.bits.get(&source).copied().unwrap_or(UNKNOWN);
-        }
-        *self.bits.entry(source).or_insert_with(|| {
+    pub(super) fn number(&mut self, source: Source<'a>) -> usize {
+        *self.numbers.entry(source).or_insert_with(|| {
             self.sources.push(source);
-            1 << (self.sources.len() - 1)
+            FIRST_SOURCE + self.sources.len() - 1
         })
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Source<'a>, Sources)> {
-        self.sources.iter().enumerate().map(|(index, source)| (*source, 1 << index))
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Source<'a>, usize)> {
+        self.sources.iter().copied().zip(FIRST_SOURCE..)
     }
 }

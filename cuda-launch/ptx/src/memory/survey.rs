@@ -2,12 +2,13 @@
 
 use super::bases::{Bases, Sums, Value};
 use super::footprint::{ArgumentUse, Footprint, Untraced, Use, VariableUse, Word};
-use super::sources::{LOADED, PRIVATE, Source, Sources, UNKNOWN};
+use super::sources::{LOADED, PRIVATE, Source, UNKNOWN};
 use super::waiting::first_wait;
+use crate::bit_set::BitSet;
 use crate::judge::finding::Place;
 use crate::judge::instruction::{Instruction, tokens};
 use crate::judge::lowering::lower;
-use crate::judge::opcodes::{Access, AccessKind, Route};
+use crate::judge::opcodes::{Access, Direction, Route};
 use crate::judge::program::{Action, Program, Slot, Step};
 use crate::read::declaration::Storage;
 use crate::read::module::{Kernel, Module};
@@ -18,10 +19,10 @@ struct Survey<'a> {
     bases: Bases<'a>,
     values: Vec<Value>,
     /// The sources of all that the kernel stores, which any load may bring back.
-    stored: Sources,
-    read: Sources,
-    written: Sources,
-    offsets: Sources,
+    stored: BitSet,
+    read: BitSet,
+    written: BitSet,
+    offsets: BitSet,
     sums: BTreeSet<Sums>,
 }
 
@@ -45,19 +46,22 @@ impl Kernel<'_> {
     pub fn footprint(self) -> Footprint {
         let (module, program) = (self.module, lower(self));
         let (bases, values) = Bases::trace(&program, self.parameters());
-        let stored = program.stored.iter().fold(0, |all, slot| all | values[*slot].sources());
+        let stored = program
+            .stored
+            .iter()
+            .fold(BitSet::default(), |all, slot| all | &values[*slot].sources());
         let mut survey = Survey {
             bases,
             values,
             stored,
-            read: 0,
-            written: 0,
-            offsets: 0,
+            read: BitSet::default(),
+            written: BitSet::default(),
+            offsets: BitSet::default(),
             sums: BTreeSet::new(),
         };
         let (mut untraced, mut communicates, mut has_atomics) = (None, None, false);
         for (step, is_poll) in program.steps.iter().zip(polls(module, &program)) {
-            let text = module.statement(step.statement).text;
+            let text = module.text_of(step.statement);
             let (cause, is_signal): (Option<Cause>, _) = match &step.action {
                 Action::Access(access) => {
                     let instruction = Instruction::new(text);
@@ -96,7 +100,7 @@ impl Kernel<'_> {
 /// For each step, whether it is an atomic operation whose result is used, and may be in a loop. Any step of a
 /// called function may be.
 fn polls(module: &Module, program: &Program) -> Vec<bool> {
-    let text_of = |step: &Step| module.statement(step.statement).text;
+    let text_of = |step: &Step| module.text_of(step.statement);
     let mentions = LazyCell::new(|| {
         let mut counts = HashMap::<&str, usize>::new();
         let words = program.steps.iter().flat_map(|step| tokens(text_of(step)));
@@ -141,7 +145,7 @@ fn is_wide_fence(text: &str) -> bool {
 
 impl Survey<'_> {
     fn is_private(&self, address: Slot) -> bool {
-        self.values[address].pointers == PRIVATE && self.values[address].sums.is_none()
+        self.values[address].pointers.iter().eq([PRIVATE]) && self.values[address].sums.is_none()
     }
 
     /// Notes an access, and tells why it cannot be traced if it cannot.
@@ -151,24 +155,32 @@ impl Survey<'_> {
         {
             return Some(Untraced::Descriptor);
         }
-        let value = self.values[access.address];
-        let (bases, is_write) = (value.pointers | value.terms(), access.kind == AccessKind::Write);
+        let value = &self.values[access.address];
+        let (bases, is_write) =
+            (value.terms() | &value.pointers, access.direction == Direction::Write);
         let only_writes = matches!(instruction.opcode, "st" | "cp" | "wmma" | "discard")
             && !instruction.has("reduce");
-        self.written |= if is_write { bases } else { 0 };
-        self.read |= if is_write && only_writes { 0 } else { bases };
-        let offsets = value.offsets | if value.offsets & LOADED == 0 { 0 } else { self.stored };
-        self.offsets |= offsets;
-        self.sums.extend(value.sums);
+        if is_write {
+            self.written |= &bases;
+        }
+        if !(is_write && only_writes) {
+            self.read |= &bases;
+        }
+        let mut offsets = value.offsets.clone();
+        if offsets.contains(LOADED) {
+            offsets |= &self.stored;
+        }
+        self.offsets |= &offsets;
+        self.sums.extend(value.sums.clone());
 
-        if bases & LOADED != 0 {
+        if bases.contains(LOADED) {
             Some(Untraced::LoadedPointer)
-        } else if bases == 0
-            || bases & UNKNOWN != 0
-            || value.sums.is_some_and(|it| it.may_be_baseless)
+        } else if bases.is_empty()
+            || bases.contains(UNKNOWN)
+            || value.sums.as_ref().is_some_and(|it| it.may_be_baseless)
         {
             Some(Untraced::NoBase)
-        } else if offsets & self.bases.pointers != 0 {
+        } else if offsets.intersects(&self.bases.pointers) {
             Some(Untraced::OffsetFromPointer)
         } else {
             None
@@ -179,8 +191,8 @@ impl Survey<'_> {
         let (mut parameters, mut variables, mut words) =
             (vec![Use::default(); parameter_count], Vec::new(), Vec::new());
         for (source, bit) in self.bases.table.iter() {
-            let usage = Use { reads: self.read & bit != 0, writes: self.written & bit != 0 };
-            let (is_base, is_offset) = (usage != Use::default(), self.offsets & bit != 0);
+            let usage = Use { reads: self.read.contains(bit), writes: self.written.contains(bit) };
+            let (is_base, is_offset) = (usage != Use::default(), self.offsets.contains(bit));
             match source {
                 Source::Variable(name) if is_base => {
                     variables.push(VariableUse { name: name.to_owned(), usage })
@@ -188,8 +200,10 @@ impl Survey<'_> {
                 Source::Word { parameter, offset } if is_base || is_offset => {
                     parameters[parameter].reads |= usage.reads;
                     parameters[parameter].writes |= usage.writes;
-                    let (as_base, is_pointer) =
-                        (ArgumentUse { parameter, offset, usage }, self.bases.pointers & bit != 0);
+                    let (as_base, is_pointer) = (
+                        ArgumentUse { parameter, offset, usage },
+                        self.bases.pointers.contains(bit),
+                    );
                     words.push(Word { as_base, bit, is_pointer, is_offset });
                 }
                 _ => {}

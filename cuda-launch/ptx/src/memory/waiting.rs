@@ -6,7 +6,7 @@
 
 use crate::judge::instruction::Instruction;
 use crate::judge::loops::Loops;
-use crate::judge::opcodes::AccessKind;
+use crate::judge::opcodes::Direction;
 use crate::judge::program::{Action, Content, Program, Slot};
 use crate::read::module::Module;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -68,13 +68,12 @@ pub(super) fn first_wait(
         Action::Access(access) if !is_private(access.address) => Some(*access),
         _ => None,
     };
-    let instruction =
-        |at: usize| Instruction::new(module.statement(program.steps[at].statement).text);
+    let instruction = |at: usize| Instruction::new(module.text_of(program.steps[at].statement));
     let loaded_address = |step: usize| {
         access(step).filter(|_| !program.steps[step].results.is_empty()).map(|it| it.address)
     };
     let all = 0..program.steps.len();
-    let writes = all.clone().filter_map(access).any(|it| it.kind == AccessKind::Write);
+    let writes = all.clone().filter_map(access).any(|it| it.direction == Direction::Write);
     let callees_load = all.skip(program.steps_of(0).end).any(|step| loaded_address(step).is_some());
     let mut work = 0;
     for steps in (0..program.entries.len()).map(|function| program.steps_of(function)) {
@@ -90,7 +89,7 @@ pub(super) fn first_wait(
             let loads = address.is_some() || callees_load && matches!(action, Action::Call(_));
             let flow = flow(program, step, &instruction, access(step).is_some());
             flows.push(Flow { loads, address, ..flow });
-            let is_end = matches!(action, Action::Return(_)) || instruction.opcode == "exit";
+            let is_end = matches!(action, Action::Return) || instruction.opcode == "exit";
             ends.extend(is_end.then_some(step - steps.start));
         }
         separate_values(&mut flows, &successors, program.slots.len());
@@ -113,7 +112,7 @@ fn successors(program: &Program, steps: std::ops::Range<usize>) -> Vec<Vec<usize
         let step = &program.steps[index];
         let mut next = match &step.action {
             Action::Jump(targets) => targets.clone(),
-            Action::Return(_) | Action::Exit => vec![steps.end],
+            Action::Return | Action::Exit | Action::Trap => vec![steps.end],
             _ => return vec![index + 1 - steps.start],
         };
         next.extend(step.guard.map(|_| index + 1));

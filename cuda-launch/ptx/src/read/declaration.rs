@@ -1,7 +1,7 @@
 //! Declarations of parameters and variables, and a kernel's launch constraints.
 
 use super::error::Error;
-use super::lexer::{Kind, Lexer};
+use super::lexer::{Kind, Lexer, Token};
 use std::ops::Range;
 
 /// A parameter of a kernel.
@@ -267,7 +267,7 @@ impl Constraints {
     /// Reads the directives between a function's parameters and its body.
     pub(crate) fn read(lexer: &mut Lexer) -> Result<Self, Error> {
         let mut all = Self::default();
-        while lexer.next.kind == Kind::Directive {
+        while lexer.next.kind == Kind::Directive && !starts_a_declaration(&lexer.next) {
             match lexer.take()?.text {
                 ".reqntid" => all.required_block = Some(axes(lexer)?),
                 ".maxntid" => {
@@ -293,6 +293,15 @@ impl Constraints {
         }
         Ok(all)
     }
+}
+
+/// Whether a token can only start a statement outside functions, and so ends a function's head.
+pub(crate) fn starts_a_declaration(token: &Token) -> bool {
+    let Some(word) = token.text.strip_prefix('.') else { return false };
+    matches!(
+        word,
+        "visible" | "extern" | "weak" | "common" | "entry" | "func" | "file" | "section" | "alias"
+    ) || space(word).is_some()
 }
 
 fn axes(lexer: &mut Lexer) -> Result<[u32; 3], Error> {

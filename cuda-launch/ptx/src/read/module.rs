@@ -1,6 +1,8 @@
 //! A text of PTX as a list of statements, and the kernels in it.
 
 use super::declaration::{Constraints, Parameter, Space, Storage, for_each_declared};
+use super::spans::{Role, Spans};
+use crate::judge::summary::Summaries;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -9,7 +11,7 @@ use std::ops::Range;
 #[derive(Clone, Default)]
 pub struct Module {
     pub(crate) text: String,
-    pub(crate) spans: Vec<Span>,
+    pub(crate) spans: Spans,
     /// Those that have a body, in their order.
     pub(crate) functions: Vec<Function>,
     /// The place of each among those, by its name.
@@ -22,6 +24,8 @@ pub struct Module {
     /// The source files of its line table, by their numbers.
     pub(crate) files: BTreeMap<u64, String>,
     pub(crate) target: Option<u32>,
+    /// What the verdicts so far have learned of the functions that kernels call.
+    pub(crate) summaries: Summaries,
 }
 
 /// A variable that is declared outside functions.
@@ -30,27 +34,6 @@ pub(crate) struct Declaration {
     pub(crate) space: Space,
     pub(crate) statement: usize,
     pub(crate) storage: Storage,
-}
-
-/// Where a statement is in the text.
-#[derive(Clone, Copy)]
-pub(crate) struct Span {
-    pub(crate) start: u32,
-    pub(crate) end: u32,
-    pub(crate) line: u32,
-    pub(crate) role: Role,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    Instruction,
-    Label,
-    /// A `.loc`.
-    SourceLine,
-    /// Any other directive, a declaration, a function's head or a section.
-    Directive,
-    Open,
-    Close,
 }
 
 #[derive(Clone)]
@@ -86,6 +69,11 @@ pub struct Kernel<'a> {
 }
 
 impl Module {
+    /// The text that it was read from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The architecture that it was written for: 90 for `sm_90` and `sm_90a`.
     pub fn target(&self) -> Option<u32> {
         self.target
@@ -109,22 +97,30 @@ impl Module {
     }
 
     pub(crate) fn statement(&self, index: usize) -> Statement<'_> {
-        let Span { start, end, line, .. } = self.spans[index];
-        let leading = &self.text[self.end_of_the_first(index)..start as usize];
-        Statement { leading, text: &self.text[start as usize..end as usize], line }
+        let leading = &self.text[self.end_of_the_first(index)..self.spans.range(index).start];
+        Statement { leading, text: self.text_of(index), line: self.line_of(index) }
+    }
+
+    pub(crate) fn text_of(&self, statement: usize) -> &str {
+        &self.text[self.spans.range(statement)]
+    }
+
+    pub(crate) fn line_of(&self, statement: usize) -> u32 {
+        self.spans.line(statement, &self.text)
+    }
+
+    pub(crate) fn role_of(&self, statement: usize) -> Role {
+        self.spans.role(statement)
     }
 
     fn end_of_the_first(&self, count: usize) -> usize {
-        self.spans[..count].last().map_or(0, |span| span.end as usize)
+        count.checked_sub(1).map_or(0, |last| self.spans.range(last).end)
     }
 }
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Statement { leading, text, .. } in self.statements() {
-            f.write_str(leading).and_then(|()| f.write_str(text))?;
-        }
-        f.write_str(&self.text[self.end_of_the_first(self.spans.len())..])
+        f.write_str(&self.text)
     }
 }
 
@@ -142,7 +138,7 @@ impl<'a> Kernel<'a> {
 
     /// The line on which it starts, counting from 1.
     pub fn line(self) -> u32 {
-        self.module.spans[self.function.body.start - 1].line
+        self.module.line_of(self.function.body.start - 1)
     }
 
     /// Its parameters, in their order.

@@ -1,9 +1,10 @@
 //! Finds the statements and functions of a text, in one pass and without recursion.
 
-use super::declaration::{self, Constraints, for_each_declared};
+use super::declaration::{self, Constraints, for_each_declared, starts_a_declaration};
 use super::error::{Error, MAX_BYTES, MAX_NESTING};
 use super::lexer::{Kind, Lexer, Token};
-use super::module::{Declaration, Function, Module, Role, Span};
+use super::module::{Declaration, Function, Module};
+use super::spans::Role;
 
 impl Module {
     /// Reads PTX. An instruction or a directive that it does not know is kept.
@@ -29,7 +30,8 @@ impl Module {
         if !reader.has_target {
             return Error::at(1, "there is no `.target`, so this is not PTX");
         }
-        let module = reader.module;
+        let mut module = reader.module;
+        module.spans.count_lines(&text).or_else(|_| Error::out_of_memory(1))?;
         Ok(Self { text, ..module })
     }
 }
@@ -43,9 +45,9 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Adds the statement from `first` to the last token taken.
-    fn add(&mut self, first: Token, role: Role) {
-        let (start, end) = (first.start as u32, self.lexer.end as u32);
-        self.module.spans.push(Span { start, end, line: first.line, role });
+    fn add(&mut self, first: Token, role: Role) -> Result<(), Error> {
+        let added = self.module.spans.push(first.start..self.lexer.end, role);
+        added.or_else(|_| Error::out_of_memory(first.line))
     }
 
     fn top_level_statement(&mut self) -> Result<(), Error> {
@@ -77,8 +79,7 @@ impl<'a> Reader<'a> {
                     });
             }
         }
-        self.add(first, Role::Directive);
-        Ok(())
+        self.add(first, Role::Directive)
     }
 
     fn target(&mut self) -> Result<(), Error> {
@@ -148,8 +149,11 @@ impl<'a> Reader<'a> {
         let name = lexer.expect(Kind::Word, "the function's name")?;
         let (parameters, constraints) =
             (declaration::parameters(lexer)?, Constraints::read(lexer)?);
-        let is_only_declared = lexer.skip(b';')?;
-        self.add(first, Role::Directive);
+        // Old versions of nvcc end a prototype with no semicolon.
+        let is_only_declared = lexer.skip(b';')?
+            || starts_a_declaration(&lexer.next)
+            || lexer.next.kind == Kind::End && !is_kernel;
+        self.add(first, Role::Directive)?;
         if is_only_declared {
             let statement = self.module.spans.len() - 1;
             self.module.prototypes.entry(name.text.to_owned()).or_insert(statement);
@@ -176,7 +180,7 @@ impl<'a> Reader<'a> {
 
     fn body(&mut self) -> Result<(), Error> {
         let open = self.lexer.expect(Kind::Mark(b'{'), "`{` or `;`")?;
-        self.add(open, Role::Open);
+        self.add(open, Role::Open)?;
         let mut depth = 1;
         while depth > 0 {
             let first = self.lexer.take()?;
@@ -188,7 +192,7 @@ impl<'a> Reader<'a> {
                 _ => self.rest_of_a_statement(first)?,
             };
             depth = depth + usize::from(role == Role::Open) - usize::from(role == Role::Close);
-            self.add(first, role);
+            self.add(first, role)?;
         }
         Ok(())
     }

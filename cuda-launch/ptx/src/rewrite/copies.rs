@@ -6,7 +6,8 @@ use super::plan::unused_stem;
 use super::variables;
 use crate::judge::lowering::lower;
 use crate::judge::program::Program;
-use crate::read::module::{Function, Kernel, Module, Role, Statement};
+use crate::read::module::{Function, Kernel, Module, Statement};
+use crate::read::spans::Role;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// ptxas does not optimize a debug build, so it does not fuse a product and a sum there. A copy stays
@@ -87,7 +88,10 @@ impl Module {
         // In their old order, each is declared before it is used.
         let mut statements = BTreeSet::from_iter(self.header.iter().copied());
         statements.extend(copies.iter().flat_map(|copy| &copy.declarations));
-        statements.extend(functions().filter(|it| !it.is_kernel).flat_map(statements_of));
+        let called = BTreeMap::from_iter(
+            functions().filter(|it| !it.is_kernel).map(|it| (it.body.start, it)),
+        );
+        statements.extend(called.into_values().flat_map(statements_of));
         let mut text = String::new();
         self.write_statements(statements.into_iter(), &shared, &mut text);
         text + &kernels + if self.is_debug_build() { EMPTY_DEBUG_SECTIONS } else { "" }
@@ -102,7 +106,7 @@ impl Module {
     ) {
         for statement in statements {
             let range = self.range_of(statement);
-            if self.spans[statement].role == Role::SourceLine
+            if self.role_of(statement) == Role::SourceLine
                 || self.text[range.clone()].starts_with(".file")
             {
                 edits.write_insertion(range.start, out);

@@ -3,38 +3,47 @@
 use crate::judge::instruction::tokens;
 use crate::read::lexer::Token;
 use crate::read::module::Module;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// New texts, by the start and the end of what each replaces. No two overlap.
 #[derive(Default)]
-pub(super) struct Edits(BTreeMap<(usize, usize), String>);
+pub(super) struct Edits {
+    texts: BTreeMap<(usize, usize), String>,
+    /// The lists of loads that have been made ordinary, by their addresses. Kernels share such lists.
+    done: HashMap<*const Vec<u32>, Arc<Vec<u32>>>,
+}
 
 impl Edits {
     /// The same range may be replaced twice, as two kernels may call one function.
     pub(super) fn replace(&mut self, range: Range<usize>, text: impl Into<String>) {
-        self.0.insert((range.start, range.end), text.into());
+        self.texts.insert((range.start, range.end), text.into());
     }
 
     /// Puts `text` at `at`, before anything that was put there earlier.
     pub(super) fn prepend(&mut self, at: usize, text: &str) {
-        self.0.entry((at, at)).or_default().insert_str(0, text);
+        self.texts.entry((at, at)).or_default().insert_str(0, text);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.texts.is_empty()
     }
 
     pub(super) fn and(mut self, mut other: Self) -> Self {
-        self.0.append(&mut other.0);
+        self.texts.append(&mut other.texts);
         self
     }
 
     /// Adds to `out` only what was put at `at`.
     pub(super) fn write_insertion(&self, at: usize, out: &mut String) {
-        out.extend(self.0.get(&(at, at)).map(String::as_str));
+        out.extend(self.texts.get(&(at, at)).map(String::as_str));
     }
 
     /// Adds `range` of `text` to `out`, with the edits that lie within it.
     pub(super) fn write(&self, text: &str, range: Range<usize>, out: &mut String) {
         let mut written = range.start;
-        for (&(start, end), new) in self.0.range((range.start, 0)..(range.end, 0)) {
+        for (&(start, end), new) in self.texts.range((range.start, 0)..(range.end, 0)) {
             out.push_str(&text[written..start]);
             out.push_str(new);
             written = end;
@@ -42,28 +51,69 @@ impl Edits {
         out.push_str(&text[written..range.end]);
     }
 
-    /// Makes the `ld.global.nc` or `ldu` at `statement` an ordinary load.
-    pub(super) fn make_coherent(&mut self, module: &Module, statement: usize) {
-        let mut tokens = module.tokens_after_the_guard(statement);
+    /// Makes each load at `statements` an ordinary one. No name in their function starts with `stem`.
+    pub(super) fn make_ordinary(
+        &mut self,
+        module: &Module,
+        statements: &Arc<Vec<u32>>,
+        stem: &str,
+    ) {
+        if self.done.insert(Arc::as_ptr(statements), statements.clone()).is_none() {
+            statements.iter().for_each(|it| self.make_one_ordinary(module, *it as usize, stem));
+        }
+    }
+
+    fn make_one_ordinary(&mut self, module: &Module, statement: usize, stem: &str) {
+        let mut tokens = module.tokens_after_the_guard(statement).peekable();
         let Some(opcode) = tokens.next() else { return };
         if opcode.text.starts_with("ldu") {
             self.replace(opcode.start..opcode.start + "ldu".len(), "ld");
         }
-        let modifiers = tokens.take_while(|token| token.text.starts_with('.'));
+        let modifiers = std::iter::from_fn(|| tokens.next_if(|token| token.text.starts_with('.')));
+        let mut space = None;
         for token in [opcode].into_iter().chain(modifiers) {
-            for (at, _) in token.text.match_indices(".nc") {
-                if matches!(token.text.as_bytes().get(at + ".nc".len()), None | Some(b'.')) {
-                    self.replace(token.start + at..token.start + at + ".nc".len(), "");
+            for (at, _) in token.text.match_indices('.') {
+                let modifier = token.text[at + 1..].split('.').next().unwrap_or_default();
+                let range = token.start + at..token.start + at + 1 + modifier.len();
+                match modifier {
+                    "nc" | "proxy::readonly" => self.replace(range, ""),
+                    "const" => space = Some(range),
+                    _ => {}
                 }
             }
         }
+        // A constant is read through its generic address. An operand such as `table[2]` has no such form.
+        let (Some(space), Some(_)) = (
+            space,
+            tokens.find(|token| {
+                token.is(b',') && module.text[token.start + 1..].trim_start().starts_with('[')
+            }),
+        ) else {
+            return;
+        };
+        let (Some(address), whole) = (tokens.nth(1), module.range_of(statement)) else { return };
+        let (text, register) = (&module.text, format!("{stem}constant"));
+        let load = [
+            &text[whole.start..space.start],
+            &text[space.end..address.start],
+            &register,
+            &text[address.range().end..whole.end],
+        ];
+        self.replace(
+            whole,
+            format!(
+                "{{ .reg .b64 {register}; cvta.const.u64 {register}, {}; {} }}",
+                address.text,
+                load.concat()
+            ),
+        );
     }
 }
 
 impl Module {
     /// Where a statement is in the text.
     pub(super) fn range_of(&self, statement: usize) -> Range<usize> {
-        self.spans[statement].start as usize..self.spans[statement].end as usize
+        self.spans.range(statement)
     }
 
     /// A statement's tokens, each with its place in the whole text.

@@ -1,6 +1,7 @@
 //! Rewrites kernels within their module.
 
 use super::edits::Edits;
+use super::obstacles::Surveys;
 use super::outcome::Rewritten;
 use super::plan::{Plan, unused_stem, write_and_verify};
 use super::request::{OldTarget, Rewrite};
@@ -10,8 +11,9 @@ impl Module {
     /// Makes kernels safe as consumers of a programmatic dependent launch, and gives the whole module.
     ///
     /// `choose` says how to rewrite each kernel, or `None` to pass it over with no outcome. A rewritten
-    /// kernel waits at its entry, and its non-coherent loads, and those of the functions that it calls,
-    /// become ordinary ones. Every other byte stays, except a `.target` or `.version` that is raised.
+    /// kernel waits at its entry, and its non-coherent loads and reads of `__constant__` variables, and those
+    /// of the functions that it calls, become ordinary loads.
+    /// Every other byte stays, except a `.target` or `.version` that is raised.
     ///
     /// ```
     /// use cuda_launch_ptx::{Module, OldTarget, Rewrite, Trigger};
@@ -31,9 +33,10 @@ impl Module {
         let target = self.needs_raising(old_target).and_then(|is_raised| {
             self.functions.iter().filter(|_| is_raised).try_for_each(|it| self.check_raising(it))
         });
+        let mut surveys = Surveys::new(self);
         let entries = self.kernels().filter_map(|kernel| {
             let rewrite = choose(kernel)?;
-            let plan = target.clone().and_then(|()| Ok(Plan::new(kernel, rewrite)?.0));
+            let plan = target.clone().and_then(|()| Plan::new(kernel, rewrite, &mut surveys));
             Some((kernel.name().to_owned(), plan))
         });
         write_and_verify(entries.collect(), |plans| self.write_in_place(plans))
@@ -41,7 +44,8 @@ impl Module {
 
     fn write_in_place(&self, plans: &[(&str, &Plan)]) -> String {
         let (mut of_kernels, mut of_others) = (Edits::default(), Edits::default());
-        let stem = unused_stem(self, plans.iter().map(|(_, plan)| plan.kernel.function));
+        let stem =
+            unused_stem(self, plans.iter().flat_map(|(_, plan)| plan.functions.iter().copied()));
         for (_, plan) in plans {
             plan.edit(&stem, &mut of_kernels, &mut of_others);
         }

@@ -1,5 +1,6 @@
 //! What was done to each kernel, and why not where nothing was.
 
+use super::request::Trigger;
 use crate::judge::finding::{Finding, Place};
 use crate::read::error::Error;
 use std::fmt;
@@ -22,7 +23,11 @@ pub struct Outcome {
     pub name: String,
     /// Why it was not rewritten. With `None` it was, and it is safe as a consumer.
     pub left_alone: Option<Reason>,
-    /// How many non-coherent loads, in it and in what it calls, had to become ordinary ones.
+    /// Where its trigger is, if it was rewritten. ptxas may move a surface access above a wait that follows a
+    /// trigger, so a kernel with one gets [`Trigger::AfterWait`] in place of [`Trigger::BeforeWait`].
+    pub trigger: Option<Trigger>,
+    /// How many non-coherent loads and reads of `__constant__` variables, in it and in what it calls, had to
+    /// become ordinary loads.
     pub changed_loads: usize,
 }
 
@@ -65,6 +70,8 @@ pub enum Reason {
     StillNotSafe(Finding),
     /// The rewritten module would be over a limit of the reader.
     Unreadable(Error),
+    /// A constant field is not within the parameter at this position, or is too small for a pointer.
+    NoSuchField(usize),
 }
 
 impl Reason {
@@ -81,6 +88,7 @@ impl Reason {
             Self::TargetTooOld => "target-too-old",
             Self::RemovedInstruction(_) => "removed-instruction",
             Self::NoSuchParameter(_) => "no-such-parameter",
+            Self::NoSuchField(_) => "no-such-field",
             Self::CannotPrefetch(_) => "cannot-prefetch",
             Self::NoSuchKernel => "no-such-kernel",
             Self::UnusableName => "unusable-name",
@@ -122,6 +130,7 @@ impl fmt::Display for Reason {
             ),
             Self::RemovedInstruction(place) => write!(f, "cannot be raised to sm_90, which does not have {place}"),
             Self::NoSuchParameter(position) => write!(f, "has no parameter {position}"),
+            Self::NoSuchField(position) => write!(f, "has no pointer at those bytes of parameter {position}"),
             Self::CannotPrefetch(position) => write!(f, "cannot prefetch parameter {position}, which is not a pointer"),
             Self::NoSuchKernel => f.write_str("is not a kernel of the PTX"),
             Self::UnusableName => f.write_str("cannot take a name that is in use or is no identifier"),

@@ -1,66 +1,74 @@
 //! Whether a kernel can be rewritten, and which of its loads have to change.
 
 use super::edits::Edits;
+use super::obstacles::Surveys;
 use super::outcome::{Outcome, Reason, Rewritten};
 use super::prologue;
-use super::request::Rewrite;
-use crate::judge::analysis::Traced;
-use crate::judge::instruction::Instruction;
-use crate::judge::opcodes::{AccessKind, Route};
-use crate::judge::program::{Action, Program};
+use super::request::{Rewrite, Trigger};
+use crate::judge::constant::Constant;
+use crate::judge::finding::AccessKind;
+use crate::judge::summary::Hoisting;
 use crate::read::declaration::ParameterKind;
 use crate::read::error::Error;
 use crate::read::module::{Function, Kernel, Module};
 use std::collections::HashSet;
-
-/// How the names of the device runtime's functions that launch work start.
-const LAUNCH_PREFIXES: [&str; 4] =
-    ["cudaLaunchDevice", "cudaGetParameterBuffer", "cudaGraphLaunch", "__cudaCDP"];
+use std::sync::Arc;
 
 pub(super) struct Plan<'a> {
     pub(super) kernel: Kernel<'a>,
     pub(super) rewrite: Rewrite,
     /// The kernel and all that it calls.
     pub(super) functions: Vec<&'a Function>,
-    /// The statements of the loads that have to become coherent.
-    loads: Vec<usize>,
+    /// The statements of the loads that have to become ordinary ones. Each list is of one function.
+    loads: Vec<Arc<Vec<u32>>>,
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(kernel: Kernel<'a>, rewrite: Rewrite) -> Result<(Self, Program<'a>), Reason> {
+    pub(super) fn new(
+        kernel: Kernel<'a>,
+        mut rewrite: Rewrite,
+        surveys: &mut Surveys<'a>,
+    ) -> Result<Self, Reason> {
         check_parameters(kernel, &rewrite)?;
-        let (module, traced) = (kernel.module, Traced::new(kernel, &rewrite.constant));
-        check_code(module, &traced.program)?;
-        let mut loads = Vec::new();
-        for step in &traced.program.steps {
-            let Action::Access(access) = &step.action else { continue };
-            if access.kind == AccessKind::NonCoherentRead && traced.may_race(access) {
-                if access.route == Route::Handle {
-                    return Err(Reason::TextureLoad(module.place(step.statement)));
-                }
-                loads.push(step.statement);
-            }
+        let verdict = kernel.judge(&rewrite.constant);
+        let functions = Vec::from_iter(verdict.functions());
+        surveys.check_code(&functions)?;
+        if let Some((_, loads)) =
+            verdict.movable(Hoisting::Always).find(|(kind, _)| *kind == AccessKind::Texture)
+        {
+            return Err(Reason::TextureLoad(kernel.module.place(loads[0] as usize)));
         }
-        let functions = traced.program.functions.clone();
-        Ok((Self { kernel, rewrite, functions, loads }, traced.program))
+        if rewrite.trigger == Trigger::BeforeWait
+            && verdict.movable(Hoisting::AfterEarlyTrigger).next().is_some()
+        {
+            rewrite.trigger = Trigger::AfterWait;
+        }
+        let loads =
+            verdict.movable(Hoisting::UnlessReplaced).map(|(_, loads)| loads.clone()).collect();
+        Ok(Self { kernel, rewrite, functions, loads })
     }
 
     /// Adds the edits of the kernel itself to `own`, and those of what it calls to `shared`. An ordinary
     /// load is right wherever a non-coherent one is, so a function stays right for its other callers.
     pub(super) fn edit(&self, stem: &str, own: &mut Edits, shared: &mut Edits) {
         prologue::insert(self.kernel, &self.rewrite, stem, own);
-        for statement in &self.loads {
-            let is_own = self.kernel.function.body.contains(statement);
+        for statements in &self.loads {
+            let is_own = self.kernel.function.body.contains(&(statements[0] as usize));
             let edits = if is_own { &mut *own } else { &mut *shared };
-            edits.make_coherent(self.kernel.module, *statement);
+            edits.make_ordinary(self.kernel.module, statements, stem);
         }
     }
 }
 
 fn check_parameters(kernel: Kernel, rewrite: &Rewrite) -> Result<(), Reason> {
     let parameters = kernel.parameters();
-    if let Some(position) = rewrite.constant.iter().find(|it| **it >= parameters.len()) {
-        return Err(Reason::NoSuchParameter(*position));
+    for constant in &rewrite.constant {
+        let parameter = parameters
+            .get(constant.parameter)
+            .ok_or(Reason::NoSuchParameter(constant.parameter))?;
+        if constant.bytes.is_some() && !constant.fits(parameter.size) {
+            return Err(Reason::NoSuchField(constant.parameter));
+        }
     }
     let may_be_pointer = |at: &usize| {
         parameters.get(*at).is_some_and(|it| it.size == 8 && it.kind != ParameterKind::Float)
@@ -69,43 +77,14 @@ fn check_parameters(kernel: Kernel, rewrite: &Rewrite) -> Result<(), Reason> {
     prefetched.find(|at| !may_be_pointer(at)).map_or(Ok(()), |at| Err(Reason::CannotPrefetch(at)))
 }
 
-/// Refuses code that uses PDL, or that may hold a non-coherent load out of sight.
-fn check_code(module: &Module, program: &Program) -> Result<(), Reason> {
-    let first = |is_wanted: &dyn Fn(&Action, usize) -> bool| {
-        let step = program.steps.iter().find(|step| is_wanted(&step.action, step.statement));
-        step.map(|step| step.statement)
-    };
-    let is_pdl = |_: &Action, statement| {
-        let text = module.statement(statement).text;
-        text.contains("griddepcontrol") && Instruction::new(text).opcode == "griddepcontrol"
-    };
-    if let Some(statement) = first(&is_pdl) {
-        return Err(Reason::UsesPdl(module.place(statement)));
-    }
-    let is_launch = |name: &str| LAUNCH_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-    if let Some((_, statement)) = program.external_calls.iter().find(|(name, _)| is_launch(name)) {
-        return Err(Reason::DeviceLaunch(module.place(*statement)));
-    }
-    if let Some(statement) = first(&|action, _| matches!(action, Action::Leave)) {
-        let is_external = program.external_calls.iter().any(|(_, call)| *call == statement);
-        let reason = if is_external { Reason::ExternalCall } else { Reason::IndirectCall };
-        return Err(reason(module.place(statement)));
-    }
-    if let Some(called) = program.functions[1..].iter().find(|function| function.is_kernel) {
-        return Err(Reason::DeviceLaunch(module.place(called.body.start)));
-    }
-    let unknown = first(&|action, _| matches!(action, Action::Anything));
-    unknown.map_or(Ok(()), |statement| Err(Reason::UnknownInstruction(module.place(statement))))
-}
-
 /// The start of names for new registers, with which no name in `functions` starts.
 pub(super) fn unused_stem<'a>(
     module: &Module,
     functions: impl Iterator<Item = &'a Function>,
 ) -> String {
     const STEM: &str = "%overlap";
-    let mut taken = HashSet::new();
-    for Function { body, .. } in functions {
+    let (mut taken, mut seen) = (HashSet::new(), HashSet::new());
+    for Function { body, .. } in functions.filter(|it| seen.insert(it.body.start)) {
         let text =
             &module.text[module.range_of(body.start - 1).start..module.range_of(body.end - 1).end];
         taken.extend(text.split(STEM).skip(1).filter_map(|rest| Some(rest.split_once('_')?.0)));
@@ -141,16 +120,23 @@ pub(super) fn write_and_verify<'a, P: AsRef<Plan<'a>>>(
     };
     let outcomes = entries.into_iter().map(|(name, plan)| Outcome {
         name,
-        changed_loads: plan.as_ref().map_or(0, |plan| plan.as_ref().loads.len()),
+        changed_loads: plan
+            .as_ref()
+            .map_or(0, |plan| plan.as_ref().loads.iter().map(|it| it.len()).sum()),
+        trigger: plan.as_ref().ok().map(|plan| plan.as_ref().rewrite.trigger),
         left_alone: plan.err(),
     });
     Rewritten { text, outcomes: outcomes.collect() }
 }
 
-fn verify(written: Result<&Module, &Error>, name: &str, constant: &[usize]) -> Result<(), Reason> {
+fn verify(
+    written: Result<&Module, &Error>,
+    name: &str,
+    constant: &[Constant],
+) -> Result<(), Reason> {
     let module = written.map_err(|error| Reason::Unreadable(error.clone()))?;
     let kernel = module.kernel(name).ok_or(Reason::NoSuchKernel)?;
-    let finding = Traced::new(kernel, constant).findings().into_iter().next();
+    let finding = kernel.judge(constant).findings().into_iter().next();
     finding.map_or(Ok(()), |finding| Err(Reason::StillNotSafe(finding)))
 }
 

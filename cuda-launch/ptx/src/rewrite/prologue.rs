@@ -2,9 +2,10 @@
 
 use super::edits::Edits;
 use super::request::{Prefetch, Rewrite, Trigger};
-use crate::read::module::{Kernel, Role};
+use crate::read::module::Kernel;
+use crate::read::spans::Role;
 
-const WAIT: &str = "griddepcontrol.wait;";
+pub(super) const WAIT: &str = "griddepcontrol.wait;";
 const TRIGGER: &str = "griddepcontrol.launch_dependents;";
 const LINE_BYTES: u64 = 128;
 const MAX_INDENT: usize = 16;
@@ -72,7 +73,7 @@ pub(super) fn insert(kernel: Kernel, rewrite: &Rewrite, stem: &str, edits: &mut 
 
 /// The first statement of the kernel's body that is no declaration.
 pub(super) fn entry_of(Kernel { module, function }: Kernel) -> usize {
-    let is_declaration = |statement: &usize| module.spans[*statement].role == Role::Directive;
+    let is_declaration = |statement: &usize| module.role_of(*statement) == Role::Directive;
     let body = &function.body;
     (body.start + 1..body.end).find(|it| !is_declaration(it)).unwrap_or(body.end - 1)
 }

@@ -1,5 +1,7 @@
 //! What to do to a kernel.
 
+use crate::judge::constant::Constant;
+
 /// Where a rewritten kernel lets the kernels that depend on it start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -29,7 +31,7 @@ pub enum OldTarget {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rewrite {
     pub(super) trigger: Trigger,
-    pub(super) constant: Vec<usize>,
+    pub(super) constant: Vec<Constant>,
     pub(super) prefetches: Vec<Prefetch>,
 }
 
@@ -53,7 +55,14 @@ impl Rewrite {
     /// loads that provably go through them stay as they are.
     #[must_use]
     pub fn with_constant_parameters(mut self, positions: &[usize]) -> Self {
-        self.constant.extend(positions);
+        self.constant.extend(positions.iter().copied().map(Constant::parameter));
+        self
+    }
+
+    /// The same for parameters or fields of them.
+    #[must_use]
+    pub fn with_constants(mut self, constants: &[Constant]) -> Self {
+        self.constant.extend_from_slice(constants);
         self
     }
 

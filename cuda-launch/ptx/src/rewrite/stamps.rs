@@ -6,7 +6,8 @@ use super::outcome::Reason;
 use super::prologue::entry_of;
 use crate::judge::instruction::Instruction;
 use crate::judge::lowering::lower;
-use crate::read::module::{Kernel, Role};
+use crate::read::module::Kernel;
+use crate::read::spans::Role;
 
 /// The ends are spread by SM over this many sectors of 32 bytes, so that they do not queue for one.
 const END_SECTORS: usize = 32;
@@ -88,8 +89,8 @@ fn add_stamps(kernel: Kernel, stem: &str, edits: &mut Edits) {
     };
     // Backwards, since each goes before what is there.
     put_before(body.end - 1, end_stamp(None));
-    for statement in body.clone().rev().filter(|it| module.spans[*it].role == Role::Instruction) {
-        let instruction = Instruction::new(module.statement(statement).text);
+    for statement in body.clone().rev().filter(|it| module.role_of(*it) == Role::Instruction) {
+        let instruction = Instruction::new(module.text_of(statement));
         match instruction.opcode {
             "ret" | "exit" => put_before(statement, end_stamp(instruction.guard)),
             "griddepcontrol" if instruction.has("wait") => {

@@ -4,8 +4,9 @@ use super::edits::Edits;
 use super::outcome::Reason;
 use super::request::OldTarget;
 use crate::judge::instruction::Instruction;
-use crate::read::module::{Function, Module, Role};
+use crate::read::module::{Function, Module};
 use crate::read::reader::architecture;
+use crate::read::spans::Role;
 
 /// The first architecture and the first version of PTX that have `griddepcontrol`.
 const FIRST_WITH_PDL: (u32, (u32, u32)) = (90, (7, 8));
@@ -31,8 +32,8 @@ impl Module {
     /// Refuses a function that would not assemble once the target is raised.
     pub(super) fn check_raising(&self, function: &Function) -> Result<(), Reason> {
         let is_removed = |statement: &usize| {
-            self.spans[*statement].role == Role::Instruction && {
-                let it = Instruction::new(self.statement(*statement).text);
+            self.role_of(*statement) == Role::Instruction && {
+                let it = Instruction::new(self.text_of(*statement));
                 match it.opcode {
                     "shfl" | "vote" => !it.has("sync"),
                     "wmma" => !it.has("aligned") || (it.has("satfinite") && !it.has("s32")),

@@ -1,6 +1,7 @@
 //! Makes a small module of rewritten copies of kernels.
 
 use super::copies::KernelCopy;
+use super::obstacles::Surveys;
 use super::outcome::{Reason, Rewritten};
 use super::plan::{Plan, write_and_verify};
 use super::request::{OldTarget, Variant};
@@ -38,10 +39,11 @@ impl Module {
             (self.needs_raising(old_target), HashSet::new(), HashMap::new());
         let mut address_of =
             |name: &str| *known.entry(name.to_owned()).or_insert_with(|| address_of(name));
+        let mut surveys = Surveys::new(self);
         let entries = variants.iter().map(|variant| {
-            let copy = target
-                .clone()
-                .and_then(|is_raised| self.plan_copy(variant, is_raised, &mut address_of));
+            let copy = target.clone().and_then(|is_raised| {
+                self.plan_copy(variant, is_raised, &mut surveys, &mut address_of)
+            });
             let has_its_name =
                 copy.is_err() || (self.can_name(variant) && names.insert(&variant.name));
             (variant.name.clone(), if has_its_name { copy } else { Err(Reason::UnusableName) })
@@ -60,15 +62,19 @@ impl Module {
         name == kernel || (is_identifier && (!is_declared || self.kernel(name).is_some()))
     }
 
-    fn plan_copy(
-        &self,
+    fn plan_copy<'a>(
+        &'a self,
         variant: &Variant,
         is_raised: bool,
+        surveys: &mut Surveys<'a>,
         address_of: &mut dyn FnMut(&str) -> Option<u64>,
-    ) -> Result<CopyPlan<'_>, Reason> {
+    ) -> Result<CopyPlan<'a>, Reason> {
         let kernel = self.kernel(&variant.kernel).ok_or(Reason::NoSuchKernel)?;
-        let (plan, program) = Plan::new(kernel, variant.rewrite.clone())?;
-        plan.functions.iter().filter(|_| is_raised).try_for_each(|it| self.check_raising(it))?;
+        let plan = Plan::new(kernel, variant.rewrite.clone(), surveys)?;
+        if is_raised {
+            surveys.check_raising(&plan.functions)?;
+        }
+        let program = surveys.names(&plan.functions);
         Ok(CopyPlan { plan, copy: KernelCopy::new(kernel, &program, address_of)? })
     }
 
