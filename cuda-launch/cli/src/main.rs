@@ -1,12 +1,14 @@
 //! The command `cuda-launch`.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod allocator;
 mod check;
 mod input;
 mod machine;
 mod output;
 mod overlap;
+mod place;
 mod select;
 mod terminal;
 
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "cuda-launch", version)]
 enum Command {
-    /// Lists each kernel with its parameters, launch constraints and PDL verdict
+    /// Checks that kernels are safe to launch with PDL, and lists their parameters and launch constraints
     Check(check::Options),
     /// Rewrites PTX so that its kernels are safe to launch with PDL
     Overlap(overlap::Options),

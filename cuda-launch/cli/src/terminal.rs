@@ -1,5 +1,6 @@
 //! Prints reports and progress, and keeps text from the input from steering the terminal.
 
+use serde::Serialize;
 use std::io::{self, BufWriter, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -36,17 +37,29 @@ pub fn print_report(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> boo
     }
 }
 
-pub fn write_json(out: &mut dyn Write, document: &serde_json::Value) -> io::Result<()> {
-    // serde_json escapes only the control characters below the space.
-    let mut text = String::new();
-    for character in serde_json::to_string_pretty(document)?.chars() {
-        if character > ' ' && is_control(character) {
-            text.push_str(&format!("\\u{:04x}", u32::from(character)));
-        } else {
-            text.push(character);
+pub fn write_json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(EscapingControls(out), document)?;
+    writeln!(out)
+}
+
+/// Escapes the control characters above the space, which serde_json leaves. It writes whole characters.
+struct EscapingControls<'a>(&'a mut dyn Write);
+
+impl Write for EscapingControls<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut text = str::from_utf8(bytes).map_err(io::Error::other)?;
+        while let Some((at, control)) =
+            text.char_indices().find(|(_, it)| *it > ' ' && is_control(*it))
+        {
+            write!(self.0, "{}\\u{:04x}", &text[..at], u32::from(control))?;
+            text = &text[at + control.len_utf8()..];
         }
+        self.0.write_all(text.as_bytes()).map(|()| bytes.len())
     }
-    writeln!(out, "{text}")
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Prints the present task to stderr at intervals, so that short runs print nothing.
@@ -54,9 +67,9 @@ pub struct Progress(Option<(Sender<String>, JoinHandle<()>)>);
 
 impl Progress {
     pub fn new(is_shown: bool) -> Self {
-        Self(is_shown.then(|| {
+        let start = || {
             let (sender, tasks) = mpsc::channel();
-            let printer = thread::spawn(move || {
+            let printer = thread::Builder::new().spawn(move || {
                 let (start, mut task) = (Instant::now(), String::new());
                 let mut due = PROGRESS_INTERVAL;
                 loop {
@@ -71,8 +84,10 @@ impl Progress {
                     }
                 }
             });
-            (sender, printer)
-        }))
+            // With no memory left for a thread, the work goes on in silence.
+            Some((sender, printer.ok()?))
+        };
+        Self(is_shown.then(start).flatten())
     }
 
     pub fn begin(&self, task: String) {

@@ -1,15 +1,39 @@
 //! The report for a program. docs/command.md describes it.
 
-use super::report::{Code, Finding, Image, Kernel, Location, Report, Summary};
+use super::report::{Kernel, Report, Summary};
+use crate::place::{Location, Place};
+use crate::select::findings::{Finding, Status};
 use crate::terminal::write_json;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// It changes when a key is removed or changes its meaning, not when one is added.
 const FORMAT: u32 = 1;
 
+#[derive(Serialize)]
+struct Document<'a> {
+    errors: Vec<Value>,
+    format: u32,
+    images: Vec<ImageEntry<'a>>,
+    passed: bool,
+    summary: Value,
+}
+
+#[derive(Serialize)]
+struct ImageEntry<'a> {
+    architecture: u32,
+    code: &'static str,
+    embedded: &'a Option<String>,
+    file: &'a str,
+    #[serde(serialize_with = "kernels")]
+    kernels: &'a [Kernel],
+    member: &'a Option<String>,
+}
+
 pub fn write(out: &mut impl Write, report: &Report, has_passed: bool) -> io::Result<()> {
-    let Summary { kernels, safe, allowed, not_safe } = report.summary();
+    let Summary { kernels, safe, allowed, not_safe, using_pdl, using_pdl_not_safe } =
+        report.summary();
     let errors = report.errors.iter().map(|(origin, message)| {
         json!({
             "file": origin.file,
@@ -18,35 +42,32 @@ pub fn write(out: &mut impl Write, report: &Report, has_passed: bool) -> io::Res
             "message": message,
         })
     });
-    let document = json!({
-        "format": FORMAT,
-        "passed": has_passed,
-        "summary": { "kernels": kernels, "safe": safe, "allowed": allowed, "not_safe": not_safe },
-        "images": Vec::from_iter(report.images.iter().map(image)),
-        "errors": Vec::from_iter(errors),
+    let images = report.images.iter().map(|image| ImageEntry {
+        architecture: image.architecture,
+        code: image.code.name(),
+        embedded: &image.origin.embedded,
+        file: &image.origin.file,
+        kernels: &image.kernels,
+        member: &image.origin.member,
     });
-    write_json(out, &document)
+    let summary = json!({
+        "kernels": kernels, "safe": safe, "allowed": allowed, "not_safe": not_safe,
+        "using_pdl": using_pdl, "using_pdl_not_safe": using_pdl_not_safe,
+    });
+    let (errors, images) = (errors.collect(), images.collect());
+    write_json(out, &Document { errors, format: FORMAT, images, passed: has_passed, summary })
 }
 
-fn image(image: &Image) -> Value {
-    json!({
-        "file": image.origin.file,
-        "member": image.origin.member,
-        "embedded": image.origin.embedded,
-        "code": match image.code {
-            Code::Ptx => "ptx",
-            Code::Machine => "machine",
-        },
-        "architecture": image.architecture,
-        "kernels": Vec::from_iter(image.kernels.iter().map(kernel)),
-    })
+/// One kernel's JSON is in memory at a time.
+fn kernels<S: Serializer>(kernels: &&[Kernel], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(kernels.iter().map(kernel))
 }
 
 fn kernel(kernel: &Kernel) -> Value {
     let constraints = kernel.constraints;
     let parameters = kernel.parameters.iter();
     let parameters = parameters
-        .map(|it| json!({ "size": it.size, "kind": it.kind, "constant": it.is_constant }));
+        .map(|it| json!({ "size": it.size, "kind": it.kind, "constant": it.is_constant, "constant_fields": it.constant_fields }));
     json!({
         "name": kernel.name.symbol,
         "demangled": kernel.name.demangled,
@@ -59,24 +80,43 @@ fn kernel(kernel: &Kernel) -> Value {
             "needs_cluster": constraints.needs_cluster,
             "grid_counts_clusters": constraints.grid_counts_clusters,
         },
+        "uses_pdl": kernel.uses_pdl,
         "verdict": kernel.verdict().name(),
-        "findings": Vec::from_iter(kernel.findings.iter().map(finding)),
+        "findings": Vec::from_iter(kernel.findings.iter().map(|it| finding(it, kernel))),
     })
 }
 
-fn finding(finding: &Finding) -> Value {
-    let (line, function, offset) = match &finding.location {
+fn finding(finding: &Finding, kernel: &Kernel) -> Value {
+    let worst = finding.worst();
+    let accesses = finding.tallies.iter().map(|tally| {
+        json!({
+            "access": tally.access.name(),
+            "allowed": tally.status != Status::Failing,
+            "recorded": tally.status == Status::Recorded,
+            "count": tally.count,
+            "places": Vec::from_iter(tally.places.iter().map(|it| place(it, None))),
+        })
+    });
+    let mut entry = place(&worst.places[0], Some(&kernel.name.symbol));
+    entry["name"] = finding.fault.name().into();
+    entry["allowed"] = (!finding.is_failing()).into();
+    entry["message"] = finding.fault.to_string().into();
+    entry["remedy"] = finding.fault.remedy().into();
+    entry["access"] = worst.access.name().into();
+    entry["accesses"] = accesses.collect();
+    entry
+}
+
+/// `kernel` is the name to give as the function of an instruction in the kernel itself.
+fn place(place: &Place, kernel: Option<&String>) -> Value {
+    let (line, function, offset) = match &place.location {
         Location::Line { number, .. } => (Some(number), None, None),
-        Location::Offset { function, offset } => (None, Some(&function.symbol), Some(offset)),
+        Location::Offset { function, offset } => (None, function.as_ref().or(kernel), Some(offset)),
     };
-    let source = finding.source.iter();
+    let source = place.source.iter();
     let source = source.map(|it| json!({ "file": it.file, "line": it.line, "column": it.column }));
     json!({
-        "name": finding.fault.name(),
-        "allowed": finding.is_allowed,
-        "message": finding.fault.to_string(),
-        "remedy": finding.fault.remedy(),
-        "instruction": finding.instruction,
+        "instruction": place.instruction,
         "line": line,
         "function": function,
         "offset": offset,

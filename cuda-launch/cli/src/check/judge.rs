@@ -1,17 +1,20 @@
 //! Reads each file, and judges the kernels that the options select.
 
 use super::options::Options;
-use super::report::{
-    Code, Finding, Image, Kernel, Location, Origin, Parameter, Report, SourcePosition,
-};
+use super::report::{Code, Image, Kernel, Origin, Parameter, Report};
+use crate::allocator;
 use crate::input::file::{self, Content};
 use crate::input::scratch::Scratch;
 use crate::input::tools::{self, Embedded};
 use crate::machine::{self, cubin::Cubin, listing::Listing};
+use crate::place::{Location, Place, SourcePosition};
+use crate::select::findings::{gather, gather_from_ptx};
 use crate::select::names::Name;
 use crate::terminal::Progress;
 use anyhow::{Context, Result, bail};
-use cuda_launch_ptx::{Module, ParameterKind};
+use cuda_launch_ptx::{Constant, Module, ParameterKind};
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 /// A longer line of PTX is not shown, only its instruction.
@@ -27,11 +30,7 @@ pub fn judge_files(options: &Options) -> Report {
     let progress = Progress::new(!options.no_progress);
     let mut judge = Judge { options, progress, report: Report::default() };
     for path in &options.files {
-        judge.add(
-            path,
-            Origin { file: path.display().to_string(), member: None, embedded: None },
-            "",
-        );
+        judge.add(path, Origin::of_file(path), "");
     }
     judge.report
 }
@@ -40,8 +39,9 @@ impl Judge<'_> {
     /// `count` says how far the work on the file that embeds this one has come.
     fn add(&mut self, path: &Path, origin: Origin, count: &str) {
         self.progress.begin(format!("checking {origin}{count}"));
+        allocator::set_task(&format!("check {origin}"));
         let outcome = file::read(path).and_then(|content| match content {
-            Content::Ptx(text) => self.add_ptx(&text, &origin),
+            Content::Ptx(text) => self.add_ptx(text, &origin),
             Content::Cubin(bytes) => self.add_cubin(&bytes, path, &origin),
             Content::Container if origin.embedded.is_none() => self.add_container(path, &origin),
             Content::Container => bail!("it is neither PTX nor a cubin"),
@@ -62,58 +62,48 @@ impl Judge<'_> {
         Ok(())
     }
 
-    fn add_image(&mut self, origin: &Origin, code: Code, architecture: u32, kernels: Vec<Kernel>) {
-        if !kernels.is_empty() {
-            self.report.images.push(Image { origin: origin.clone(), code, architecture, kernels });
+    fn add_image(&mut self, image: Image) {
+        if !image.kernels.is_empty() {
+            self.report.images.push(image);
         }
     }
 
-    fn add_ptx(&mut self, text: &str, origin: &Origin) -> Result<()> {
+    fn add_ptx(&mut self, text: String, origin: &Origin) -> Result<()> {
         let module = Module::read(text).context("it is not valid PTX")?;
         let architecture = module.target().context("it is not PTX, as it has no `.target`")?;
         if !self.options.selects_architecture(architecture) {
             return Ok(());
         }
-        let lines = Vec::from_iter(text.lines());
         let named = module.kernels().map(|kernel| (Name::new(kernel.name()), kernel));
         let selected = named.filter(|(name, _)| self.options.selection.selects(name));
-        let kernels = selected.map(|(name, kernel)| self.ptx_kernel(name, kernel, &lines));
-        self.add_image(origin, Code::Ptx, architecture, kernels.collect::<Result<_>>()?);
+        let kernels = selected.map(|(name, kernel)| self.ptx_kernel(name, kernel));
+        let mut kernels = kernels.collect::<Result<Vec<_>>>()?;
+        quote_lines(module.text(), &mut kernels);
+        let contents = contents(module.kernels().map(|it| (it.name(), ptx_sizes(it))));
+        self.add_image(Image {
+            origin: origin.clone(),
+            code: Code::Ptx,
+            architecture,
+            contents,
+            kernels,
+        });
         Ok(())
     }
 
-    fn ptx_kernel(
-        &self,
-        name: Name,
-        kernel: cuda_launch_ptx::Kernel,
-        lines: &[&str],
-    ) -> Result<Kernel> {
-        let constant =
-            self.options.selection.constant_parameters(&name, kernel.parameters().len())?;
-        let parameters = kernel.parameters().iter().enumerate().map(|(position, it)| Parameter {
-            size: it.size,
-            kind: Some(kind_name(it.kind)),
-            is_constant: constant.contains(&position),
+    fn ptx_kernel(&self, name: Name, kernel: cuda_launch_ptx::Kernel) -> Result<Kernel> {
+        let constants = self.options.selection.constants(&name, &ptx_sizes(kernel))?;
+        let parameters = kernel.parameters().iter().enumerate();
+        let parameters = parameters.map(|(position, it)| {
+            parameter(position, it.size, Some(kind_name(it.kind)), &constants)
         });
-        let allowed = self.options.selection.allowed_faults(&name);
-        let findings = kernel.analyze(&constant).findings.into_iter().map(|finding| {
-            let number = finding.place.line;
-            let text = lines.get(number as usize - 1).filter(|it| it.len() <= MAX_SHOWN_LINE_BYTES);
-            let source = finding.place.source.into_iter().map(|it| SourcePosition {
-                file: it.file,
-                line: it.line,
-                column: Some(it.column).filter(|column| *column > 0),
-            });
-            Finding {
-                fault: finding.fault,
-                is_allowed: allowed.contains(&finding.fault),
-                instruction: finding.place.instruction,
-                location: Location::Line { number, text: text.map(|it| (*it).to_owned()) },
-                source: source.collect(),
-            }
-        });
-        let (parameters, findings) = (parameters.collect(), findings.collect());
-        Ok(Kernel { name, parameters, constraints: kernel.constraints(), findings })
+        let verdict = kernel.judge(&constants);
+        Ok(Kernel {
+            parameters: parameters.collect(),
+            constraints: kernel.constraints(),
+            uses_pdl: verdict.uses_pdl(),
+            findings: gather_from_ptx(&verdict, &self.options.selection.allowances(&name)),
+            name,
+        })
     }
 
     fn add_cubin(&mut self, bytes: &[u8], path: &Path, origin: &Origin) -> Result<()> {
@@ -131,7 +121,13 @@ impl Judge<'_> {
         let listing = Listing::read(&text)?;
         let judge = |(name, kernel)| self.machine_kernel(name, kernel, &cubin, &listing);
         let kernels = selected.into_iter().map(judge).collect::<Result<_>>()?;
-        self.add_image(origin, Code::Machine, cubin.architecture, kernels);
+        self.add_image(Image {
+            origin: origin.clone(),
+            code: Code::Machine,
+            architecture: cubin.architecture,
+            contents: contents(cubin.kernels.iter().map(|it| (&*it.name, machine_sizes(it)))),
+            kernels,
+        });
         Ok(())
     }
 
@@ -142,36 +138,78 @@ impl Judge<'_> {
         cubin: &Cubin,
         listing: &Listing,
     ) -> Result<Kernel> {
-        let constant =
-            self.options.selection.constant_parameters(&name, kernel.parameters.len())?;
-        let parameters = kernel.parameters.iter().enumerate().map(|(position, it)| Parameter {
-            size: it.size as usize,
-            kind: None,
-            is_constant: constant.contains(&position),
-        });
-        let allowed = self.options.selection.allowed_faults(&name);
-        let findings = machine::analyze(cubin, listing, kernel, &constant)
-            .with_context(|| format!("kernel `{}`", name.readable()))?;
-        let findings = findings.into_iter().map(|machine::Finding { fault, function, line }| {
-            let source = listing.positions[line.positions.clone()].iter();
-            let source = source.map(|&(file, line)| SourcePosition {
-                file: file.into(),
-                line,
-                column: None,
-            });
-            Finding {
-                fault,
-                is_allowed: allowed.contains(&fault),
-                instruction: Vec::from_iter(line.text.split_whitespace()).join(" "),
-                location: Location::Offset {
-                    function: Name::of_function(function),
-                    offset: line.offset,
-                },
-                source: source.collect(),
-            }
-        });
-        let (parameters, findings) = (parameters.collect(), findings.collect());
-        Ok(Kernel { name, parameters, constraints: kernel.constraints, findings })
+        let sizes = machine_sizes(kernel);
+        let constants = self.options.selection.constants(&name, &sizes)?;
+        let parameters = sizes.iter().enumerate();
+        let parameters =
+            parameters.map(|(position, size)| parameter(position, *size, None, &constants));
+        let verdict = machine::judge(cubin, listing, kernel, &constants)
+            .with_context(|| format!("kernel `{}`", name.short()))?;
+        let sites = verdict.sites.iter();
+        let sites = sites
+            .map(|site| (site.fault, site.access, || machine_place(site, &kernel.name, listing)));
+        Ok(Kernel {
+            parameters: parameters.collect(),
+            constraints: kernel.constraints,
+            uses_pdl: verdict.uses_pdl,
+            findings: gather(sites, &self.options.selection.allowances(&name)),
+            name,
+        })
+    }
+}
+
+fn ptx_sizes(kernel: cuda_launch_ptx::Kernel) -> Vec<usize> {
+    kernel.parameters().iter().map(|parameter| parameter.size).collect()
+}
+
+fn machine_sizes(kernel: &machine::cubin::Kernel) -> Vec<usize> {
+    kernel.parameters.iter().map(|parameter| parameter.size as usize).collect()
+}
+
+/// A hash of each kernel's symbol and the sizes of its parameters, in any order.
+fn contents<'a>(kernels: impl Iterator<Item = (&'a str, Vec<usize>)>) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    kernels.map(|kernel| hasher.hash_one(kernel)).fold(0, u64::wrapping_add)
+}
+
+fn parameter(
+    position: usize,
+    size: usize,
+    kind: Option<&'static str>,
+    constants: &[Constant],
+) -> Parameter {
+    let named = || constants.iter().filter(|constant| constant.parameter == position);
+    let fields = BTreeSet::from_iter(named().filter_map(|it| Some(it.bytes.as_ref()?.start)));
+    let is_constant = named().any(|constant| constant.bytes.is_none());
+    Parameter { size, kind, is_constant, constant_fields: Vec::from_iter(fields) }
+}
+
+fn machine_place(site: &machine::Site, kernel: &str, listing: &Listing) -> Place {
+    let source = listing.positions[site.line.positions.clone()].iter();
+    let source =
+        source.map(|&(file, line)| SourcePosition { file: file.into(), line, column: None });
+    let function = (site.function != kernel).then(|| site.function.to_owned());
+    Place {
+        instruction: Vec::from_iter(site.line.text.split_whitespace()).join(" "),
+        location: Location::Offset { function, offset: site.line.offset },
+        source: source.collect(),
+    }
+}
+
+/// Gives the places that a report may quote the text of their lines, in one pass over `ptx`.
+fn quote_lines(ptx: &str, kernels: &mut [Kernel]) {
+    let findings = kernels.iter_mut().flat_map(|kernel| &mut kernel.findings);
+    let firsts = findings.flat_map(|it| &mut it.tallies).filter_map(|it| it.places.first_mut());
+    let mut wanted = Vec::from_iter(firsts.filter_map(|place| match &mut place.location {
+        Location::Line { number, text } => Some((*number, text)),
+        Location::Offset { .. } => None,
+    }));
+    wanted.sort_by_key(|(number, _)| *number);
+    let mut lines = ptx.lines().zip(1..).peekable();
+    for (number, text) in wanted {
+        while lines.next_if(|(_, at)| *at < number).is_some() {}
+        let line = lines.peek().map(|(line, _)| *line);
+        *text = line.filter(|it| it.len() <= MAX_SHOWN_LINE_BYTES).map(str::to_owned);
     }
 }
 

@@ -12,9 +12,17 @@ pub struct Options {
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// Exit with 1 unless every kernel is safe as the consumer of a programmatic dependent launch
-    #[arg(long)]
-    pub pdl: bool,
+    /// Exit with 1 unless these kernels are safe as consumers of a programmatic dependent launch
+    #[arg(long, value_name = "KERNELS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    pub pdl: Option<Gate>,
+
+    /// Let the findings that this file records pass, so that only new ones fail
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
+    /// Record the present findings in this file, for --baseline, and let them pass
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
 
     /// Check only the code for these architectures, such as sm_90,sm_100
     #[arg(long = "arch", value_name = "ARCH", value_delimiter = ',', value_parser = parse_architecture)]
@@ -23,6 +31,10 @@ pub struct Options {
     #[command(flatten)]
     pub selection: Selection,
 
+    /// List every kernel with its whole name, parameters, launch constraints and findings
+    #[arg(long)]
+    pub all: bool,
+
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
@@ -30,6 +42,21 @@ pub struct Options {
     /// Print no progress during long work
     #[arg(long)]
     pub no_progress: bool,
+}
+
+/// The kernels whose findings fail the run.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Gate {
+    /// Every kernel, which is what --pdl alone means
+    All,
+    /// Only the kernels that have a wait or a trigger
+    Used,
+}
+
+impl Gate {
+    pub fn holds(self, uses_pdl: bool) -> bool {
+        self == Self::All || uses_pdl
+    }
 }
 
 impl Options {

@@ -1,8 +1,10 @@
 //! What a run has found, in no particular output format.
 
+use crate::select::findings::Finding;
 use crate::select::names::Name;
 use cuda_launch_ptx::{Constraints, Fault};
 use std::fmt;
+use std::path::Path;
 
 #[derive(Default)]
 pub struct Report {
@@ -26,10 +28,12 @@ pub struct Image {
     pub origin: Origin,
     pub code: Code,
     pub architecture: u32,
+    /// A hash of the symbols and parameters of all its kernels, whether selected or not.
+    pub contents: u64,
     pub kernels: Vec<Kernel>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Code {
     Ptx,
     Machine,
@@ -39,6 +43,8 @@ pub struct Kernel {
     pub name: Name,
     pub parameters: Vec<Parameter>,
     pub constraints: Constraints,
+    /// Whether it has a wait or a trigger.
+    pub uses_pdl: bool,
     /// From the most certain.
     pub findings: Vec<Finding>,
 }
@@ -48,34 +54,14 @@ pub struct Parameter {
     /// What its declaration says that it holds. A cubin does not say.
     pub kind: Option<&'static str>,
     pub is_constant: bool,
-}
-
-pub struct Finding {
-    pub fault: Fault,
-    pub is_allowed: bool,
-    pub instruction: String,
-    pub location: Location,
-    /// What it was compiled from, and then each call that this was inlined at.
-    pub source: Vec<SourcePosition>,
-}
-
-pub enum Location {
-    /// A line of PTX, and its text unless that is too long to show.
-    Line { number: u32, text: Option<String> },
-    /// A distance in bytes from the start of the section that holds `function`.
-    Offset { function: Name, offset: u64 },
-}
-
-pub struct SourcePosition {
-    pub file: String,
-    pub line: u32,
-    pub column: Option<u32>,
+    /// The offsets of the fields that are constant.
+    pub constant_fields: Vec<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Safe,
-    /// It has findings, and the user has allowed them all.
+    /// It has findings, and the user has allowed or recorded them all.
     Allowed,
     /// Its first finding that is not allowed.
     NotSafe(Fault),
@@ -88,17 +74,34 @@ pub struct Summary {
     pub safe: usize,
     pub allowed: usize,
     pub not_safe: usize,
+    /// How many have a wait or a trigger, and how many of those are not known to be safe.
+    pub using_pdl: usize,
+    pub using_pdl_not_safe: usize,
+}
+
+impl Origin {
+    pub fn of_file(path: &Path) -> Self {
+        Self { file: path.display().to_string(), member: None, embedded: None }
+    }
 }
 
 impl Report {
+    pub fn kernels(&self) -> impl Iterator<Item = (&Image, &Kernel)> {
+        self.images.iter().flat_map(|image| image.kernels.iter().map(move |kernel| (image, kernel)))
+    }
+
     pub fn summary(&self) -> Summary {
         let mut summary = Summary::default();
-        for kernel in self.images.iter().flat_map(|image| &image.kernels) {
+        for (_, kernel) in self.kernels() {
             summary.kernels += 1;
+            summary.using_pdl += usize::from(kernel.uses_pdl);
             match kernel.verdict() {
                 Verdict::Safe => summary.safe += 1,
                 Verdict::Allowed => summary.allowed += 1,
-                Verdict::NotSafe(_) => summary.not_safe += 1,
+                Verdict::NotSafe(_) => {
+                    summary.not_safe += 1;
+                    summary.using_pdl_not_safe += usize::from(kernel.uses_pdl);
+                }
             }
         }
         summary
@@ -107,10 +110,19 @@ impl Report {
 
 impl Kernel {
     pub fn verdict(&self) -> Verdict {
-        match self.findings.iter().find(|finding| !finding.is_allowed) {
+        match self.findings.iter().find(|finding| finding.is_failing()) {
             Some(finding) => Verdict::NotSafe(finding.fault),
             None if self.findings.is_empty() => Verdict::Safe,
             None => Verdict::Allowed,
+        }
+    }
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ptx => "ptx",
+            Self::Machine => "machine",
         }
     }
 }
@@ -129,12 +141,5 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
         self.member.iter().chain(&self.embedded).try_for_each(|part| write!(f, "({part})"))
-    }
-}
-
-impl fmt::Display for SourcePosition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)?;
-        self.column.map_or(Ok(()), |column| write!(f, ":{column}"))
     }
 }

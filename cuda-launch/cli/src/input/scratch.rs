@@ -34,6 +34,11 @@ impl Scratch {
     }
 }
 
+/// Removes the folder that is in use, unless this thread or another is making one.
+pub fn remove_latest() {
+    _ = LATEST.try_lock().map(|latest| latest.as_ref().map(std::fs::remove_dir_all));
+}
+
 fn remove_and_exit() {
     let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
     _ = latest.as_ref().map(std::fs::remove_dir_all);

@@ -75,5 +75,5 @@ fn run(command: &mut Command) -> Result<String> {
         let last = lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join("; ");
         bail!("`{tool}` failed ({}): {last}", output.status);
     }
-    Ok(text(&output.stdout).into_owned())
+    Ok(String::from_utf8(output.stdout).unwrap_or_else(|error| text(error.as_bytes()).into_owned()))
 }

@@ -2,33 +2,45 @@
 
 use super::cubin::{Cubin, Kernel, Parameter};
 use super::word::{Area, Word};
-use std::collections::HashSet;
+use cuda_launch_ptx::Constant;
+use std::ops::Range;
 
 const LAUNCH_BANK: u32 = 0;
 const ADDRESS_BANK: u32 = 4;
+const POINTER_BYTES: usize = 8;
 
 pub struct Banks<'a> {
     cubin: &'a Cubin,
-    /// Where the constant parameters of 64 bits are in the launch's bank.
-    constant_pointers: HashSet<u32>,
-    /// The distance of each constant parameter from the first parameter.
-    constant_offsets: HashSet<u32>,
+    /// Where the parameters start in the launch's bank.
+    parameter_base: u32,
+    /// The bytes that the user has called constant, counted from the first parameter.
+    constant: Vec<Range<usize>>,
 }
 
 impl<'a> Banks<'a> {
-    /// `constant` has the positions of the parameters whose memory no running kernel writes.
-    pub fn new(cubin: &'a Cubin, kernel: &Kernel, constant: &[usize]) -> Self {
-        let constant = constant.iter().filter_map(|position| kernel.parameters.get(*position));
-        let pointer = |it: &Parameter| (it.size == 8).then_some(kernel.parameter_base + it.offset);
-        Self {
-            cubin,
-            constant_pointers: constant.clone().filter_map(pointer).collect(),
-            constant_offsets: constant.map(|parameter| parameter.offset).collect(),
-        }
+    /// No running kernel writes the memory behind `constants`.
+    pub fn new(cubin: &'a Cubin, kernel: &Kernel, constants: &[Constant]) -> Self {
+        let constant = constants.iter().filter_map(|constant| {
+            let Parameter { offset, size } = *kernel.parameters.get(constant.parameter)?;
+            let bytes = constant.bytes.clone().unwrap_or(0..size as usize);
+            Some(offset as usize + bytes.start..offset as usize + bytes.end)
+        });
+        Self { cubin, parameter_base: kernel.parameter_base, constant: constant.collect() }
     }
 
-    pub fn has_constant_parameter_at(&self, offset: u16) -> bool {
-        self.constant_offsets.contains(&offset.into())
+    /// Whether the pointer or tensor map that lies this far into the parameters is constant.
+    pub fn is_constant_at(&self, offset: u16) -> bool {
+        self.constant_words(offset.into()).is_some()
+    }
+
+    /// The 8 bytes that lie this far into the parameters, if they are constant.
+    fn constant_words(&self, offset: usize) -> Option<[Word; 2]> {
+        let pointer = offset..offset + POINTER_BYTES;
+        if self.constant.contains(&pointer) {
+            return Some(address_in(Area::Constant));
+        }
+        let holds_it = |it: &Range<usize>| it.start <= pointer.start && pointer.end <= it.end;
+        self.constant.iter().any(holds_it).then_some([Word::OfConstantStruct; 2])
     }
 
     pub fn symbol(&self, offset: u16) -> Option<&'a str> {
@@ -47,8 +59,8 @@ impl<'a> Banks<'a> {
     fn address(&self, bank: u32, offset: u32) -> Option<[Word; 2]> {
         // The driver's entries are not documented. These are the ones that ptxas 13.0 reads.
         match (bank, self.cubin.architecture, offset) {
-            (LAUNCH_BANK, ..) if self.constant_pointers.contains(&offset) => {
-                Some(address_in(Area::Constant))
+            (LAUNCH_BANK, ..) if self.parameter_base > 0 && offset >= self.parameter_base => {
+                self.constant_words((offset - self.parameter_base) as usize)
             }
             // The generic address of shared memory.
             (LAUNCH_BANK, 75..=89, 0x18) => Some(address_in(Area::Private)),

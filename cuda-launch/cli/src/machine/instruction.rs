@@ -14,6 +14,8 @@ pub struct Instruction<'a> {
     pub target: Option<&'a str>,
     /// The labels of its jump table, if `nvdisasm` knows them.
     pub table: Option<&'a str>,
+    /// Whether an operand is in the bank of the `__constant__` variables, which a kernel may write.
+    pub reads_constant_variable: bool,
 }
 
 /// A predicate register, and the value that makes it true.
@@ -59,6 +61,7 @@ impl<'a> Instruction<'a> {
             operands: operands.split_terminator(',').map(str::trim).map(Operand::new).collect(),
             target: operands.split_once("`(").and_then(|(_, name)| name.strip_suffix(')')),
             table,
+            reads_constant_variable: operands.split(',').any(is_constant_variable),
         }
     }
 
@@ -81,6 +84,18 @@ impl<'a> Instruction<'a> {
             _ => None,
         })
     }
+}
+
+/// Whether `operand` is in a constant bank other than those that only the driver and ptxas fill.
+/// Relocatable code names the variable in place of its bank.
+fn is_constant_variable(operand: &str) -> bool {
+    let place = operand.trim_start_matches([' ', '-', '~', '|', '!']).strip_prefix("c[");
+    place
+        .is_some_and(|it| !["0x0]", "0x1]", "0x2]", "0x4]"].iter().any(|bank| it.starts_with(bank)))
+}
+
+pub fn is_uniform(register: Register) -> bool {
+    register >= FIRST_UNIFORM
 }
 
 fn first_word(text: &str) -> (&str, &str) {

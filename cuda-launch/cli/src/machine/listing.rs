@@ -1,9 +1,15 @@
 //! The output of `nvdisasm`, split into functions and their instructions.
 
+use super::instruction::{Instruction, Operand};
 use anyhow::{Context, Result};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+const INSTRUCTION_BYTES: u64 = 16;
+/// How many instructions before a call are searched for the one that sets its return address.
+const RETURN_ADDRESS_DISTANCE: usize = 32;
 
 pub struct Listing<'a> {
+    /// By their symbols. A subroutine that has no symbol is here under its label.
     pub functions: HashMap<&'a str, Function<'a>>,
     /// Source positions, each a file and a line. A [`Line`] has a range of these.
     pub positions: Vec<(&'a str, u32)>,
@@ -11,6 +17,8 @@ pub struct Listing<'a> {
 
 #[derive(Default)]
 pub struct Function<'a> {
+    /// Its symbol, or for a subroutine the last symbol before it.
+    pub symbol: &'a str,
     pub lines: Vec<Line<'a>>,
     /// The index of the line that follows each label.
     pub labels: HashMap<&'a str, usize>,
@@ -27,7 +35,7 @@ pub struct Line<'a> {
 
 impl<'a> Listing<'a> {
     pub fn read(text: &'a str) -> Result<Self> {
-        let (mut functions, mut positions) = (Vec::<(&str, Function)>::new(), Vec::new());
+        let (mut functions, mut positions) = (Vec::<Function>::new(), Vec::new());
         let (mut declared, mut chain_start, mut is_chain_used) = (None, 0, false);
         for line in text.lines().map(str::trim) {
             if let Some(symbol) = line.strip_prefix(".type") {
@@ -41,7 +49,7 @@ impl<'a> Listing<'a> {
                 let unexpected = || format!("nvdisasm printed a line that is not known: {line}");
                 let (offset, text) = rest.split_once("*/").with_context(unexpected)?;
                 let offset = u64::from_str_radix(offset, 16).with_context(unexpected)?;
-                let (_, function) = functions.last_mut().with_context(unexpected)?;
+                let function = functions.last_mut().with_context(unexpected)?;
                 let text = text.trim_end_matches(';').trim();
                 is_chain_used = true;
                 // Padding follows a function's last jump, and would seem to run past its end.
@@ -51,15 +59,56 @@ impl<'a> Listing<'a> {
                 }
             } else if let Some(label) = line.strip_suffix(':') {
                 if declared == Some(label) {
-                    functions.push((label, Function::default()));
+                    functions.push(Function { symbol: label, ..Function::default() });
                     chain_start = positions.len();
-                } else if let Some((_, function)) = functions.last_mut() {
+                } else if let Some(function) = functions.last_mut() {
                     function.labels.insert(label, function.lines.len());
                 }
             }
         }
-        functions.retain(|(_, function)| !function.lines.is_empty());
-        Ok(Self { functions: functions.into_iter().collect(), positions })
+        let subroutines = HashSet::from_iter(functions.iter().flat_map(Function::called_labels));
+        let parts = functions.into_iter().flat_map(|function| function.split_at(&subroutines));
+        let functions = parts.filter(|(_, function)| !function.lines.is_empty()).collect();
+        Ok(Self { functions, positions })
+    }
+}
+
+impl<'a> Function<'a> {
+    /// The local labels that it calls as subroutines. ptxas also leaves some long loops by a call
+    /// that never returns. That call stays in its function, and is given no return address.
+    fn called_labels(&self) -> impl Iterator<Item = &'a str> {
+        let calls = self.lines.iter().enumerate().filter(|(_, line)| line.text.contains("CALL."));
+        calls.filter_map(|(index, call)| {
+            let label = Instruction::new(call.text).target.filter(|it| it.starts_with('.'))?;
+            let return_address = i64::try_from(call.offset.checked_add(INSTRUCTION_BYTES)?).ok()?;
+            let sets_return_address = |line: &Line| {
+                let instruction = Instruction::new(line.text);
+                (instruction.opcode == "MOV" || instruction.has("MOV"))
+                    && instruction.operands.last() == Some(&Operand::Integer(return_address))
+            };
+            let mut before = self.lines[..index].iter().rev().take(RETURN_ADDRESS_DISTANCE);
+            (!self.labels.contains_key(label) || before.any(sets_return_address)).then_some(label)
+        })
+    }
+
+    /// Makes a function of each of `subroutines` that lies in this one, and gives all with their names.
+    fn split_at(mut self, subroutines: &HashSet<&str>) -> Vec<(&'a str, Self)> {
+        let entries = self.labels.iter().filter(|(label, _)| subroutines.contains(*label));
+        let entries =
+            entries.map(|(label, start)| (*start, *label)).filter(|(start, _)| *start > 0);
+        let mut parts = BTreeMap::new();
+        for (start, label) in BTreeMap::from_iter(entries).into_iter().rev() {
+            let lines = self.lines.split_off(start);
+            parts.insert(start, (label, Self { symbol: self.symbol, lines, ..Self::default() }));
+        }
+        let labels = std::mem::take(&mut self.labels);
+        parts.insert(0, (self.symbol, self));
+        for (label, index) in labels {
+            if let Some((start, (_, part))) = parts.range_mut(..=index).next_back() {
+                part.labels.insert(label, index - start);
+            }
+        }
+        parts.into_values().collect()
     }
 }
 

@@ -3,8 +3,8 @@
 //! Registers are traced here, since machine code reuses them. Which paths come before the wait is
 //! left to `cuda-launch-ptx`, which is given a translation.
 
-// Each imports only from those before it: cubin, listing, instruction, opcodes, program, word,
-// banks, registers, trace, translate.
+// Each imports only from those before it: cubin, instruction, listing, opcodes, program, word,
+// banks, registers, trace, thread, witness, translate.
 mod banks;
 pub mod cubin;
 mod instruction;
@@ -14,40 +14,60 @@ mod program;
 mod registers;
 #[cfg(test)]
 mod tests;
+mod thread;
 mod trace;
 mod translate;
+mod witness;
 mod word;
 
 use anyhow::{Context, Result};
 use cubin::{Cubin, Kernel};
-use cuda_launch_ptx::{Fault, Module};
+use cuda_launch_ptx::{AccessKind, Constant, Fault, Module};
 use listing::{Line, Listing};
 
-/// A fault, and the first machine instruction that has it.
-pub struct Finding<'a> {
+pub struct Verdict<'a> {
+    /// Whether the kernel has a wait or a trigger.
+    pub uses_pdl: bool,
+    /// By fault, from the most certain, and then in the order of the code.
+    pub sites: Vec<Site<'a>>,
+}
+
+/// A machine instruction that has a fault.
+pub struct Site<'a> {
     pub fault: Fault,
+    pub access: AccessKind,
     /// The function that the instruction is in.
     pub function: &'a str,
     pub line: &'a Line<'a>,
 }
 
-/// `constant` has the positions of the parameters whose memory no running kernel writes.
-pub fn analyze<'a>(
+/// No running kernel writes the memory behind `constants`.
+pub fn judge<'a>(
     cubin: &Cubin,
     listing: &'a Listing<'a>,
     kernel: &Kernel,
-    constant: &[usize],
-) -> Result<Vec<Finding<'a>>> {
+    constants: &[Constant],
+) -> Result<Verdict<'a>> {
     let program = program::Program::new(listing, &kernel.name);
     let program = program.context("nvdisasm printed no code for it")?;
-    let banks = banks::Banks::new(cubin, kernel, constant);
-    let ptx = translate::to_ptx(&program, &trace::trace(&program, &banks))?;
-    let module = Module::read(&ptx).context("its machine code has a form that is not known")?;
-    let findings = module.kernels().flat_map(|kernel| kernel.analyze(&[]).findings);
-    let findings = findings.map(|finding| {
-        let step = program.steps.get(finding.place.line as usize - 1);
+    let banks = banks::Banks::new(cubin, kernel, constants);
+    let facts = trace::trace(&program, &banks);
+    let block = kernel.constraints.required_block;
+    let witness = witness::Witness::find(&program, block);
+    let threads = block.map(|it| it.into_iter().fold(1, u32::saturating_mul));
+    let ptx =
+        translate::to_ptx(&program, &facts, &witness, threads.or(kernel.constraints.max_threads))?;
+
+    let unknown_form = "its machine code has a form that is not known";
+    let module = Module::read(ptx).context(unknown_form)?;
+    let verdict = module.kernels().next().context(unknown_form)?.judge(&[]);
+    let sites = verdict.sites().map(|site| {
+        let step = program.steps.get(site.line() as usize - 1);
         let step = step.context("a finding has no machine instruction")?;
-        Ok(Finding { fault: finding.fault, function: step.function_name, line: step.line })
+        // The translation has a store for every access.
+        let is_access = site.access == AccessKind::Store;
+        let access = if is_access { step.instruction.access_kind() } else { site.access };
+        Ok(Site { fault: site.fault, access, function: step.function_name, line: step.line })
     });
-    findings.collect()
+    Ok(Verdict { uses_pdl: verdict.uses_pdl(), sites: sites.collect::<Result<_>>()? })
 }

@@ -1,6 +1,7 @@
 //! What each machine instruction does to memory, to registers and to predicates.
 
 use super::instruction::{Instruction, Operand, Predicate, REGISTERS, Register};
+use cuda_launch_ptx::AccessKind;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -29,7 +30,7 @@ const HARMLESS: [(Class, &str); 5] = [
          I2I I2IP IABS IADD IADD3 IADD32I IDP IDP4A IMAD IMNMX IMUL IMUL32I ISCADD ISCADD32I LDC \
          LDCU LEA LEPC LOP LOP3 LOP32I MATCH MOV MOV32I MOVM MUFU P2R POPC PRMT R2UR REDUX RPCMOV \
          S2R S2UR SEL SGXT SHF SHFL SHL SHR UP2UR VABSDIFF VABSDIFF4 VHMNMX VIADD VIADDMNMX VIMNMX \
-         VIMNMX3 VOTE VOTEU ELECT",
+         VIMNMX3 VOTE VOTEU ELECT CLMAD",
     ),
     (Class::Comparison, "DSETP FCHK FSETP HSETP2 ISETP PLOP3 PSETP R2P UR2UP"),
     (Class::Matrix, "BMMA DMMA HMMA IMMA OMMA QMMA"),
@@ -44,9 +45,15 @@ const HARMLESS: [(Class, &str); 5] = [
         Class::OnChip,
         "ARRIVES ATOMS BGMMA HGMMA IGMMA LDL LDS LDSM LDTM QGMMA QSPC REDAS STAS STL STS STSM STTM \
          SUQUERY SYNCS TXQ UGETNEXTWORKID UMEMSETS UTCATOMSWS UTCBAR UTCCP UTCHMMA UTCIMMA UTCOMMA \
-         UTCQMMA UTCSHIFT",
+         UTCQMMA UTCSHIFT USYNCS",
     ),
 ];
+
+/// The modifiers of a tensor copy that reads only what its map describes.
+const PLAIN_TENSOR_COPY: [&str; 11] =
+    ["1D", "2D", "3D", "4D", "5D", "2CTA", "GATHER4", "IM2COL", "MULTICAST", "W", "W128"];
+/// The modifier of a tensor copy whose address replaces that of its map.
+const OVERRIDDEN_ADDRESS: &str = "TENSOR_GADDR";
 
 static CLASSES: LazyLock<HashMap<&str, Class>> = LazyLock::new(|| {
     HARMLESS.iter().flat_map(|(class, names)| names.split(' ').map(|name| (name, *class))).collect()
@@ -59,9 +66,13 @@ pub enum Effect<'a> {
     Read(&'a str),
     /// It reads what the tensor map at this address describes.
     ReadTensor(&'a str),
+    /// It reads a tensor at the address in the two registers that follow those of this map's address.
+    ReadTensorElsewhere(&'a str),
+    /// It reads the texture or surface whose handle is in a uniform register.
+    ReadHandle,
     /// It writes at this address, which may be of shared or local memory.
     GenericWrite(&'a str),
-    /// It writes global memory, or uses a texture or a surface, or is not known.
+    /// It writes global memory or a surface, or reads a `__constant__` variable, or is not known.
     Anything,
 }
 
@@ -89,18 +100,32 @@ impl<'a> Instruction<'a> {
             self.addresses().nth(index).map_or(Effect::Anything, effect)
         };
         match (self.opcode, &self.modifiers[..]) {
+            _ if self.reads_constant_variable => Effect::Anything,
+            // `ld.proxy::readonly` reads global memory through the constant cache.
+            ("LDC" | "LDCU" | "ULDC", _) if self.addresses().next().is_some() => {
+                through(0, Effect::Read)
+            }
             ("LD" | "LDG", _) | ("CCTL", ["E", "PF1"]) | ("UTMACCTL", ["PF"]) => {
                 through(0, Effect::Read)
             }
             // A copy names the spaces of its destination and its source, in that order.
             ("LDGSTS", _) | ("UBLKCP", ["S", "G", ..]) => through(1, Effect::Read),
             ("UBLKCP" | "UBLKRED", ["S", "S", ..]) => Effect::None,
-            ("UTMALDG", _) => through(1, Effect::ReadTensor),
+            ("UTMALDG", _) if self.has_only(&PLAIN_TENSOR_COPY) => through(1, Effect::ReadTensor),
+            ("UTMALDG", [plain @ .., OVERRIDDEN_ADDRESS])
+                if plain.iter().all(|it| PLAIN_TENSOR_COPY.contains(it)) =>
+            {
+                through(1, Effect::ReadTensorElsewhere)
+            }
+            ("SULD" | "TEX" | "TLD" | "TLD4" | "TXD", _) => Effect::ReadHandle,
             ("ST" | "ATOM", _) => through(0, Effect::GenericWrite),
             // L2 is where all kernels' writes go, so nothing in it is stale.
-            ("CCTL", ["E", "PF2" | "DML2"]) | ("UBLKPF" | "UTMAPF", ["L2", ..]) => Effect::None,
+            ("CCTL", ["E", "PF2" | "PML2" | "DML2"])
+            | ("UBLKPF" | "UTMAPF", ["L2", ..])
+            | ("UBLKL2CCTL" | "UTMAL2CCTL", ["PF" | "DM", ..]) => Effect::None,
             // These only drop cached copies.
-            ("CCTL", ["IVALL"]) | ("UTMACCTL", ["IV" | "IVALL"]) => Effect::None,
+            ("CCTL", ["IVALL"] | ["E", "C", .., "IV"] | ["E", "C", .., "IV", "DEEP"])
+            | ("UTMACCTL", ["IV" | "IVALL"]) => Effect::None,
             _ => match self.class() {
                 Some(Class::OnChip) => Effect::None,
                 // A later architecture may let such an instruction name global memory.
@@ -108,6 +133,30 @@ impl<'a> Instruction<'a> {
                 _ => Effect::Anything,
             },
         }
+    }
+
+    /// What kind of access it is, if it is one.
+    pub fn access_kind(&self) -> AccessKind {
+        match self.opcode {
+            _ if self.reads_constant_variable => AccessKind::Constant,
+            "LD" | "LDG" | "LDGMC" | "LDC" | "LDCU" | "ULDC" => AccessKind::Load,
+            "ST" | "STG" => AccessKind::Store,
+            // `discard` leaves the memory undefined.
+            "CCTL" if self.has("RML2") => AccessKind::Store,
+            "CCTL" | "UTMACCTL" if self.has("PF") || self.has("PF1") => AccessKind::Prefetch,
+            "ATOM" | "ATOMG" | "RED" | "REDG" => AccessKind::Atomic,
+            "LDGSTS" | "UBLKCP" | "UBLKRED" => AccessKind::AsyncCopy,
+            "UTMALDG" | "UTMASTG" | "UTMAREDG" => AccessKind::TensorCopy,
+            "TEX" | "TLD" | "TLD4" | "TXD" => AccessKind::Texture,
+            "SULD" | "SUST" | "SUATOM" | "SURED" => AccessKind::Surface,
+            _ => AccessKind::Unknown,
+        }
+    }
+
+    /// Whether its result depends on its operands alone, and so is the same in all threads if they are.
+    pub fn is_integer_arithmetic(&self) -> bool {
+        let names = "IADD IADD3 IMAD IMNMX ISETP LDC LDCU LEA LOP3 MOV PLOP3 PRMT R2UR SEL SHF VIADD VIMNMX";
+        names.split(' ').any(|name| name == self.operation())
     }
 
     pub fn results(&self) -> Results {
@@ -121,7 +170,7 @@ impl<'a> Instruction<'a> {
             // A load of 256 bits has two results, which may lie anywhere.
             _ if self.has("256") => return Results { surely: 0..0, maybe: 0..REGISTERS },
             (_, "LD" | "LDG" | "LDL" | "LDS") => (self.stated_width(), self.stated_width()),
-            (_, "LDSM" | "ATOMS" | "SYNCS" | "QSPC") => (1, 4),
+            (_, "LDSM" | "ATOMS" | "SYNCS" | "USYNCS" | "QSPC") => (1, 4),
             (Some(Class::Matrix), _) => (1, 8),
             _ => (0, REGISTERS),
         };
@@ -132,9 +181,8 @@ impl<'a> Instruction<'a> {
     fn scalar_width(&self) -> (usize, usize) {
         let has_wide_type = ["F64", "S64", "U64"].iter().any(|it| self.has(it));
         match self.operation() {
-            "DADD" | "DFMA" | "DMUL" | "FADD2" | "FFMA2" | "FMUL2" | "LEPC" | "GETLMEMBASE" => {
-                (2, 2)
-            }
+            "DADD" | "DFMA" | "DMUL" | "FADD2" | "FFMA2" | "FMUL2" | "LEPC" | "GETLMEMBASE"
+            | "CLMAD" => (2, 2),
             "CS2R" | "CS2UR" if !self.has("32") => (2, 2),
             // The type is that of its sources.
             "SHF" => (1, 1),

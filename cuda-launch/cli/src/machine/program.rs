@@ -38,6 +38,8 @@ pub enum Control<'a> {
     CallIndirect(Register),
     Return,
     Exit,
+    /// The launch fails.
+    Trap,
     /// To code that cannot be followed.
     Unknown,
 }
@@ -52,7 +54,7 @@ impl Step<'_> {
 /// The functions that have been met, in the order of their indices.
 struct Callees<'a> {
     listing: &'a Listing<'a>,
-    functions: Vec<(&'a str, &'a Function<'a>)>,
+    functions: Vec<&'a Function<'a>>,
     indices: HashMap<&'a str, usize>,
 }
 
@@ -60,7 +62,7 @@ impl<'a> Callees<'a> {
     fn index(&mut self, name: &str) -> Option<usize> {
         let (name, function) = self.listing.functions.get_key_value(name)?;
         Some(*self.indices.entry(name).or_insert_with(|| {
-            self.functions.push((name, function));
+            self.functions.push(function);
             self.functions.len() - 1
         }))
     }
@@ -81,7 +83,7 @@ impl<'a> Program<'a> {
 
     fn add_next_function(&mut self, callees: &mut Callees<'a>) {
         let (function, start) = (self.functions.len(), self.steps.len());
-        let (function_name, Function { lines, labels }) = callees.functions[function];
+        let Function { symbol: function_name, lines, labels } = callees.functions[function];
         let step_at =
             |label: &str| Some(start + labels.get(label).filter(|it| **it < lines.len())?);
         for line in lines {
@@ -103,15 +105,28 @@ impl<'a> Program<'a> {
 
         // No thread may run past the end of a function.
         if let Some(last) = self.steps.last_mut() {
-            let ends = matches!(last.control, Control::Jump(_) | Control::Return | Control::Exit);
+            let ends = matches!(
+                last.control,
+                Control::Jump(_) | Control::Return | Control::Exit | Control::Trap
+            );
             if !ends || last.may_be_skipped() {
                 (last.control, last.guard, last.is_optional) = (Control::Unknown, None, false);
             }
         }
     }
 
+    /// The steps of the basic block that starts at `leader`.
+    pub fn block(&self, leader: usize) -> Range<usize> {
+        let length = self.steps[leader + 1..].iter().take_while(|step| !step.is_leader).count();
+        leader..leader + length + 1
+    }
+
+    pub fn has_opcode(&self, opcode: &str) -> bool {
+        self.steps.iter().any(|step| step.instruction.opcode == opcode)
+    }
+
     fn mark_leaders(&mut self) {
-        let mut leaders = vec![0];
+        let mut leaders = Vec::from_iter(self.functions.iter().map(|steps| steps.start));
         for (index, step) in self.steps.iter().enumerate() {
             match &step.control {
                 Control::Next => continue,
@@ -156,7 +171,7 @@ fn control<'a>(
         "RET" if is_in_kernel => Control::Unknown,
         "RET" => Control::Return,
         "EXIT" => Control::Exit,
-        "BPT" if instruction.has("TRAP") => Control::Exit,
+        "BPT" if instruction.has("TRAP") => Control::Trap,
         _ => Control::Next,
     }
 }

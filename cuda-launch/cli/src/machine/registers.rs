@@ -1,7 +1,7 @@
 //! What the registers hold within one basic block, and how each instruction changes that.
 
 use super::banks::{Banks, is_math_table};
-use super::instruction::{Instruction, Operand, Predicate, REGISTERS, Register};
+use super::instruction::{Instruction, Operand, Predicate, REGISTERS, Register, is_uniform};
 use super::opcodes::Effect;
 use super::word::{Area, Word};
 use std::collections::HashMap;
@@ -9,6 +9,9 @@ use std::collections::HashMap;
 /// `R255` is the zero register, so its place is free. It tells whether local memory may hold
 /// anything but numbers, as it does once an address has been spilled.
 const LOCAL_MEMORY: Register = 255;
+
+/// Where a function leaves a result of 32 bits.
+const RESULT: Register = 4;
 
 /// What the registers hold on every path to one place.
 #[derive(Clone, PartialEq)]
@@ -38,6 +41,13 @@ impl State {
 
     pub fn on_entering_a_call(&self) -> Self {
         Self { words: self.words, is_written: [false; REGISTERS] }
+    }
+
+    /// Of the registers that `vprintf` changes, its caller can only use the result.
+    pub fn after_printing(&self) -> Self {
+        let mut state = self.clone();
+        (state.words[RESULT], state.is_written[RESULT]) = (Word::Number, true);
+        state
     }
 
     /// `at_return` merges all calls of the function, so it counts only for what that wrote.
@@ -73,18 +83,37 @@ impl<'a> Registers<'a> {
     /// Whether `instruction` may touch memory that a running kernel touches.
     pub fn may_race(&self, instruction: &Instruction) -> bool {
         const PRIVATE: Word = Word::High(Area::Private);
+        let may_be_read = |address: [Word; 2]| {
+            matches!(
+                address,
+                [_, PRIVATE]
+                    | [Word::Low(_), Word::High(_)]
+                    | [Word::OfConstantStruct, Word::OfConstantStruct]
+            )
+        };
+        let is_constant_map = |map| match self.address(instruction, map) {
+            [Word::ParameterAddress(offset), PRIVATE] => self.banks.is_constant_at(offset),
+            _ => false,
+        };
         match instruction.effect() {
             Effect::None => false,
-            Effect::Read(address) => !matches!(
-                self.address(instruction, address),
-                [_, PRIVATE] | [Word::Low(_), Word::High(_)]
-            ),
-            Effect::ReadTensor(map) => match self.address(instruction, map) {
-                [Word::ParameterAddress(offset), PRIVATE] => {
-                    !self.banks.has_constant_parameter_at(offset)
-                }
-                _ => true,
-            },
+            Effect::Read(address) => !may_be_read(self.address(instruction, address)),
+            Effect::ReadTensor(map) => !is_constant_map(map),
+            Effect::ReadTensorElsewhere(map) => {
+                let tensor = [2, 3].map(|index| self.part(instruction, Operand::new(map), index));
+                !is_constant_map(map) || !may_be_read(tensor)
+            }
+            Effect::ReadHandle => {
+                let registers = instruction.values().filter_map(Operand::register);
+                let mut handles = registers.filter(|it| is_uniform(*it)).peekable();
+                handles.peek().is_none()
+                    || handles.any(|it| {
+                        !matches!(
+                            self.read(instruction, it),
+                            Word::Low(Area::Constant) | Word::OfConstantStruct
+                        )
+                    })
+            }
             Effect::GenericWrite(address) => self.address(instruction, address)[1] != PRIVATE,
             Effect::Anything => true,
         }
@@ -156,11 +185,13 @@ impl<'a> Registers<'a> {
     fn result(&self, instruction: &Instruction, sources: &[Operand], index: usize) -> Word {
         let part = |operand: &Operand| self.part(instruction, *operand, index);
         let low = |operand: &Operand| self.part(instruction, *operand, 0);
-        let carry = if instruction.has("X") || index > 0 { Word::Number } else { Word::Literal(0) };
+        let carry = if instruction.has("X") || index > 0 { Word::Offset } else { Word::Literal(0) };
         let is_plain = instruction.has_only(&["X", "64", "128"]);
         match (instruction.operation(), sources) {
             ("MOV" | "R2UR" | "LDC" | "LDCU", [source]) if is_plain => part(source),
             ("S2R" | "S2UR", [Operand::Other("SR_SWINHI")]) => Word::High(Area::Private),
+            ("S2R" | "S2UR", _) => Word::Offset,
+            ("SHF", _) => Word::scaled(sources.iter().map(low)),
             ("SEL", [one, other]) if is_plain => part(one).or(part(other)),
             ("IADD" | "IADD3" | "VIADD", _) if is_plain => {
                 sources.iter().map(part).fold(carry, Word::plus)
@@ -171,7 +202,7 @@ impl<'a> Registers<'a> {
                 product.plus(part(addend)).plus(carry)
             }
             ("LEA", [scaled, addend, rest @ ..]) => {
-                Word::computed(rest.iter().chain([scaled]).map(low)).plus(part(addend))
+                Word::scaled(rest.iter().chain([scaled]).map(low)).plus(part(addend))
             }
             ("LDL", _) => self.state.words[LOCAL_MEMORY],
             _ => Word::computed(sources.iter().map(low)),
@@ -201,7 +232,8 @@ impl<'a> Registers<'a> {
                 }
                 _ => Word::Number,
             },
-            Operand::Integer(_) | Operand::Address(_) | Operand::Predicate(_) => Word::Number,
+            Operand::Integer(_) | Operand::Predicate(_) => Word::Offset,
+            Operand::Address(_) => Word::Number,
         }
     }
 }

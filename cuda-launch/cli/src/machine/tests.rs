@@ -2,6 +2,7 @@
 
 use super::cubin::{Cubin, Kernel, Parameter};
 use super::listing::Listing;
+use cuda_launch_ptx::Constant;
 use cuda_launch_ptx::Fault::{self, AccessBeforeWait, CannotJudge, NeverWaits};
 use std::collections::HashMap;
 
@@ -10,7 +11,7 @@ const LOAD: &str = "LDG.E R0, desc[UR4][R2.64]";
 const WEIGHTS: &str = "c[0x0][0x210]";
 const INPUT: &str = "c[0x0][0x218]";
 
-/// Each fault, and the index of its instruction. `code` has instructions and labels between
+/// Each fault but that of ending without a wait, and the index of its first instruction. `code` has instructions and labels between
 /// semicolons, and a label that does not start with a dot starts a function.
 fn findings(code: &str) -> Vec<(Fault, u64)> {
     let (mut text, mut index) = (String::new(), 0);
@@ -29,8 +30,11 @@ fn findings(code: &str) -> Vec<(Fault, u64)> {
         Kernel { name: "kernel".into(), parameter_base: 0x210, parameters, ..Kernel::default() };
     let cubin = Cubin { architecture: 90, kernels: Vec::new(), address_table: HashMap::new() };
     let listing = Listing::read(&text).unwrap();
-    let findings = super::analyze(&cubin, &listing, &kernel, &[0]).unwrap();
-    findings.iter().map(|finding| (finding.fault, finding.line.offset)).collect()
+    let verdict = super::judge(&cubin, &listing, &kernel, &[Constant::parameter(0)]).unwrap();
+    let mut findings = Vec::from_iter(verdict.sites.iter().map(|it| (it.fault, it.line.offset)));
+    findings.dedup_by_key(|(fault, _)| *fault);
+    findings.retain(|(fault, _)| *fault != Fault::EndsWithoutWait);
+    findings
 }
 
 /// Whether a load through `R2` may come before the wait, after `code`.
@@ -158,5 +162,103 @@ fn a_call_changes_only_the_registers_that_it_writes() {
 fn constant_memory_may_not_be_written() {
     for store in ["STG.E desc[UR4][R2.64], R0", "ST.E [R2.64], R0", "ATOM.E.ADD PT, R0, [R2], R0"] {
         assert_eq!(findings(&format!("LDC.64 R2, {WEIGHTS}; {store}; EXIT")), [(NeverWaits, 1)]);
+    }
+}
+
+#[test]
+fn a_call_of_a_local_label_comes_back() {
+    let routine = |body: &str| format!(".R:; {body}; RET.REL.NODEC R20 `(kernel)");
+    // The label may lie in another function, or in the kernel if a return address is set.
+    for (call, between) in [
+        ("MOV R9, RZ; CALL.REL.NOINC `(.R)", "f:; RET.REL.NODEC R20 `(kernel);"),
+        ("MOV R20, 0x11; CALL.REL.NOINC `(.R)", ""),
+    ] {
+        let judge =
+            |rest, body| findings(&format!("{call}; {rest}; EXIT; {between} {}", routine(body)));
+        assert_eq!(judge("ACQBULK", "IADD3 R4, R4, R5, RZ"), []);
+        assert_eq!(judge(LOAD, "ACQBULK"), []);
+        assert_eq!(judge(LOAD, "IADD3 R4, R4, R5, RZ"), [(NeverWaits, 2)]);
+        assert_eq!(judge("ACQBULK", LOAD)[0].0, AccessBeforeWait);
+    }
+}
+
+#[test]
+fn hints_fences_and_arithmetic_of_later_architectures_are_no_access() {
+    for code in [
+        "USYNCS.EXCH.64 URZ, [UR6], UR4",
+        "USYNCS.PHASECHK.TRANS64.TRYWAIT UP0, [UR6], UR7",
+        "CLMAD.LO R2, R6, R8, R6",
+        "UBLKL2CCTL.PF [UR4], UR11, desc[UR6]",
+        "UBLKL2CCTL.DM [UR18], UR5",
+        "UTMAL2CCTL.PF.2D.TENSOR_GADDR [UR4], [UR16]",
+    ] {
+        assert_eq!(findings(&format!("{code}; ACQBULK; EXIT")), [], "{code}");
+    }
+    for code in ["CCTL.E.RML2 [R2]", "CCTL.E.PF1 [R2]", "UBLKL2CCTL.NOVEL [UR4], UR5"] {
+        assert_eq!(findings(&format!("{code}; ACQBULK; EXIT")), [(AccessBeforeWait, 0)], "{code}");
+    }
+    assert!(!may_load_after(&format!("LDC.64 R2, {WEIGHTS}; CLMAD.HI R1, R6, R8, R6")));
+}
+
+#[test]
+fn any_operand_in_the_bank_of_constant_variables_is_an_access() {
+    for code in [
+        "LDC R6, c[0x3][R6+0x4]",
+        "FFMA R0, R1, -c[0x3][0x8], R2",
+        "FSETP.GT.AND P0, PT, R0, |c[0x3][0x0]|, PT",
+        "ULDC UR4, c[`(gain)]",
+    ] {
+        assert_eq!(findings(&format!("{code}; ACQBULK; EXIT")), [(AccessBeforeWait, 0)], "{code}");
+        assert_eq!(findings(&format!("ACQBULK; {code}; EXIT")), [], "{code}");
+    }
+    assert_eq!(findings("DFMA R0, R2, c[0x2][0x8], R4; ACQBULK; EXIT"), []);
+}
+
+#[test]
+fn a_read_only_load_is_judged_by_its_address() {
+    for load in ["LDCU UR10, [UR4], !UPT", "ULDC UR10, [UR4+0x8], !UPT"] {
+        let through = |it| findings(&format!("LDCU.64 UR4, {it}; {load}; ACQBULK; EXIT"));
+        assert_eq!(through(WEIGHTS), []);
+        assert_eq!(through(INPUT), [(AccessBeforeWait, 1)]);
+    }
+}
+
+#[test]
+fn a_tensor_copy_is_judged_by_the_address_that_overrides_its_map() {
+    let copy = |modifier, address| {
+        let operands = format!("LDCU.64 UR12, c[0x0][0x198]; LDCU.64 UR14, {address}");
+        findings(&format!("{operands}; UTMALDG.1D{modifier} [UR4], [UR12]; ACQBULK; EXIT"))
+    };
+    assert_eq!(copy("", INPUT), []);
+    assert_eq!(copy(".TENSOR_GADDR", WEIGHTS), []);
+    assert_eq!(copy(".TENSOR_GADDR", INPUT), [(AccessBeforeWait, 2)]);
+    assert_eq!(copy(".NOVEL", WEIGHTS), [(AccessBeforeWait, 2)]);
+}
+
+#[test]
+fn a_barrier_orders_only_if_the_first_thread_surely_waits() {
+    let waiting_if = |code: &str| {
+        findings(&format!("S2R R7, SR_TID.X; {code}; @P0 ACQBULK; BAR.SYNC 0x0; {LOAD}; EXIT"))
+    };
+    for code in [
+        "ISETP.LT.U32.AND P0, PT, R7, 0x20, PT",
+        "IADD3 R7, R7, -0x1, RZ; ISETP.LT.AND P0, PT, R7, RZ, PT",
+        "ISETP.LT.U32.AND P1, PT, R7, 0x20, PT; ISETP.LT.U32.AND.EX P0, PT, RZ, RZ, PT, P1",
+        "LOP3.LUT P1, RZ, R7, R9, RZ, 0xc0, !PT; PLOP3.LUT P0, PT, P1, PT, PT, 0x8, 0x0",
+        "ISETP.EQ.OR P0, PT, R7, RZ, P3",
+    ] {
+        assert_eq!(waiting_if(code), [], "{code}");
+    }
+    for code in [
+        "ISETP.GE.U32.AND P0, PT, R7, 0x20, PT",
+        "IADD3 R7, R7, -0x1, RZ; ISETP.LT.U32.AND P0, PT, R7, 0x20, PT",
+        "ISETP.EQ.AND P0, PT, R7, RZ, P3",
+        "LOP3.LUT P1, RZ, R7, R9, RZ, 0xfc, !PT; PLOP3.LUT P0, PT, P1, PT, PT, 0x8, 0x0",
+        "@P3 MOV R7, 0x40; ISETP.EQ.AND P0, PT, R7, RZ, PT",
+        "LDS.64 R6, [R9]; ISETP.EQ.AND P0, PT, R7, RZ, PT",
+        "S2R R7, SR_CTAID.X; ISETP.EQ.AND P0, PT, R7, RZ, PT",
+        "ISETP.EQ.AND P0, PT, R7, RZ, PT; R2P PR, R4, 0x3",
+    ] {
+        assert_eq!(waiting_if(code).first().map(|it| it.0), Some(AccessBeforeWait), "{code}");
     }
 }

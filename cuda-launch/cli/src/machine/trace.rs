@@ -61,8 +61,8 @@ impl Trace<'_> {
     fn run_block(&mut self, start: usize) {
         let steps = &self.program.steps;
         let mut registers = Registers::new(self.banks, self.entries[&start].clone());
-        let length = steps[start + 1..].iter().take_while(|step| !step.is_leader).count();
-        let (last, next) = (start + length, start + length + 1);
+        let next = self.program.block(start).end;
+        let last = next - 1;
         for (step, facts) in steps[start..next].iter().zip(&mut self.facts[start..next]) {
             facts.may_race = registers.may_race(&step.instruction);
             if let Control::CallIndirect(register) = step.control {
@@ -88,17 +88,24 @@ impl Trace<'_> {
                     self.reach(next, &state.after_a_call(at_return));
                 }
             }
-            Control::CallExternal(name) if never_returns(name) => {}
-            Control::CallIndirect(_) if self.facts[last].callee.is_some_and(never_returns) => {}
-            Control::CallExternal(_) | Control::CallIndirect(_) => {
-                self.reach(next, &State::UNKNOWN)
-            }
+            Control::CallExternal(name) => self.call_external(Some(name), next, state),
+            Control::CallIndirect(_) => self.call_external(self.facts[last].callee, next, state),
             Control::Return => {
                 if merge(&mut self.returns, step.function, state) {
                     self.pending.extend(self.callers.get(&step.function).into_iter().flatten());
                 }
             }
-            Control::Exit | Control::Unknown => {}
+            // The rules go on past code that cannot be followed, as if it were a call.
+            Control::Unknown if next < steps.len() => self.reach(next, &State::UNKNOWN),
+            Control::Exit | Control::Trap | Control::Unknown => {}
+        }
+    }
+
+    fn call_external(&mut self, function: Option<&str>, next: usize, state: &State) {
+        match function {
+            Some("__assertfail") => {}
+            Some("vprintf") => self.reach(next, &state.after_printing()),
+            _ => self.reach(next, &State::UNKNOWN),
         }
     }
 }
@@ -109,8 +116,4 @@ fn merge(states: &mut HashMap<usize, State>, key: usize, state: &State) -> bool 
         Some(known) => known.merge(state),
         None => states.insert(key, state.clone()).is_none(),
     }
-}
-
-fn never_returns(function: &str) -> bool {
-    function == "__assertfail"
 }

@@ -1,34 +1,58 @@
 //! Restates machine code as PTX, so that one set of rules judges both.
 //!
 //! Line `n` of the PTX stands for step `n`, counting from 1. It keeps only what the rules look at:
-//! the wait, accesses that may race, control flow, and the predicates that guard those.
+//! the wait, the trigger, barriers, accesses that may race, control flow, and the predicates that guard those.
 
-use super::instruction::Predicate;
+use super::instruction::{Instruction, Operand, Predicate};
 use super::program::{Control, Program, Step};
 use super::trace::Facts;
+use super::witness::{Known, Witness};
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-/// `choice` is a predicate whose value is never known, and `address` may point anywhere.
-const DECLARATIONS: &str = ".reg .pred P<256>, UP<256>, choice; .reg .u64 address;";
+/// The values of `choice` and `number` are never known, and `address` may point anywhere. `thread` is 0
+/// in the first thread of each block, and `first` in the first thread of the first block.
+const DECLARATIONS: &str = ".reg .pred P<256>, UP<256>, choice; .reg .u64 address; \
+    .reg .u32 number, thread, block, first; mov.u32 number, %clock; mov.u32 thread, %tid.x; \
+    mov.u32 block, %ctaid.x; add.u32 first, thread, block;";
+/// `same` is not known, but is the same in all threads.
+const KERNEL_DECLARATIONS: &str = ".reg .u32 same; ld.param.u32 same, [parameter];";
 const HARDWARE_PREDICATES: &str = "P0 P1 P2 P3 P4 P5 P6 UP0 UP1 UP2 UP3 UP4 UP5 UP6";
 
-pub fn to_ptx(program: &Program, facts: &[Facts]) -> Result<String, fmt::Error> {
+/// A block has at most `most_threads`. In the PTX, the first thread of a block stands for `witness`.
+pub fn to_ptx(
+    program: &Program,
+    facts: &[Facts],
+    witness: &Witness,
+    most_threads: Option<u32>,
+) -> Result<String, fmt::Error> {
     let mut ptx = String::from(".version 9.0 .target sm_90 .address_size 64 ");
     for (function, steps) in program.functions.iter().enumerate() {
-        let kind = if function == 0 { ".entry" } else { ".func" };
-        write!(ptx, "{kind} function{function}() {{ {DECLARATIONS} ")?;
+        if function == 0 {
+            let limit = most_threads.map(|most| format!(".maxntid {most}")).unwrap_or_default();
+            write!(
+                ptx,
+                ".entry function0(.param .u32 parameter) {limit} {{ {KERNEL_DECLARATIONS} "
+            )?;
+        } else {
+            write!(ptx, ".func function{function}() {{ ")?;
+        }
+        write!(ptx, "{DECLARATIONS} ")?;
         for index in steps.clone() {
             let step = &program.steps[index];
             if step.is_leader {
                 write!(ptx, "step{index}: ")?;
             }
             if !step.guard.is_some_and(Predicate::is_fixed) {
-                write_action(&mut ptx, index, step, facts[index])?;
-                write_redefinitions(&mut ptx, step)?;
+                match witness.exit_of_whole_block(index) {
+                    Some(in_first_block) => write_exit_of_block(&mut ptx, index, in_first_block)?,
+                    None => write_action(&mut ptx, index, step, facts[index])?,
+                }
+                write_redefinitions(&mut ptx, step, |name| witness.predicate_after(index, name))?;
             }
-            ptx.push('\n');
+            // Only code that cannot be followed runs past the last step, and is a finding already.
+            ptx.push_str(if index + 1 == steps.end { "trap; }\n" } else { "\n" });
         }
-        ptx.push_str("} ");
     }
     Ok(ptx)
 }
@@ -36,22 +60,21 @@ pub fn to_ptx(program: &Program, facts: &[Facts]) -> Result<String, fmt::Error> 
 fn write_action(ptx: &mut String, index: usize, step: &Step, facts: Facts) -> fmt::Result {
     let guard = guard_prefix(step.guard);
     if step.is_optional {
-        write!(ptx, "setp.eq.u64 choice, address, 0; @choice bra skip{index}; ")?;
+        write!(ptx, "setp.eq.u32 choice, number, 0; @choice bra skip{index}; ")?;
     }
     if facts.may_race {
         write!(ptx, "{guard}st.global.u64 [address], 0; ")?;
     }
     match &step.control {
-        Control::Next if step.instruction.opcode == "ACQBULK" => {
-            write!(ptx, "{guard}griddepcontrol.wait; ")?;
+        Control::Next => {
+            ordering(&step.instruction).map_or(Ok(()), |it| write!(ptx, "{guard}{it}; "))?;
         }
-        Control::Next => {}
         Control::Jump(targets) => match targets[..] {
             [target] => write!(ptx, "{guard}bra step{target}; ")?,
             _ => {
                 let labels = Vec::from_iter(targets.iter().map(|target| format!("step{target}")));
                 write!(ptx, "table{index}: .branchtargets {}; ", labels.join(", "))?;
-                write!(ptx, "{guard}brx.idx 0, table{index}; ")?;
+                write!(ptx, "{guard}brx.idx number, table{index}; ")?;
             }
         },
         Control::Call(function) => write!(ptx, "{guard}call function{function}; ")?,
@@ -60,11 +83,49 @@ fn write_action(ptx: &mut String, index: usize, step: &Step, facts: Facts) -> fm
         Control::Unknown => write!(ptx, "{guard}call {}; ", external(None))?,
         Control::Return => write!(ptx, "{guard}ret; ")?,
         Control::Exit => write!(ptx, "{guard}exit; ")?,
+        Control::Trap => write!(ptx, "{guard}trap; ")?,
     }
     if step.is_optional {
         write!(ptx, "skip{index}: ")?;
     }
     Ok(())
+}
+
+/// The PTX for a wait, a trigger or a barrier.
+fn ordering(instruction: &Instruction) -> Option<Cow<'static, str>> {
+    Some(match instruction.opcode {
+        "ACQBULK" => "griddepcontrol.wait".into(),
+        "PREEXIT" => "griddepcontrol.launch_dependents".into(),
+        "UCGABAR_ARV" => "barrier.cluster.arrive".into(),
+        "UCGABAR_WAIT" => "barrier.cluster.wait".into(),
+        "BAR" => {
+            let waits = matches!(instruction.modifiers[..], ["SYNC" | "RED", ..]);
+            match Vec::from_iter(instruction.values())[..] {
+                [Operand::Integer(id)] if waits => format!("bar.sync {id}").into(),
+                [Operand::Integer(id), Operand::Integer(threads)] => {
+                    format!("bar.{} {id}, {threads}", if waits { "sync" } else { "arrive" }).into()
+                }
+                _ => "bar.arrive number, number".into(),
+            }
+        }
+        _ => return None,
+    })
+}
+
+/// An exit that all threads of a block take or none, with a guard that shows this to the rules.
+fn write_exit_of_block(
+    ptx: &mut String,
+    index: usize,
+    in_first_block: Option<bool>,
+) -> fmt::Result {
+    let (comparison, source) = in_first_block.map_or(("eq", "same"), |it| (with_zero(it), "block"));
+    let guard = format!("leaves{index}");
+    write!(ptx, ".reg .pred {guard}; setp.{comparison}.u32 {guard}, {source}, 0; @{guard} exit; ")
+}
+
+/// The comparison that gives `value` for two zeros.
+fn with_zero(value: bool) -> &'static str {
+    if value { "eq" } else { "ne" }
 }
 
 fn guard_prefix(guard: Option<Predicate>) -> String {
@@ -81,9 +142,20 @@ fn external(name: Option<&str>) -> &str {
     name.filter(|name| !name.is_empty()).filter(is_plain).unwrap_or("unknown")
 }
 
-fn write_redefinitions(ptx: &mut String, Step { instruction, .. }: &Step) -> fmt::Result {
+fn write_redefinitions(
+    ptx: &mut String,
+    Step { instruction, .. }: &Step,
+    known: impl Fn(&str) -> Known,
+) -> fmt::Result {
     let unnamed =
         HARDWARE_PREDICATES.split(' ').take_while(|_| instruction.writes_all_predicates());
     let mut written = instruction.written_predicates().map(|it| it.name).chain(unnamed);
-    written.try_for_each(|name| write!(ptx, "setp.eq.u64 {name}, address, 0; "))
+    written.try_for_each(|name| {
+        let (comparison, source) = match known(name) {
+            Known::InEveryBlock(value) => (with_zero(value), "thread"),
+            Known::InFirstBlock(value) => (with_zero(value), "first"),
+            Known::Nothing => ("eq", "number"),
+        };
+        write!(ptx, "setp.{comparison}.u32 {name}, {source}, 0; ")
+    })
 }

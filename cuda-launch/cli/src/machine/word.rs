@@ -15,6 +15,10 @@ pub enum Area {
 pub enum Word {
     /// A small number that is known.
     Literal(u16),
+    /// A number that is no address, such as a product or a thread's index.
+    Offset,
+    /// Bits of a struct that is constant as a whole: an offset, or half of a constant address.
+    OfConstantStruct,
     /// Bits that are not made from a traced address. They may be any other address.
     Number,
     /// The low half of an address in this area.
@@ -31,19 +35,33 @@ pub enum Word {
 
 impl Word {
     pub fn literal(value: impl TryInto<u16>) -> Self {
-        value.try_into().map_or(Self::Number, Self::Literal)
+        value.try_into().map_or(Self::Offset, Self::Literal)
     }
 
     /// The result of any calculation on `sources`.
     pub fn computed(sources: impl IntoIterator<Item = Self>) -> Self {
-        let is_number = sources.into_iter().all(|source| source.widened() == Self::Number);
-        if is_number { Self::Number } else { Self::Unknown }
+        sources.into_iter().fold(Self::Offset, |result, source| match source.widened() {
+            _ if source.is_offset() || source == Self::OfConstantStruct => result,
+            Self::Number if result != Self::Unknown => Self::Number,
+            _ => Self::Unknown,
+        })
+    }
+
+    /// The result of multiplying or shifting `sources`, which is no address.
+    pub fn scaled(sources: impl IntoIterator<Item = Self>) -> Self {
+        if Self::computed(sources) == Self::Unknown { Self::Unknown } else { Self::Offset }
+    }
+
+    fn is_offset(self) -> bool {
+        matches!(self, Self::Literal(_) | Self::Offset)
     }
 
     /// The same, without an exact value.
     fn widened(self) -> Self {
         match self {
-            Self::Literal(_) | Self::Symbol(_) => Self::Number,
+            Self::Literal(_) | Self::Offset | Self::OfConstantStruct | Self::Symbol(_) => {
+                Self::Number
+            }
             Self::ParameterAddress(_) => Self::Low(Area::Private),
             _ => self,
         }
@@ -53,6 +71,7 @@ impl Word {
     pub fn or(self, other: Self) -> Self {
         match (self.widened(), other.widened()) {
             _ if self == other => self,
+            _ if self.is_offset() && other.is_offset() => Self::Offset,
             (Self::Number, Self::Number) => Self::Number,
             (Self::Low(one), Self::Low(other)) => Self::Low(one.max(other)),
             (Self::High(one), Self::High(other)) => Self::High(one.max(other)),
@@ -66,6 +85,12 @@ impl Word {
             (Self::ParameterAddress(offset), Self::Literal(more)) => {
                 offset.checked_add(more).map_or(self.widened(), Self::ParameterAddress)
             }
+            _ if self.is_offset() && other.is_offset() => Self::Offset,
+            (Self::OfConstantStruct, word) | (word, Self::OfConstantStruct)
+                if word.is_offset() || word == Self::OfConstantStruct =>
+            {
+                Self::OfConstantStruct
+            }
             _ => match (self.widened(), other.widened()) {
                 (Self::Number, word) | (word, Self::Number) => word,
                 _ => Self::Unknown,
@@ -77,7 +102,7 @@ impl Word {
         match (self, other) {
             (Self::Literal(0), _) | (_, Self::Literal(0)) => Self::Literal(0),
             (Self::Literal(1), word) | (word, Self::Literal(1)) => word,
-            _ => Self::computed([self, other]),
+            _ => Self::scaled([self, other]),
         }
     }
 }

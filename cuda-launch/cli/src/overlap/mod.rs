@@ -7,7 +7,7 @@ mod rewrite;
 pub use options::Options;
 
 use crate::terminal::{Progress, print_report, tell};
-use crate::{Outcome, output};
+use crate::{Outcome, allocator, output};
 use anyhow::{Context, Result};
 use report::Kernel;
 
@@ -34,9 +34,7 @@ pub fn run(options: &Options) -> Outcome {
     if let Some(error) = error {
         tell("error", &error);
     } else {
-        for (option, pattern) in options.unmatched_patterns() {
-            tell("warning", &format!("`{pattern}` of {option} matches no kernel"));
-        }
+        options.warnings().for_each(|warning| tell("warning", &warning));
         if kernels.is_empty() {
             let label = if options.pdl { "error" } else { "warning" };
             tell(label, "no kernel was rewritten: the file has none that --kernel selects");
@@ -49,6 +47,7 @@ fn rewrite_file(options: &Options) -> Result<Vec<Kernel>> {
     let (input, output) = (options.input.display(), options.output.display());
     let progress = Progress::new(!options.no_progress);
     progress.begin(format!("rewriting {input}"));
+    allocator::set_task(&format!("rewrite {input}"));
     let (text, kernels) =
         rewrite::rewrite(options).with_context(|| format!("cannot rewrite {input}"))?;
     progress.begin(format!("writing {output}"));

@@ -62,11 +62,11 @@ impl Options {
         self.triggers.iter().filter(applies).fold(Trigger::AfterWait, |_, later| later.trigger)
     }
 
-    /// Each pattern that has matched no kernel, with its option.
-    pub fn unmatched_patterns(&self) -> impl Iterator<Item = (&str, &Pattern)> {
-        let triggers = self.triggers.iter().filter_map(|it| it.kernels.as_ref());
-        let triggers = triggers.filter(|it| !it.has_matched()).map(|it| ("--trigger", it));
-        self.selection.unmatched_patterns().chain(triggers)
+    /// A warning for each value that has matched nothing.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let triggers =
+            self.triggers.iter().filter_map(|it| it.kernels.as_ref()?.warning("--trigger"));
+        self.selection.warnings().chain(triggers)
     }
 }
 

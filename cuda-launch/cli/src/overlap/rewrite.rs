@@ -3,6 +3,7 @@
 use super::options::Options;
 use super::report::Kernel;
 use crate::input::file::{self, Content};
+use crate::select::findings::gather_from_ptx;
 use crate::select::names::Name;
 use anyhow::{Context, Result, bail};
 use cuda_launch_ptx::{Module, OldTarget, Rewrite};
@@ -18,10 +19,10 @@ pub fn rewrite(options: &Options) -> Result<(String, Vec<Kernel>)> {
     for kernel in module.kernels() {
         let name = Name::new(kernel.name());
         if selection.selects(&name) {
-            let constant = selection.constant_parameters(&name, kernel.parameters().len())?;
+            let sizes = Vec::from_iter(kernel.parameters().iter().map(|it| it.size));
+            let constant = selection.constants(&name, &sizes)?;
             let trigger = options.trigger(&name);
-            rewrites
-                .insert(kernel.name(), Rewrite::new(trigger).with_constant_parameters(&constant));
+            rewrites.insert(kernel.name(), Rewrite::new(trigger).with_constants(&constant));
             selected.push((kernel, name, constant, trigger));
         }
     }
@@ -34,11 +35,12 @@ pub fn rewrite(options: &Options) -> Result<(String, Vec<Kernel>)> {
         |((kernel, name, constant, trigger), outcome)| {
             let left_alone =
                 outcome.left_alone.as_ref().and_then(|_| written.kernel(kernel.name()));
-            let findings = left_alone.into_iter().flat_map(|it| it.analyze(&constant).findings);
-            let (allowed, faults) =
-                (selection.allowed_faults(&name), Vec::from_iter(findings.map(|it| it.fault)));
-            let fault = faults.iter().copied().find(|fault| !allowed.contains(fault));
-            Kernel { name, trigger, outcome, fault, has_findings: !faults.is_empty() }
+            let allowances = selection.allowances(&name);
+            let findings = left_alone
+                .map(|it| gather_from_ptx(&it.judge(&constant), &allowances))
+                .unwrap_or_default();
+            let fault = findings.iter().find(|it| it.is_failing()).map(|it| it.fault);
+            Kernel { name, trigger, outcome, fault, has_findings: !findings.is_empty() }
         },
     );
     let kernels = kernels.collect();

@@ -1,9 +1,13 @@
 //! The arguments that name kernels, and what they say about each.
 
+use super::allowance::Allowance;
 use super::names::{Name, Pattern};
-use anyhow::{Result, ensure};
-use cuda_launch_ptx::Fault;
+use anyhow::{Context, Result, ensure};
+use cuda_launch_ptx::Constant;
 use std::convert::Infallible;
+use std::ops::Range;
+
+const POINTER_BYTES: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -12,26 +16,27 @@ pub struct Selection {
     kernels: Vec<Pattern>,
 
     /// Accept early and non-coherent loads through these parameters, counted from 0, as no running kernel writes
-    /// their memory (may be repeated)
-    #[arg(long = "constant", value_name = "KERNEL=N,...", value_parser = parse_constant)]
-    constants: Vec<Constant>,
+    /// their memory. N+OFFSET names the field that many bytes into a struct (may be repeated)
+    #[arg(long = "constant", value_name = "KERNEL=N[+OFFSET],...", value_parser = parse_constant)]
+    constants: Vec<ConstantOption>,
 
-    /// Let a finding pass, in these kernels or in all (may be repeated)
-    #[arg(long = "allow", value_name = "[KERNEL=]FINDING,...", value_parser = parse_allowance)]
-    allowances: Vec<Allowance>,
+    /// Let a finding pass, in these kernels or in all. It may be for one kind of access, such as `load`, and for one
+    /// place: FILE:LINE, a line of PTX, or an offset such as 0x80 (may be repeated)
+    #[arg(long = "allow", value_name = "[KERNEL=]FINDING[:ACCESS][@PLACE],...", value_parser = parse_allowance)]
+    allowances: Vec<AllowOption>,
 }
 
 #[derive(Clone)]
-struct Constant {
+struct ConstantOption {
     kernels: Pattern,
-    positions: Vec<usize>,
+    constants: Vec<Constant>,
 }
 
 #[derive(Clone)]
-struct Allowance {
+struct AllowOption {
     /// `None` for all kernels.
     kernels: Option<Pattern>,
-    faults: Vec<Fault>,
+    allowances: Vec<Allowance>,
 }
 
 impl Selection {
@@ -40,32 +45,47 @@ impl Selection {
         self.kernels.is_empty() || self.kernels.iter().filter(|it| it.matches(name)).count() > 0
     }
 
-    /// The positions of the constant parameters of a kernel that has `count` parameters.
-    pub fn constant_parameters(&self, name: &Name, count: usize) -> Result<Vec<usize>> {
-        let matching = self.constants.iter().filter(|constant| constant.kernels.matches(name));
-        let positions = Vec::from_iter(matching.flat_map(|it| &it.positions).copied());
-        for position in &positions {
+    pub fn names_kernels(&self) -> bool {
+        !self.kernels.is_empty()
+    }
+
+    /// What is constant in a kernel whose parameters have these sizes.
+    pub fn constants(&self, name: &Name, sizes: &[usize]) -> Result<Vec<Constant>> {
+        let matching = self.constants.iter().filter(|option| option.kernels.matches(name));
+        let constants = Vec::from_iter(matching.flat_map(|it| &it.constants).cloned());
+        for Constant { parameter, bytes, .. } in &constants {
+            let (name, count) = (name.short(), sizes.len());
+            let size = sizes.get(*parameter).with_context(|| {
+                format!("--constant names parameter {parameter} of `{name}`, which has {count}; they are counted from 0")
+            })?;
+            let Some(Range { start, end }) = bytes else { continue };
             ensure!(
-                *position < count,
-                "--constant names parameter {position} of `{}`, which has {count}; they are counted from 0",
-                name.readable()
+                end <= size,
+                "--constant names {POINTER_BYTES} bytes at offset {start} of parameter {parameter} of `{name}`, which has {size}"
             );
         }
-        Ok(positions)
+        Ok(constants)
     }
 
-    pub fn allowed_faults(&self, name: &Name) -> Vec<Fault> {
-        let applies = |it: &&Allowance| it.kernels.as_ref().is_none_or(|it| it.matches(name));
-        self.allowances.iter().filter(applies).flat_map(|it| &it.faults).copied().collect()
+    pub fn allowances(&self, name: &Name) -> Vec<&Allowance> {
+        let applies = |it: &&AllowOption| it.kernels.as_ref().is_none_or(|it| it.matches(name));
+        self.allowances.iter().filter(applies).flat_map(|it| &it.allowances).collect()
     }
 
-    /// Each pattern that has matched no kernel, with its option.
-    pub fn unmatched_patterns(&self) -> impl Iterator<Item = (&str, &Pattern)> {
+    /// A warning for each pattern that has matched no kernel, and each allowed place that has no finding.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
         let kernels = self.kernels.iter().map(|it| ("--kernel", it));
         let constants = self.constants.iter().map(|it| ("--constant", &it.kernels));
         let allowed =
             self.allowances.iter().filter_map(|it| Some(("--allow", it.kernels.as_ref()?)));
-        kernels.chain(constants).chain(allowed).filter(|(_, pattern)| !pattern.has_matched())
+        let patterns = kernels.chain(constants).chain(allowed);
+        let applied = self
+            .allowances
+            .iter()
+            .filter(|it| it.kernels.as_ref().is_none_or(Pattern::has_matched));
+        let absent = applied.flat_map(|it| &it.allowances).filter(|it| it.names_an_absent_place());
+        (patterns.filter_map(|(option, pattern)| pattern.warning(option)))
+            .chain(absent.map(|it| format!("`{it}` of --allow matches no finding")))
     }
 }
 
@@ -73,21 +93,34 @@ fn parse_pattern(text: &str) -> Result<Pattern, Infallible> {
     Ok(Pattern::new(text))
 }
 
-fn parse_constant(text: &str) -> Result<Constant, &'static str> {
-    const EXPECTED: &str = "expected a kernel and positions of its parameters, such as `gemv=1,2`";
-    let (kernels, positions) = text.rsplit_once('=').ok_or(EXPECTED)?;
-    let positions = positions.split(',').map(|it| it.trim().parse().map_err(|_| EXPECTED));
-    Ok(Constant { kernels: Pattern::new(kernels), positions: positions.collect::<Result<_, _>>()? })
+fn parse_constant(text: &str) -> Result<ConstantOption, &'static str> {
+    const EXPECTED: &str = "expected a kernel and positions of its parameters, such as `gemv=1,2`, \
+        or `gemv=0+16` for the field 16 bytes into parameter 0";
+    let (kernels, constants) = text.rsplit_once('=').ok_or(EXPECTED)?;
+    let number =
+        |text: &str| text.trim().parse::<u32>().map(|it| it as usize).map_err(|_| EXPECTED);
+    let constants = constants.split(',').map(|text| match text.split_once('+') {
+        None => Ok(Constant::parameter(number(text)?)),
+        Some((parameter, offset)) => match number(offset)? {
+            offset if offset % POINTER_BYTES == 0 => {
+                Ok(Constant::field(number(parameter)?, offset))
+            }
+            _ => Err("the offset of a pointer, a handle or a tensor map is a multiple of 8"),
+        },
+    });
+    Ok(ConstantOption {
+        kernels: Pattern::new(kernels),
+        constants: constants.collect::<Result<_, _>>()?,
+    })
 }
 
-fn parse_allowance(text: &str) -> Result<Allowance, String> {
-    let (kernels, faults) =
-        text.rsplit_once('=').map_or((None, text), |(it, rest)| (Some(it), rest));
-    let faults = faults.split(',').map(|name| {
-        Fault::ALL.iter().copied().find(|fault| fault.name() == name.trim()).ok_or_else(|| {
-            let names = Vec::from_iter(Fault::ALL.iter().map(|fault| fault.name()));
-            format!("the findings are {}", names.join(", "))
-        })
-    });
-    Ok(Allowance { kernels: kernels.map(Pattern::new), faults: faults.collect::<Result<_, _>>()? })
+fn parse_allowance(text: &str) -> Result<AllowOption, String> {
+    // A file's name may have an `=`, and a kernel's has no `@`.
+    let before_places = text.split('@').next().unwrap_or_default();
+    let kernels = before_places.rsplit_once('=').map(|(kernels, _)| kernels);
+    let allowances = text[kernels.map_or(0, |it| it.len() + 1)..].split(',').map(str::parse);
+    Ok(AllowOption {
+        kernels: kernels.map(Pattern::new),
+        allowances: allowances.collect::<Result<_, _>>()?,
+    })
 }

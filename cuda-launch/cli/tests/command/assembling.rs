@@ -1,32 +1,19 @@
 //! Rewritten PTX assembles, and its machine code waits first.
 
-use crate::run::{DEBUG, PTX, TOOLS, file, images, run};
-use cuda_launch_fetch::{Cache, pip_install};
+use crate::run::{DEBUG, PTX, TOOLS, assemble, images, run};
 use cuda_launch_ptx::{Module, OldTarget, Rewrite, Trigger, Variant};
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use tempfile::tempdir;
 
-const PTXAS_VERSION: &str = "13.0.88";
 const WAIT: &str = "griddepcontrol.wait;";
-
-static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let wheel = format!("nvidia-cuda-nvcc=={PTXAS_VERSION}");
-    let fetch = |folder: &Path| pip_install(folder, &["--no-deps", &wheel]);
-    let cache = Cache::of_checkout(Path::new("../.."));
-    cache.entry(&format!("ptxas-{PTXAS_VERSION}"), fetch).unwrap().join("nvidia/cu13/bin/ptxas")
-});
 
 /// The verdict on each kernel's machine code.
 #[track_caller]
 fn verdicts(ptx: &str) -> BTreeMap<String, String> {
     let folder = tempdir().unwrap();
-    let (source, cubin) = (file(&folder, "a.ptx", ptx), file(&folder, "a.cubin", ""));
-    let assembled = run(Command::new(&*PTXAS).args(["-arch=sm_90", &source, "-o", &cubin]));
-    assert_eq!(assembled.code, 0, "{}", assembled.stderr);
+    let [_, cubin] = assemble(&folder, ptx, "sm_90");
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let images = images(&[&cubin]);
     images[0]["kernels"]

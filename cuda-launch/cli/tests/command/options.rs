@@ -54,6 +54,12 @@ fn a_wrong_option_is_explained() {
         ("--allow=slow", "the findings are never-waits, "),
         ("--constant=1", "such as `gemv=1,2`"),
         ("--constant=never_waits=2", "parameter 2 of `never_waits`, which has 2"),
+        ("--constant=bounded=1+5000", "offset 5000 of parameter 1 of `bounded`, which has 5000"),
+        ("--constant=bounded=1+4", "a multiple of 8"),
+        ("--constant=bounded=1+99999999999999999999", "such as `gemv=1,2`"),
+        ("--allow=never-waits:peek", "the kinds of access are load, "),
+        ("--allow=never-waits@here", "a place is a source line"),
+        ("--pdl=some", "possible values: all, used"),
         ("--arch=hopper", "such as sm_90"),
     ] {
         let run = check(&[option, PTX]);

@@ -59,11 +59,12 @@ fn the_json_keeps_its_format() {
     let kernel = json!({
         "name": "copy",
         "demangled": null,
-        "parameters": [{ "size": 8, "kind": "integer", "constant": false }],
+        "parameters": [{ "size": 8, "kind": "integer", "constant": false, "constant_fields": [] }],
         "constraints": {
             "required_block": null, "max_threads": 64, "required_cluster": null,
             "max_cluster_size": null, "needs_cluster": false, "grid_counts_clusters": false,
         },
+        "uses_pdl": true,
         "verdict": "access-before-wait",
         "findings": [{
             "name": "access-before-wait", "allowed": false,
@@ -71,12 +72,21 @@ fn the_json_keeps_its_format() {
             "instruction": "ld.global.u32 value, [address]",
             "line": 8, "function": null, "offset": null,
             "source": [{ "file": "copy.cu", "line": 3, "column": 9 }],
+            "access": "load",
+            "accesses": [{
+                "access": "load", "allowed": false, "recorded": false, "count": 1,
+                "places": [{
+                    "instruction": "ld.global.u32 value, [address]",
+                    "line": 8, "function": null, "offset": null,
+                    "source": [{ "file": "copy.cu", "line": 3, "column": 9 }],
+                }],
+            }],
         }],
     });
     let expected = json!({
         "format": 1,
         "passed": true,
-        "summary": { "kernels": 1, "safe": 0, "allowed": 0, "not_safe": 1 },
+        "summary": { "kernels": 1, "safe": 0, "allowed": 0, "not_safe": 1, "using_pdl": 1, "using_pdl_not_safe": 1 },
         "images": [{
             "file": "a.ptx", "member": null, "embedded": null,
             "code": "ptx", "architecture": 90, "kernels": [kernel],

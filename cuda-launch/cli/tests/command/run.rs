@@ -13,6 +13,7 @@ pub const DEBUG: &str = "tests/kernels/debug.fatbin";
 pub const LIBRARY: &str = "tests/kernels/liblinked.a";
 
 const TOOLS_VERSION: &str = "13.2.86";
+const PTXAS_VERSION: &str = "13.0.88";
 
 pub static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let wheels = ["nvdisasm", "cuobjdump"].map(|it| format!("nvidia-cuda-{it}=={TOOLS_VERSION}"));
@@ -20,6 +21,13 @@ pub static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let cache = Cache::of_checkout(Path::new("../.."));
     let entry = cache.entry(&format!("disassemblers-{TOOLS_VERSION}"), fetch).unwrap();
     std::path::absolute(entry.join("nvidia/cu13/bin")).unwrap()
+});
+
+pub static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let wheel = format!("nvidia-cuda-nvcc=={PTXAS_VERSION}");
+    let fetch = |folder: &Path| pip_install(folder, &["--no-deps", &wheel]);
+    let cache = Cache::of_checkout(Path::new("../.."));
+    cache.entry(&format!("ptxas-{PTXAS_VERSION}"), fetch).unwrap().join("nvidia/cu13/bin/ptxas")
 });
 
 pub struct Run {
@@ -71,6 +79,22 @@ pub fn file(folder: &tempfile::TempDir, name: &str, content: impl AsRef<[u8]>) -
     let path = folder.path().join(name);
     std::fs::write(&path, content).unwrap();
     path.into_os_string().into_string().unwrap()
+}
+
+/// Writes `ptx` and its cubin to `folder`, and gives their paths.
+#[track_caller]
+pub fn assemble(folder: &tempfile::TempDir, ptx: &str, architecture: &str) -> [String; 2] {
+    let (source, cubin) = (file(folder, "a.ptx", ptx), file(folder, "a.cubin", ""));
+    let assembled = run(Command::new(&*PTXAS).args([
+        "-arch",
+        architecture,
+        "-lineinfo",
+        &source,
+        "-o",
+        &cubin,
+    ]));
+    assert_eq!(assembled.code, 0, "{}", assembled.stderr);
+    [source, cubin]
 }
 
 #[track_caller]

@@ -1,0 +1,152 @@
+//! A file of known findings, so that only new ones fail. docs/command.md describes it.
+//!
+//! It has no path, line or offset, since those change whenever the code is built again.
+
+use super::options::Gate;
+use super::report::{Code, Kernel, Report};
+use crate::input::file;
+use crate::output;
+use crate::select::allowance::{parse_access, parse_fault};
+use crate::select::findings::{Status, Tally};
+use crate::select::names::MAX_SHORT_BYTES;
+use anyhow::{Context, Error, Result, ensure};
+use cuda_launch_ptx::{Fault, MAX_BYTES};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::hash::Hasher;
+use std::io::Read;
+use std::path::Path;
+
+/// It changes when a key is removed or changes its meaning, not when one is added.
+const FORMAT: u64 = 1;
+
+/// How many instructions may have each finding.
+#[derive(Default)]
+pub struct Baseline(BTreeMap<Key, usize>);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Key {
+    kernel: String,
+    code: String,
+    architecture: u32,
+    uses_pdl: bool,
+    finding: String,
+    /// `None` for a finding of the kernel as a whole.
+    access: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    #[serde(flatten)]
+    key: Key,
+    count: usize,
+}
+
+impl Baseline {
+    /// The failing findings of the kernels that `gate` holds.
+    pub fn of(report: &Report, gate: Gate) -> Self {
+        let mut baseline = Self::default();
+        for (image, kernel) in report.kernels().filter(|(_, kernel)| gate.holds(kernel.uses_pdl)) {
+            let identity = Identity::new(kernel, image.code, image.architecture);
+            for finding in &kernel.findings {
+                finding
+                    .failing()
+                    .for_each(|tally| baseline.add(identity.entry(finding.fault, tally)));
+            }
+        }
+        baseline
+    }
+
+    /// A kernel is in a library once for each source file that instantiates it.
+    fn add(&mut self, Entry { key, count }: Entry) {
+        let known = self.0.entry(key).or_default();
+        *known = count.max(*known);
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        const UNKNOWN: &str = "it is not a file that --write-baseline wrote";
+        let text = file::read_text(File::open(path)?.take(MAX_BYTES as u64), 0)?;
+        let mut document: serde_json::Value = serde_json::from_str(&text).context(UNKNOWN)?;
+        let format = document["format"].as_u64().context(UNKNOWN)?;
+        ensure!(format == FORMAT, "it has format {format}, and this version reads format {FORMAT}");
+        let entries: Vec<Entry> =
+            serde_json::from_value(document["findings"].take()).context(UNKNOWN)?;
+        let mut baseline = Self::default();
+        for entry in entries {
+            let access = entry.key.access.as_deref().map(parse_access).transpose();
+            (parse_fault(&entry.key.finding).and(access).map_err(Error::msg))
+                .with_context(|| format!("in the entry for `{}`", entry.key.kernel))?;
+            baseline.add(entry);
+        }
+        Ok(baseline)
+    }
+
+    /// The entries are sorted, one to a line, so that a change reads well as a diff.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let entries = self.0.iter().map(|(key, count)| Entry { key: key.clone(), count: *count });
+        let lines = entries.map(|entry| Ok(format!("\n    {}", serde_json::to_string(&entry)?)));
+        let lines = lines.collect::<Result<Vec<_>>>()?.join(",");
+        let text = format!("{{\n  \"format\": {FORMAT},\n  \"findings\": [{lines}\n  ]\n}}\n");
+        output::replace(path, text.as_bytes())
+    }
+
+    /// Marks the findings that have no more instructions than it records. Returns how many of its
+    /// entries the report does not have.
+    pub fn apply(&self, report: &mut Report) -> usize {
+        let mut found = BTreeSet::new();
+        for image in &mut report.images {
+            for kernel in &mut image.kernels {
+                let identity = Identity::new(kernel, image.code, image.architecture);
+                for finding in &mut kernel.findings {
+                    for tally in
+                        finding.tallies.iter_mut().filter(|it| it.status == Status::Failing)
+                    {
+                        let Entry { key, count } = identity.entry(finding.fault, tally);
+                        let Some((key, recorded)) = self.0.get_key_value(&key) else { continue };
+                        found.insert(key);
+                        if count <= *recorded {
+                            tally.status = Status::Recorded;
+                        }
+                    }
+                }
+            }
+        }
+        self.0.len() - found.len()
+    }
+}
+
+/// What tells a kernel from the others in the file.
+struct Identity {
+    name: String,
+    code: Code,
+    architecture: u32,
+    uses_pdl: bool,
+}
+
+impl Identity {
+    fn new(kernel: &Kernel, code: Code, architecture: u32) -> Self {
+        let mut name = kernel.name.without_hashes();
+        if name.len() > MAX_SHORT_BYTES {
+            let mut hasher = fnv::FnvHasher::default();
+            hasher.write(name.as_bytes());
+            let start = name.chars().take_while(|it| *it != '<').take(MAX_SHORT_BYTES);
+            name = format!("{} #{:016x}", String::from_iter(start), hasher.finish());
+        }
+        Self { name, code, architecture, uses_pdl: kernel.uses_pdl }
+    }
+
+    fn entry(&self, fault: Fault, tally: &Tally) -> Entry {
+        // In a kernel with no wait, one more access is no new cause.
+        let is_counted = fault != Fault::NeverWaits;
+        let key = Key {
+            kernel: self.name.clone(),
+            code: self.code.name().to_owned(),
+            architecture: self.architecture,
+            uses_pdl: self.uses_pdl,
+            finding: fault.name().to_owned(),
+            access: is_counted.then(|| tally.access.name().to_owned()),
+        };
+        Entry { key, count: if is_counted { tally.count } else { 1 } }
+    }
+}
