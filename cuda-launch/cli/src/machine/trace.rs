@@ -1,15 +1,16 @@
 //! Follows the registers along every path, to learn where each access and indirect call goes.
 
 use super::banks::Banks;
-use super::opcodes::Effect;
 use super::program::{Control, Program};
 use super::registers::{Registers, State};
 use super::word::Word;
 use std::collections::{BTreeSet, HashMap};
 
 /// What the trace shows of one step.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Facts<'a> {
+    /// Whether a thread may come to it. ptxas leaves code after a trap.
+    pub is_reached: bool,
     /// Whether it may touch memory that a running kernel touches.
     pub may_race: bool,
     /// The symbol that it calls through a register.
@@ -31,14 +32,10 @@ struct Trace<'a> {
 
 /// The facts of each step. A state only loses knowledge, so the last visit of a step covers all.
 pub fn trace<'a>(program: &'a Program<'a>, banks: &'a Banks<'a>) -> Vec<Facts<'a>> {
-    let untraced = program.steps.iter().map(|step| Facts {
-        may_race: !matches!(step.instruction.effect(), Effect::None),
-        callee: None,
-    });
     let mut trace = Trace {
         program,
         banks,
-        facts: untraced.collect(),
+        facts: vec![Facts::default(); program.steps.len()],
         entries: HashMap::new(),
         pending: BTreeSet::new(),
         returns: HashMap::new(),
@@ -64,6 +61,7 @@ impl Trace<'_> {
         let next = self.program.block(start).end;
         let last = next - 1;
         for (step, facts) in steps[start..next].iter().zip(&mut self.facts[start..next]) {
+            facts.is_reached = true;
             facts.may_race = registers.may_race(&step.instruction);
             if let Control::CallIndirect(register) = step.control {
                 facts.callee = match registers.read(&step.instruction, register) {

@@ -43,7 +43,9 @@ pub fn to_ptx(
             if step.is_leader {
                 write!(ptx, "step{index}: ")?;
             }
-            if !step.guard.is_some_and(Predicate::is_fixed) {
+            if !facts[index].is_reached {
+                ptx.push_str("trap; ");
+            } else if !step.guard.is_some_and(Predicate::is_fixed) {
                 match witness.exit_of_whole_block(index) {
                     Some(in_first_block) => write_exit_of_block(&mut ptx, index, in_first_block)?,
                     None => write_action(&mut ptx, index, step, facts[index])?,

@@ -39,8 +39,8 @@ fn the_file_keeps_its_format_and_has_no_hash_of_a_source_file() {
     for hash in ["0badf00d", "12345678"] {
         let names = [
             format!("__nv_static_26__{hash}_4_a_cu_{hash}__Z5firstv"),
-            format!("_ZN33_INTERNAL_{hash}_4_a_cu_{hash}6secondEv"),
-            format!("_ZN35_GLOBAL__N__{hash}_4_a_cu_{hash}5thirdEv"),
+            format!("_ZN34_INTERNAL_{hash}_4_a_cu_{hash}6secondEv"),
+            format!("_ZN36_GLOBAL__N__{hash}_4_a_cu_{hash}5thirdEv"),
         ];
         let all = [
             (&*names[0], &*early),

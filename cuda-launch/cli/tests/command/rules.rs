@@ -74,7 +74,7 @@ fn a_block_barrier_carries_the_wait_of_the_first_warp() {
     let cases = [
         (loader(first_warp, barrier), "safe"),
         (loader("setp.eq.u32 p, t, 0;", barrier), "safe"),
-        (loader("div.s32 w, t, 32; setp.eq.s32 p, w, 0;", barrier), "safe"),
+        (loader("shr.s32 w, t, 31; shr.u32 w, w, 27; add.s32 w, w, t; shr.s32 w, w, 5; setp.eq.s32 p, w, 0;", barrier), "safe"),
         (loader("and.b32 w, t, 31; setp.eq.u32 p, w, 0;", barrier), "safe"),
         (
             loader("mov.u32 w, %tid.y; mad.lo.u32 w, w, n, t; setp.lt.u32 p, w, 64;", barrier),
@@ -138,23 +138,24 @@ fn a_kernel_must_not_end_with_no_thread_waiting() {
 
 #[test]
 fn a_constant_field_covers_no_other() {
+    let load = "ld.volatile.global.u32 v, [d];";
     let reading = |offset| {
         format!(
-            "ld.param.u64 a, [fields+{offset}]; mul.wide.u32 c, t, 4; add.u64 a, a, c; {LOAD} {WAIT} {STORE}"
+            "ld.param.u64 d, [fields+{offset}]; mul.wide.u32 c, t, 4; add.u64 d, d, c; {load} {WAIT} {STORE}"
         )
     };
     let by_field = [(reading(0), EARLY), (reading(8), "safe"), (reading(16), EARLY)];
     assert_verdicts("", &["--constant=*=3+8"], &by_field);
 
     let with_offset = |base| {
-        format!("{base} ld.param.u64 c, [fields+16]; add.u64 a, a, c; {LOAD} {WAIT} {STORE}")
+        format!("{base} ld.param.u64 c, [fields+16]; add.u64 d, d, c; {load} {WAIT} {STORE}")
     };
     let whole = [
         (reading(0), "safe"),
         (reading(16), "safe"),
-        (with_offset("ld.param.u64 a, [fields];"), "safe"),
+        (with_offset("ld.param.u64 d, [fields];"), "safe"),
         // The field is only an offset from a pointer that is not constant.
-        (with_offset(""), EARLY),
+        (with_offset("mov.u64 d, a;"), EARLY),
     ];
     assert_verdicts("", &["--constant=*=3"], &whole);
 }

@@ -2,7 +2,7 @@
 
 pub const WAIT: &str = "griddepcontrol.wait;";
 pub const TRIGGER: &str = "griddepcontrol.launch_dependents;";
-pub const LOAD: &str = "ld.volatile.global.u32 v, [a];";
+pub const LOAD: &str = "ld.volatile.global.u32 w, [a]; add.u32 v, v, w; add.u64 a, a, 4;";
 pub const STORE: &str = "st.volatile.global.u32 [b], v;";
 /// Prints with no arguments.
 pub const PRINT: &str = "{ .param .b64 f; .param .b64 x; .param .b32 r; cvta.global.u64 d, format; \
