@@ -94,7 +94,7 @@ pub use bounds::reach::{Base, Bounds, LaunchValues, Reach, Unbounded};
 pub use judge::analysis::Analysis;
 pub use judge::constant::Constant;
 pub use judge::finding::{AccessKind, Fault, Finding, Place, SourceLine};
-pub use judge::verdict::{Site, Verdict};
+pub use judge::verdict::{Site, Tally, Verdict};
 pub use memory::footprint::{Argument, ArgumentUse, Footprint, Untraced, Use, VariableUse};
 pub use read::declaration::{Constraints, Parameter, ParameterKind};
 pub use read::error::{Error, MAX_BYTES, MAX_NESTING};

@@ -30,6 +30,20 @@ pub struct Site<'a> {
     pub(crate) statement: usize,
 }
 
+/// The instructions of one kind that have one fault.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tally<'a> {
+    /// What is wrong.
+    pub fault: Fault,
+    /// What the instructions do.
+    pub access: AccessKind,
+    /// How many there are.
+    pub count: usize,
+    /// The first few.
+    pub first: Vec<Site<'a>>,
+}
+
 impl<'a> Kernel<'a> {
     /// Judges the kernel, with all that it calls, as the consumer of a programmatic dependent launch.
     ///
@@ -83,6 +97,29 @@ impl<'a> Verdict<'a> {
         sites
     }
 
+    /// The [sites](Self::sites) by fault and by kind of access, in the order of each tally's first site.
+    /// Each has up to `most` of its sites, and the time taken does not depend on how many more there are.
+    pub fn tallies(&self, most: usize) -> Vec<Tally<'a>> {
+        let mut tallies = Vec::<Tally>::new();
+        for &(fault, access, ref all) in &self.faults {
+            let known = tallies.iter().position(|it| (it.fault, it.access) == (fault, access));
+            let at = known.unwrap_or_else(|| {
+                tallies.push(Tally { fault, access, count: 0, first: Vec::new() });
+                tallies.len() - 1
+            });
+            tallies[at].count += all.len();
+            tallies[at]
+                .first
+                .extend(all.iter().take(most.max(1)).map(|it| self.site(fault, access, *it)));
+        }
+        tallies.iter_mut().for_each(|it| it.first.sort_by_key(|site| self.rank(site)));
+        tallies.sort_by_key(|it| {
+            (Fault::ALL.iter().position(|fault| *fault == it.fault), self.rank(&it.first[0]))
+        });
+        tallies.iter_mut().for_each(|it| it.first.truncate(most));
+        tallies
+    }
+
     /// Each fault with each kind of access that has it. A pair may come more than once.
     pub fn kinds(&self) -> impl Iterator<Item = (Fault, AccessKind)> {
         self.faults.iter().map(|(fault, access, _)| (*fault, *access))
@@ -130,6 +167,8 @@ impl<'a> Verdict<'a> {
     fn find_faults(&self) -> Vec<(Fault, AccessKind, Arc<Vec<u32>>)> {
         let may_wait = self.waits() || self.functions.iter().any(|it| it.summary.has_hidden_code);
         let too_early = if may_wait { Fault::AccessBeforeWait } else { Fault::NeverWaits };
+        // Without any wait, a call is of CUDA's runtime, which touches memory.
+        let by_a_call = if may_wait { Fault::CannotJudge } else { Fault::NeverWaits };
         // In a called function, a trigger counts as early unless that function waits first.
         let has_early_trigger =
             self.functions.iter().any(|it| it.summary.trigger > Some(Timing::Late));
@@ -143,7 +182,7 @@ impl<'a> Verdict<'a> {
                     (_, Timing::Late) | (AccessKind::Exit, Timing::Unsure) => None,
                     (AccessKind::Exit, _) => Some(Fault::EndsWithoutWait),
                     (AccessKind::Call, _) => {
-                        fate.is_survival(function.survives).then_some(Fault::CannotJudge)
+                        fate.is_survival(function.survives).then_some(by_a_call)
                     }
                     (_, Timing::Unsure) => Some(Fault::CannotJudge),
                     (_, Timing::Early) => Some(too_early),

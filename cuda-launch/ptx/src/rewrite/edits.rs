@@ -83,15 +83,10 @@ impl Edits {
             }
         }
         // A constant is read through its generic address. An operand such as `table[2]` has no such form.
-        let (Some(space), Some(_)) = (
-            space,
-            tokens.find(|token| {
-                token.is(b',') && module.text[token.start + 1..].trim_start().starts_with('[')
-            }),
-        ) else {
-            return;
-        };
-        let (Some(address), whole) = (tokens.nth(1), module.range_of(statement)) else { return };
+        let operands = Vec::from_iter(tokens);
+        let bracketed = operands.windows(3).find(|it| it[0].is(b',') && it[1].is(b'['));
+        let (Some(space), Some([_, _, address])) = (space, bracketed) else { return };
+        let whole = module.range_of(statement);
         let (text, register) = (&module.text, format!("{stem}constant"));
         let load = [
             &text[whole.start..space.start],

@@ -3,7 +3,7 @@
 use super::edits::Edits;
 use super::plan::unused_stem;
 use super::prologue::WAIT;
-use crate::judge::finding::Fault;
+use crate::judge::finding::{AccessKind, Fault};
 use crate::judge::summary::Hoisting;
 use crate::read::module::Module;
 
@@ -30,7 +30,13 @@ impl Module {
         for kernel in self.kernels() {
             let verdict = kernel.judge(&[]);
             if verdict.waits() {
-                for (_, loads) in verdict.movable(Hoisting::UnlessReplaced) {
+                // An ordinary load would not help a constant that is read early, and would hide what it is.
+                let early_constant = (Fault::AccessBeforeWait, AccessKind::Constant);
+                let kept =
+                    verdict.kinds().any(|it| it == early_constant).then_some(AccessKind::Constant);
+                for (_, loads) in
+                    verdict.movable(Hoisting::UnlessReplaced).filter(|it| Some(it.0) != kept)
+                {
                     edits.make_ordinary(self, loads, &stem);
                 }
             }

@@ -75,7 +75,8 @@ fn an_address_is_traced_to_its_bases() {
         ("{ .param .b64 x; st.param.b64 [x], %b; call writes, (x); } mov.u64 %rd8, %a;", "0w 1w"),
         ("ld.param.u64 %rd8, [map+16];", "3+16w"),
         ("mov.u64 %rd1, map; ld.param.u64 %rd2, [%rd1+8]; add.s64 %rd8, %rd2, %n;", "3+8w"),
-        ("ld.param.v2.u64 {%rd8, %rd1}, [map+32];", "3+32w 3+40w"),
+        ("ld.param.v2.u64 {%rd8, %rd1}, [map+32];", "3+32w"),
+        ("ld.param.v2.u64 {%rd1, %rd8}, [map+32];", "3+40w"),
         ("st.shared.u64 [tile], %n; ld.shared.u64 %rd1, [tile]; add.s64 %rd8, %a, %rd1;", "0w"),
     ] {
         assert_eq!(stored_to(setup, USUAL).as_deref(), Ok(expected), "{setup}");
@@ -168,13 +169,13 @@ fn parameters_and_variables_are_listed_with_their_uses() {
 }
 
 #[test]
-fn too_many_pointers_are_not_traced() {
+fn as_many_pointers_as_a_kernel_can_have_are_traced() {
     let is_traced = |count: usize| {
         let stores = (0..count).map(|at| {
             format!("{{ .reg .u64 a; ld.param.u64 a, [all+{}]; st.u8 [a], 0; }}", at * 8)
         });
         let text = format!(
-            ".target sm_90 .entry k(.param .b8 all[4000]) {{ {} }}",
+            ".target sm_90 .entry k(.param .b8 all[32760]) {{ {} }}",
             String::from_iter(stores)
         );
         Module::read(text)
@@ -185,8 +186,9 @@ fn too_many_pointers_are_not_traced() {
             .buffers(|_, _| Buffer)
             .map(|it| it.len())
     };
-    assert_eq!(is_traced(125), Ok(125));
-    assert!(is_traced(126).is_err());
+    assert_eq!(is_traced(126), Ok(126));
+    assert_eq!(is_traced(4095), Ok(4095));
+    assert!(is_traced(4096).is_err());
 }
 
 #[test]

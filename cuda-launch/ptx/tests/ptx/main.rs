@@ -1,17 +1,22 @@
 //! The reader, the analyses and the rewriter, on written, generated and damaged PTX.
 
+mod barriers;
 mod bounds;
+mod ends;
 mod facts;
+mod fields;
 mod footprints;
 mod fuzz;
 mod interpreter;
 mod machine;
+mod mending;
 mod prefetching;
 mod properties;
 mod random_bounds;
 mod reading;
 mod rewriting;
 mod rounding;
+mod sharing;
 mod variants;
 mod verdicts;
 mod waiting;

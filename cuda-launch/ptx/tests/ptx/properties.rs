@@ -1,7 +1,7 @@
 //! Seeded random kernels, judged by running every path of them.
 
 use crate::{analysis, seeded, with_kernel};
-use cuda_launch_ptx::{Module, OldTarget, Rewrite, Trigger};
+use cuda_launch_ptx::{Fault, Module, OldTarget, Rewrite, Trigger};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
@@ -84,8 +84,10 @@ fn no_kernel_that_is_called_safe_can_load_early() {
         let has_guards = round % 4 != 0;
         let kernel = random_kernel(&mut random, has_guards);
         let text = text_of(&kernel, &mut || " ");
-        let (is_called_safe, is_safe) =
-            (analysis(&text, &[]).findings.is_empty(), !can_load_early(&kernel));
+        let is_about_a_load = |fault| fault != Fault::EndsWithoutWait;
+        let is_called_safe =
+            !analysis(&text, &[]).findings.iter().any(|it| is_about_a_load(it.fault));
+        let is_safe = !can_load_early(&kernel);
         assert!(is_called_safe == is_safe || (is_safe && has_guards), "{text}");
         (safe, missed) =
             (safe + usize::from(is_safe), missed + usize::from(is_safe != is_called_safe));

@@ -116,3 +116,41 @@ fn long_chains_are_followed_to_their_end() {
     let faults = |constant| analysis(&with_kernel("", &body), constant).findings.len();
     assert_eq!([faults(&[]), faults(&[0])], [1, 0]);
 }
+
+#[test]
+fn a_prototype_needs_no_semicolon() {
+    for following in [
+        ".visible .func f () { ret; }",
+        ".func f () { ret; }",
+        ".global .u32 x;",
+        ".extern .func g ()",
+        "",
+    ] {
+        for prototype in [
+            ".visible .func f ()",
+            ".extern .func (.param .s32 r) f (.param .u64 a) .noreturn",
+            ".func f",
+        ] {
+            for text in [
+                format!(".target sm_20\n{prototype}\n{following}\n.entry k () {{ exit; }}"),
+                format!(".target sm_20\n.entry k () {{ exit; }}\n{prototype}\n{following}"),
+            ] {
+                let module = Module::read(&text).unwrap_or_else(|error| panic!("{error}: {text}"));
+                assert_eq!(Vec::from_iter(module.kernels().map(|it| it.name())), ["k"]);
+            }
+        }
+    }
+    assert!(Module::read(".target sm_90 .entry k()").is_err());
+}
+
+#[test]
+fn each_statement_has_its_line_and_the_text_is_all_there() {
+    let body =
+        String::from_iter((0..400).map(|at| format!("{}/* é\n */ ret;\r\n", " ".repeat(at % 150))));
+    let text = format!(".target sm_90 .entry k() {{{body}}}");
+    let module = Module::read(&text).unwrap();
+    let lines =
+        Vec::from_iter(module.statements().filter(|it| it.text == "ret;").map(|it| it.line));
+    assert_eq!(lines, Vec::from_iter((1..=400).map(|count| 2 * count)));
+    assert_eq!(String::from_iter(module.statements().flat_map(|it| [it.leading, it.text])), text);
+}

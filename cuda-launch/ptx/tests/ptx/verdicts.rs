@@ -1,30 +1,44 @@
 //! The verdict on PDL, for each kind of access and each way around a wait.
 
 use crate::{analysis, with_kernel};
-use cuda_launch_ptx::Fault::{self, AccessBeforeWait, CannotJudge, MovableLoad, NeverWaits};
+use cuda_launch_ptx::Fault::{
+    self, AccessBeforeWait, CannotJudge, EndsWithoutWait, MovableLoad, NeverWaits,
+};
+use cuda_launch_ptx::{AccessKind, Module};
 
 const FUNCTIONS: &str = "
-.global .u32 counter; .const .u32 table[4]; .global .b8 __cudart_pi[4];
+.global .u32 counter; .const .u32 table[4]; .global .b8 __cudart_pi[4]; .const .b8 __cudart_table[4];
 .extern .func elsewhere(); .extern .func vprintf(); .extern .func __assertfail();
 .func waits() { griddepcontrol.wait; }
 .func may_wait() { .reg .pred p; @p ret; griddepcontrol.wait; }
+.func prints() { call vprintf; }
+.func dies() { trap; }
+.func prints_and_may_exit() { .reg .pred p; call vprintf; @p exit; }
+.func may_exit() { .reg .pred p; @p exit; }
+.func syncs() { bar.sync 0; }
+.func triggers() { griddepcontrol.launch_dependents; }
 .func forever() { .reg .pred p; @p call forever; }
 .func reads(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; ld.u64 x, [x]; }
 .func (.reg .u32 v) fetches(.reg .u64 p) { .reg .u64 q; add.u64 q, p, 0; ld.u32 v, [q]; }
 .func reads_nc(.param .b64 p) { .reg .b64 x, y; ld.param.u64 x, [p]; ld.global.nc.u64 y, [x]; }
 .func (.param .b64 r) next(.param .b64 p) { .reg .b64 x; ld.param.u64 x, [p]; add.s64 x, x, 4; st.param.b64 [r], x; }";
 
-/// The faults of a kernel with `body`, in which `WAIT` and `LOAD` stand for those instructions.
-#[track_caller]
-fn faults(body: &str, constant: &[usize]) -> Vec<Fault> {
+/// A module whose kernel has `body`, in which `WAIT`, `TRIGGER` and `LOAD` stand for those instructions.
+pub fn text_with(body: &str) -> String {
     let body =
         body.replace("WAIT", "griddepcontrol.wait").replace("LOAD", "ld.global.u32 %r1, [%a]");
-    let findings = analysis(&with_kernel(FUNCTIONS, &body), constant).findings;
-    findings.iter().map(|finding| finding.fault).collect()
+    with_kernel(FUNCTIONS, &body.replace("TRIGGER", "griddepcontrol.launch_dependents"))
+}
+
+/// The faults of the accesses of a kernel with `body`.
+#[track_caller]
+fn faults(body: &str, constant: &[usize]) -> Vec<Fault> {
+    let findings = analysis(&text_with(body), constant).findings;
+    findings.iter().map(|finding| finding.fault).filter(|it| *it != EndsWithoutWait).collect()
 }
 
 #[track_caller]
-fn assert_all(expected: &[Fault], constant: &[usize], bodies: &[&str]) {
+pub fn assert_all(expected: &[Fault], constant: &[usize], bodies: &[&str]) {
     for body in bodies {
         assert_eq!(faults(body, constant), expected, "{body}");
     }
@@ -45,6 +59,8 @@ const READS: &[&str] = &[
 const NON_COHERENT_READS: &[&str] = &[
     "ld.global.nc.u32 %r1, [%a]",
     "ldu.global.u32 %r1, [%a]",
+    "ld.global.u32.proxy::readonly %r1, [%a]",
+    "ld.proxy::readonly.u32 %r1, [%raw_a]",
     "tex.1d.v4.s32.s32 {%r1, %r2, %r3, %r4}, [%raw_a, {%r5}]",
 ];
 const WRITES: &[&str] = &[
@@ -98,12 +114,15 @@ fn these_are_no_accesses() {
     let bodies = [
         "",
         "ld.shared.u32 %r1, [tile]; st.shared::cluster.u32 [%r1], 1; atom.shared.add.u32 %r1, [tile], 1;",
-        "ld.const.u32 %r1, [table]; ld.local.u32 %r1, [%rd1]; ld.param::entry.u32 %r1, [map+4];",
+        "ld.const.u32 %r1, [__cudart_table]; ld.local.u32 %r1, [%rd1]; ld.param::entry.u32 %r1, [map+4];",
         "cvta.shared.u64 %rd1, tile; add.s64 %rd2, %rd1, %n; st.u32 [%rd2], 1;",
         "mov.u64 %rd1, map; cvta.param.u64 %rd2, %rd1; ld.u32 %r1, [%rd2+8];",
         "prefetch.global.L2::evict_last [%a]; cp.async.bulk.prefetch.L2.global [%a], 64;",
         "cp.async.commit_group; cp.async.bulk.wait_group.read 0; cp.async.mbarrier.arrive.shared.b64 [tile];",
         "mbarrier.init.b64 [%rd1], 1; fence.sc.gpu; bar.sync 0; griddepcontrol.launch_dependents;",
+        "prefetch.global.L2::evict_normal [%a]; cp.async.bulk.prefetch.L2.global.L2::cache_hint [%a], 64, %n;",
+        "fence.proxy.tensormap::generic.acquire.sys [%a], 128; fence.mbarrier_init.release.cluster;",
+        "mbarrier.init.layout::v1.shared::cta.b64 [tile], 1; clmad.lo.u64 %rd1, %n, %n, %n;",
         "mov.u64 %rd1, __cudart_pi; ld.global.nc.u32 %r1, [%rd1];",
         "// LOAD;\n /* LOAD; */ .pragma \"LOAD;\";",
     ];
@@ -135,6 +154,7 @@ fn a_path_around_the_wait_is_found() {
     let bodies = [
         "@%p1 WAIT; LOAD;",
         "@%p1 WAIT; bar.sync 0; LOAD;",
+        "@%p1 WAIT; call (%p1), fetches, (%rd1); @%p1 LOAD;",
         "@%p1 WAIT; @!%p1 LOAD;",
         "@%p1 WAIT; @%p2 LOAD;",
         "@%p1 WAIT; setp.eq.u32 %p1, %r1, 0; @%p1 LOAD;",
@@ -168,7 +188,7 @@ fn code_that_is_not_there_cannot_be_judged() {
         "TABLE: .branchtargets NOWHERE; brx.idx %r1, TABLE; WAIT;",
     ];
     assert_all(&[CannotJudge], &[], &bodies);
-    assert_all(&[NeverWaits, CannotJudge], &[], &["call vprintf; LOAD;"]);
+    assert_all(&[NeverWaits], &[], &["call vprintf; LOAD;", "call vprintf;"]);
 }
 
 /// `%rd8` is loaded from before the wait, once `setup` has run. Only the first pointer is constant.
@@ -234,4 +254,106 @@ fn a_finding_has_its_instruction_its_line_and_its_source() {
         finding.to_string(),
         r"touches memory and never waits: `@%p1 ld.global.u32 %r1, [%a]` at C:\src\step.cu:9 (inlined from /cuda/ldg.h:30)"
     );
+}
+
+#[test]
+fn a_surface_access_may_move_if_the_trigger_comes_first() {
+    let accesses = [READS, WRITES].concat().into_iter().filter(|it| it.starts_with("su"));
+    for access in accesses {
+        for first in [
+            "TRIGGER; WAIT;",
+            "@%p1 TRIGGER; WAIT;",
+            "call triggers; WAIT;",
+            "TRIGGER; call waits;",
+        ] {
+            assert_all(&[MovableLoad], &[], &[&format!("{first} {access};")]);
+        }
+        assert_all(&[], &[], &[&format!("WAIT; TRIGGER; {access};")]);
+    }
+    assert_all(&[], &[0], &["TRIGGER; WAIT; suld.b.1d.b32.trap {%r1}, [%raw_a, {%r2}];"]);
+}
+
+#[test]
+fn a_constant_variable_may_have_been_written() {
+    for read in [
+        "ld.const.u32 %r1, [table+4];",
+        "ld.const.u32 %r1, table[1];",
+        "mov.u64 %rd1, table; add.s64 %rd2, %rd1, %n; ld.const.u32 %r1, [%rd2];",
+        "mov.u32 %r2, table; ld.const.u32 %r1, [%r2];",
+        ".const .u32 inner; ld.const.u32 %r1, [inner];",
+    ] {
+        assert_all(&[NeverWaits], &[], &[read]);
+        assert_all(&[AccessBeforeWait], &[0, 1], &[&format!("{read} WAIT;")]);
+        assert_all(
+            &[MovableLoad],
+            &[],
+            &[&format!("WAIT; {read}"), &format!("WAIT; TRIGGER; {read}")],
+        );
+    }
+    let generic = "cvta.const.u64 %rd1, table; ld.u32 %r1, [%rd1];";
+    assert_all(&[AccessBeforeWait], &[], &[&format!("{generic} WAIT;")]);
+    assert_all(&[], &[], &[&format!("TRIGGER; WAIT; {generic}")]);
+}
+
+#[test]
+fn an_overridden_tensor_address_counts_beside_the_map() {
+    let copy = "mov.u64 %rd1, map; cvta.param.u64 %rd2, %rd1; \
+        cp.async.bulk.tensor.1d.shared::cta.global.tile.mbarrier::complete_tx::bytes.override::global_address \
+        [tile], [%rd2, %raw_a, {%r1}], [tile]; WAIT;";
+    for constant in [&[3][..], &[0], &[1, 3]] {
+        assert_all(&[AccessBeforeWait], constant, &[copy]);
+    }
+    assert_all(&[], &[0, 3], &[copy]);
+}
+
+#[test]
+fn a_print_is_safe_if_a_trap_surely_follows() {
+    let before_the_wait = |it: &str| format!("@%p1 bra GO; {it} GO: WAIT; LOAD;");
+    for doomed in [
+        "call vprintf; trap;",
+        "call vprintf; call vprintf; call __assertfail;",
+        "call vprintf; @%p2 bra DIE; call dies; DIE: trap;",
+        "call prints; trap;",
+        "bra PRINT; DIE: trap; PRINT: call vprintf; bra DIE;",
+    ] {
+        assert_all(&[], &[], &[&before_the_wait(doomed)]);
+    }
+    for surviving in [
+        "call vprintf; @%p2 trap;",
+        "call vprintf; call may_exit; trap;",
+        "call prints_and_may_exit; trap;",
+        "call prints; @%p2 bra GO; call prints; trap;",
+        "call vprintf; AGAIN: @%p2 trap; bra AGAIN;",
+        "call elsewhere; trap;",
+    ] {
+        assert_all(&[CannotJudge], &[], &[&before_the_wait(surviving)]);
+    }
+    assert_all(&[AccessBeforeWait], &[], &[&before_the_wait("call vprintf; LOAD; trap;")]);
+}
+
+#[test]
+fn every_place_of_a_fault_is_given_with_its_kind() {
+    let body = "LOAD;\nst.global.u32 [%b], 1;\ncall elsewhere;\nred.global.add.u32 [%b], 1;\nWAIT; LOAD;\n\
+        ld.global.nc.u32 %r1, [%a];";
+    let module = Module::read(text_with(body)).unwrap();
+    let verdict = module.kernel("k").unwrap().judge(&[]);
+    let first = verdict.findings()[0].place.line;
+    let sites = Vec::from_iter(verdict.sites().map(|it| (it.fault, it.access, it.line() - first)));
+    assert_eq!(
+        sites,
+        [
+            (AccessBeforeWait, AccessKind::Load, 0),
+            (AccessBeforeWait, AccessKind::Store, 1),
+            (MovableLoad, AccessKind::Load, 5),
+            (CannotJudge, AccessKind::Call, 2),
+            (CannotJudge, AccessKind::Atomic, 3),
+        ]
+    );
+    let module =
+        Module::read(text_with("st.u32 [%raw_b], 1; LOAD; LOAD; call fetches, (%a); WAIT;"))
+            .unwrap();
+    let tallies = module.kernel("k").unwrap().judge(&[]).tallies(2);
+    let counts = Vec::from_iter(tallies.iter().map(|it| (it.access, it.count, it.first.len())));
+    assert_eq!(counts, [(AccessKind::Store, 1, 1), (AccessKind::Load, 3, 2)]);
+    assert!(verdict.waits() && verdict.uses_pdl() && !verdict.triggers());
 }
