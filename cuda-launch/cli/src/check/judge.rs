@@ -8,7 +8,7 @@ use crate::input::scratch::Scratch;
 use crate::input::tools::{self, Embedded};
 use crate::machine::{self, cubin::Cubin, listing::Listing};
 use crate::place::{Location, Place, SourcePosition};
-use crate::select::findings::{gather, gather_from_ptx};
+use crate::select::findings::{Sites, gather, gather_from_ptx};
 use crate::select::names::Name;
 use crate::terminal::Progress;
 use anyhow::{Context, Result, bail};
@@ -146,8 +146,12 @@ impl Judge<'_> {
         let verdict = machine::judge(cubin, listing, kernel, &constants)
             .with_context(|| format!("kernel `{}`", name.short()))?;
         let sites = verdict.sites.iter();
-        let sites = sites
-            .map(|site| (site.fault, site.access, || machine_place(site, &kernel.name, listing)));
+        let sites = sites.map(|site| Sites {
+            fault: site.fault,
+            access: site.access,
+            count: 1,
+            first: || machine_place(site, &kernel.name, listing),
+        });
         Ok(Kernel {
             parameters: parameters.collect(),
             constraints: kernel.constraints,

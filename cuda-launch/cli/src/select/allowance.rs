@@ -48,9 +48,13 @@ impl Allowance {
         covers
     }
 
+    pub fn names_a_place(&self) -> bool {
+        self.place.is_some()
+    }
+
     /// Whether it is for one place, and no finding has been there.
     pub fn names_an_absent_place(&self) -> bool {
-        self.place.is_some() && self.used.get().is_none()
+        self.names_a_place() && self.used.get().is_none()
     }
 }
 

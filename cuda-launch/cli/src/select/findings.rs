@@ -2,11 +2,12 @@
 
 use super::allowance::Allowance;
 use crate::place::Place;
-use cuda_launch_ptx::{AccessKind, Fault, Verdict};
+use cuda_launch_ptx::{AccessKind, Fault, Site, Verdict};
 use std::cell::OnceCell;
+use std::iter;
 
 /// How many instructions of one tally are kept for the report.
-const MOST_SITES: usize = 16;
+const MOST_PLACES: usize = 16;
 
 /// All the instructions of a kernel that have one fault.
 pub struct Finding {
@@ -33,48 +34,70 @@ pub enum Status {
     Allowed,
 }
 
-/// `sites` come sorted by fault. Each has a function that makes its place, since most are never needed.
+/// Instructions that have one fault and one kind of access.
+pub struct Sites<MakePlace> {
+    pub fault: Fault,
+    pub access: AccessKind,
+    /// How many there are. They are allowed if the first is.
+    pub count: usize,
+    /// Makes the place of the first, which is seldom needed.
+    pub first: MakePlace,
+}
+
+/// `all` come sorted by fault.
 pub fn gather(
-    sites: impl Iterator<Item = (Fault, AccessKind, impl Fn() -> Place)>,
+    all: impl Iterator<Item = Sites<impl Fn() -> Place>>,
     allowances: &[&Allowance],
 ) -> Vec<Finding> {
     let mut findings = Vec::<Finding>::new();
-    for (fault, access, make_place) in sites {
+    for Sites { fault, access, count, first } in all {
         let place = OnceCell::new();
         // Every allowance is tried, so that each learns whether it is used.
-        let covering = allowances
-            .iter()
-            .filter(|it| it.covers(fault, access, || place.get_or_init(&make_place)));
+        let covering =
+            allowances.iter().filter(|it| it.covers(fault, access, || place.get_or_init(&first)));
         let status = if covering.count() > 0 { Status::Allowed } else { Status::Failing };
 
-        if findings.last().is_none_or(|finding| finding.fault != fault) {
-            findings.push(Finding { fault, tallies: Vec::new() });
-        }
-        let Some(Finding { tallies, .. }) = findings.last_mut() else { continue };
-        let known = tallies.iter().position(|it| (it.access, it.status) == (access, status));
-        let index = known.unwrap_or_else(|| {
-            tallies.push(Tally { access, status, count: 0, places: Vec::with_capacity(1) });
-            tallies.len() - 1
-        });
-        let tally = &mut tallies[index];
-        tally.count += 1;
+        let mut finding = findings
+            .pop_if(|it| it.fault == fault)
+            .unwrap_or(Finding { fault, tallies: Vec::new() });
+        let tally = finding.tally(access, status);
+        tally.count += count;
         // In a kernel with no wait, every access has the same cause.
-        if tally.count <= if fault == Fault::NeverWaits { 1 } else { MOST_SITES } {
-            tally.places.push(place.into_inner().unwrap_or_else(make_place));
+        if tally.places.len() < if fault == Fault::NeverWaits { 1 } else { MOST_PLACES } {
+            tally.places.push(place.into_inner().unwrap_or_else(first));
         }
+        findings.push(finding);
     }
     findings
 }
 
 /// The findings of a kernel in PTX.
 pub fn gather_from_ptx(verdict: &Verdict, allowances: &[&Allowance]) -> Vec<Finding> {
-    gather(
-        verdict.sites().map(|site| (site.fault, site.access, move || site.place().into())),
-        allowances,
-    )
+    fn sites(site: Site, count: usize) -> Sites<impl Fn() -> Place> {
+        Sites { fault: site.fault, access: site.access, count, first: move || site.place().into() }
+    }
+    if allowances.iter().any(|allowance| allowance.names_a_place()) {
+        return gather(verdict.sites().map(|site| sites(site, 1)), allowances);
+    }
+    // Many kernels may share a function with many sites, so the first site stands for those not kept.
+    let tallies = verdict.tallies(MOST_PLACES).into_iter().flat_map(|tally| {
+        let counts = iter::once(tally.count + 1 - tally.first.len()).chain(iter::repeat(1));
+        tally.first.into_iter().zip(counts).map(|(site, count)| sites(site, count))
+    });
+    gather(tallies, allowances)
 }
 
 impl Finding {
+    fn tally(&mut self, access: AccessKind, status: Status) -> &mut Tally {
+        let known = self.tallies.iter().position(|it| (it.access, it.status) == (access, status));
+        let index = known.unwrap_or_else(|| {
+            self.tallies.reserve_exact(1);
+            self.tallies.push(Tally { access, status, count: 0, places: Vec::with_capacity(1) });
+            self.tallies.len() - 1
+        });
+        &mut self.tallies[index]
+    }
+
     /// The first tally with the worst status. Its first place stands for the finding.
     pub fn worst(&self) -> &Tally {
         let worst = self.tallies.iter().min_by_key(|tally| tally.status);

@@ -74,7 +74,13 @@ fn a_block_barrier_carries_the_wait_of_the_first_warp() {
     let cases = [
         (loader(first_warp, barrier), "safe"),
         (loader("setp.eq.u32 p, t, 0;", barrier), "safe"),
-        (loader("shr.s32 w, t, 31; shr.u32 w, w, 27; add.s32 w, w, t; shr.s32 w, w, 5; setp.eq.s32 p, w, 0;", barrier), "safe"),
+        (
+            loader(
+                "shr.s32 w, t, 31; shr.u32 w, w, 27; add.s32 w, w, t; shr.s32 w, w, 5; setp.eq.s32 p, w, 0;",
+                barrier,
+            ),
+            "safe",
+        ),
         (loader("and.b32 w, t, 31; setp.eq.u32 p, w, 0;", barrier), "safe"),
         (
             loader("mov.u32 w, %tid.y; mad.lo.u32 w, w, n, t; setp.lt.u32 p, w, 64;", barrier),
@@ -90,7 +96,7 @@ fn a_block_barrier_carries_the_wait_of_the_first_warp() {
         (loader(first_warp, "bar.red.popc.u32 v, 0, p;"), "safe"),
         (
             format!(
-                "mov.u32 w, %ctaid.x; setp.ge.u32 q, w, 9; @q ret; {}",
+                ".reg .b32 block; mov.u32 block, %ctaid.x; setp.ge.u32 q, block, 9; @q ret; {}",
                 loader(first_warp, barrier)
             ),
             "safe",
