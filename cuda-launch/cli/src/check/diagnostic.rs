@@ -31,13 +31,13 @@ pub fn level(gate: Option<Gate>, uses_pdl: bool) -> Level<'static> {
 /// One kernel's finding, with whole names.
 pub fn of_kernel(subject: Subject, gate: Option<Gate>) -> String {
     let name = &subject.kernel.name;
-    let title = format!("`{}` {}", name.readable(), subject.finding.fault);
+    let title = format!("`{}` {}", name.readable(), subject.finding.description());
     render(&[subject], gate, &title, &name.symbol, |name| name.readable().to_owned())
 }
 
 /// The same finding in one or more kernels of one template, with short names. The first is shown.
 pub fn of_template(subjects: &[Subject], gate: Option<Gate>) -> String {
-    let Subject { kernel: Kernel { name, .. }, finding: Finding { fault, .. }, .. } = subjects[0];
+    let Subject { kernel: Kernel { name, .. }, finding, .. } = subjects[0];
     let is_one_name = subjects.iter().all(|it| it.kernel.name.symbol == name.symbol);
     let (shown, pattern) = match is_one_name {
         true if name.symbol.len() <= MAX_SHORT_BYTES => (name.short(), name.symbol.clone()),
@@ -46,7 +46,13 @@ pub fn of_template(subjects: &[Subject], gate: Option<Gate>) -> String {
     };
     let count =
         if subjects.len() > 1 { format!(" ({} kernels)", subjects.len()) } else { String::new() };
-    render(subjects, gate, &format!("`{shown}` {fault}{count}"), &pattern, Name::short)
+    render(
+        subjects,
+        gate,
+        &format!("`{shown}` {}{count}", finding.description()),
+        &pattern,
+        Name::short,
+    )
 }
 
 /// `pattern` selects the kernels on a command line.
@@ -120,7 +126,7 @@ fn all_places(subjects: &[Subject]) -> Vec<String> {
         }
         let counts =
             Vec::from_iter(counts.iter().map(|(access, count)| format!("{count} x {access}")));
-        notes.push(format!("{} in all {} kernels", counts.join(", "), subjects.len()));
+        notes.push(format!("{} in the {} kernels together", counts.join(", "), subjects.len()));
     }
     notes
 }
@@ -171,17 +177,17 @@ fn remedies(Subject { image, finding, .. }: Subject) -> Vec<&'static str> {
             if tally.places[0].instruction.contains(".CONSTANT") =>
         {
             vec![
-                fault.remedy(),
+                finding.remedy(),
                 "if the source waits first, ptxas moved this load: remove `__restrict__` or `__ldg` from its pointer",
             ]
         }
-        (Fault::AccessBeforeWait, Code::Machine, AccessKind::Constant | AccessKind::Surface) => {
+        (Fault::AccessBeforeWait, Code::Machine, AccessKind::Surface) => {
             vec![
-                fault.remedy(),
+                finding.remedy(),
                 "if the source waits first, ptxas moved this access: put the trigger after the wait",
             ]
         }
-        _ => vec![fault.remedy()],
+        _ => vec![finding.remedy()],
     }
 }
 

@@ -100,8 +100,8 @@ fn finding(finding: &Finding, kernel: &Kernel) -> Value {
     let mut entry = place(&worst.places[0], Some(&kernel.name.symbol));
     entry["name"] = finding.fault.name().into();
     entry["allowed"] = (!finding.is_failing()).into();
-    entry["message"] = finding.fault.to_string().into();
-    entry["remedy"] = finding.fault.remedy().into();
+    entry["message"] = finding.description().into();
+    entry["remedy"] = finding.remedy().into();
     entry["access"] = worst.access.name().into();
     entry["accesses"] = accesses.collect();
     entry

@@ -43,12 +43,12 @@ fn counted(kernels: usize) -> String {
     format!("{kernels} kernel{}", if kernels == 1 { "" } else { "s" })
 }
 
-/// The failing findings of the kernels that use PDL, by template and fault, in the order of the files.
+/// The failing findings of the kernels that use PDL, by template and cause, in the order of the files.
 fn groups(report: &Report) -> Vec<Vec<Subject<'_>>> {
     let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
     for (image, kernel) in report.kernels().filter(|(_, kernel)| kernel.uses_pdl) {
         for finding in kernel.findings.iter().filter(|finding| finding.is_failing()) {
-            let key = (kernel.name.template(), finding.fault);
+            let key = (kernel.name.template(), finding.description());
             let position = *positions.entry(key).or_insert_with(|| {
                 groups.push(Vec::new());
                 groups.len() - 1

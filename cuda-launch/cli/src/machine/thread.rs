@@ -1,6 +1,7 @@
 //! The integers and predicates of one thread whose index is known, and how each instruction changes them.
 
 use super::instruction::{Instruction, Operand, Predicate, REGISTERS};
+use std::cmp::Ordering;
 
 /// `P0` to `P7`, and then `UP0` to `UP7`.
 const PREDICATES: usize = 16;
@@ -52,15 +53,33 @@ impl Thread {
         }
         let integer = self.integer(instruction, identity);
         let predicate = self.predicate(instruction, integer).filter(|_| runs.is_some());
+        let pair = self.pair(instruction);
+        let has_no_carry = runs.is_some() && self.adds_without_carry(instruction);
         self.forget_results(instruction);
         let results = instruction.results().maybe;
-        if results.len() == 1 && runs.is_some() {
-            self.registers[results.start] = integer;
+        match &mut self.registers[results] {
+            _ if runs.is_none() => {}
+            [only] => *only = integer,
+            [low, high] => {
+                (*low, *high) = pair.map(|it| (it as u32, (it >> u32::BITS) as u32)).unzip()
+            }
+            _ => {}
         }
         let first = instruction.operands.first().and_then(|it| it.predicate());
         if let Some((position, value)) = first.and_then(|it| position(it.name)).zip(predicate) {
             self.predicates.0[position] = Some(value);
         }
+        let carries = instruction.written_predicates().filter(|_| has_no_carry);
+        carries
+            .filter_map(|it| position(it.name))
+            .for_each(|it| self.predicates.0[it] = Some(false));
+    }
+
+    fn adds_without_carry(&self, instruction: &Instruction) -> bool {
+        let mut terms = instruction.values().skip(1);
+        instruction.operation() == "IADD3"
+            && instruction.modifiers.is_empty()
+            && terms.try_fold(0_u32, |sum, term| sum.checked_add(self.read(term)?)).is_some()
     }
 
     pub fn forget_results(&mut self, instruction: &Instruction) {
@@ -81,6 +100,25 @@ impl Thread {
         }
     }
 
+    /// An operand's value as the type that the modifier `kind` names.
+    fn read_as(&self, kind: &str, operand: Operand) -> Option<i128> {
+        let low = self.read(operand)?;
+        let wide = || {
+            let high = match operand {
+                Operand::Register(first) => (*self.registers.get(first + 1)?)?,
+                Operand::Integer(0..0x8000_0000) => 0,
+                _ => return None,
+            };
+            Some(u64::from(high) << u32::BITS | u64::from(low))
+        };
+        Some(match kind {
+            "U32" => low.into(),
+            "S32" => (low as i32).into(),
+            "U64" => wide()?.into(),
+            _ => (wide()? as i64).into(),
+        })
+    }
+
     fn condition(&self, operand: &Operand) -> Option<bool> {
         self.predicates.get(operand.predicate()?)
     }
@@ -91,6 +129,12 @@ impl Thread {
         let read = |operand: &Operand| self.read(*operand);
         let distance = |operand: &Operand| read(operand).filter(|bits| *bits < u32::BITS);
         let last = instruction.operands.last()?;
+        // The predicates after the sources of an `.X` are carries, which are followed only if they are clear.
+        let mut carries =
+            instruction.operands.iter().rev().take_while(|it| it.predicate().is_some());
+        if instruction.has("X") && !carries.all(|it| self.condition(it) == Some(false)) {
+            return None;
+        }
         Some(match (instruction.operation(), &instruction.modifiers[..], &sources[..]) {
             ("S2R" | "S2UR", [], [Operand::Other(name)]) => match *name {
                 "SR_TID.X" => identity.index[0],
@@ -104,11 +148,11 @@ impl Thread {
             | ("SHFL", ["IDX"], [source, Operand::Integer(0), Operand::Integer(0x1f)]) => {
                 read(source)?
             }
-            ("IADD" | "IADD3" | "VIADD", [], terms) => {
+            ("IADD" | "IADD3" | "VIADD", [] | ["X"], terms) => {
                 terms.iter().try_fold(0_u32, |sum, term| Some(sum.wrapping_add(read(term)?)))?
             }
             ("IMAD", _, [one, other, addend])
-                if instruction.has_only(&["MOV", "SHL", "IADD", "U32"]) =>
+                if instruction.has_only(&["MOV", "SHL", "IADD", "U32", "X"]) =>
             {
                 let product = match (read(one), read(other)) {
                     (Some(0), _) | (_, Some(0)) => 0,
@@ -131,9 +175,36 @@ impl Thread {
             ("LOP3", ["LUT"], [one, two, three, table]) => {
                 look_up(read(table)?, [read(one), read(two), read(three)])?
             }
+            // ptxas clears registers with this too.
+            (
+                "HFMA2",
+                [] | ["MMA"],
+                [
+                    Operand::Integer(0),
+                    Operand::Integer(0),
+                    Operand::Other("0"),
+                    Operand::Other("0"),
+                ],
+            ) => 0,
             ("SEL", [], [one, other]) => read(if self.condition(last)? { one } else { other })?,
             _ => return None,
         })
+    }
+
+    /// The 64 bits that `instruction` computes.
+    fn pair(&self, instruction: &Instruction) -> Option<u64> {
+        match (instruction.operation(), &instruction.modifiers[..], &instruction.operands[..]) {
+            ("CS2R", [], [_, Operand::Integer(0)]) => Some(0),
+            ("IMAD", ["WIDE"] | ["WIDE", "U32"], &[_, one, other, addend]) => {
+                let kind = if instruction.has("U32") { "U32" } else { "S32" };
+                let product = match [one, other].map(|factor| self.read_as(kind, factor)) {
+                    [Some(0), _] | [_, Some(0)] => 0,
+                    [one, other] => one? * other?,
+                };
+                Some((product + self.read_as("U64", addend)?) as u64)
+            }
+            _ => None,
+        }
     }
 
     /// The value that `instruction` gives its first operand, if that is a predicate.
@@ -144,18 +215,19 @@ impl Thread {
                 let mask = |it| self.condition(it).map(|value| if value { u32::MAX } else { 0 });
                 Some(look_up(self.read(*table)?, [one, two, three].map(mask))? != 0)
             }
-            ("ISETP", [relation, ..], [_, _, one, other, further, low_halves @ ..])
-                if instruction.modifiers[1..]
-                    .iter()
-                    .all(|it| matches!(*it, "U32" | "AND" | "OR" | "EX")) =>
-            {
-                let compared =
-                    self.read(*one).zip(self.read(*other)).and_then(
-                        |(one, other)| match low_halves {
-                            [low_halves] if one == other => self.condition(low_halves),
-                            _ => compare(relation, instruction.has("U32"), one, other),
-                        },
-                    );
+            ("ISETP", [relation, rest @ ..], [_, _, one, other, further, low_halves @ ..]) => {
+                let (kind, combination) = match rest {
+                    [kind @ ("U32" | "U64" | "S64"), rest @ ..] => (*kind, rest),
+                    _ => ("S32", rest),
+                };
+                if !matches!(combination, ["AND" | "OR"] | ["AND" | "OR", "EX"]) {
+                    return None;
+                }
+                let values = self.read_as(kind, *one).zip(self.read_as(kind, *other));
+                let compared = values.and_then(|(one, other)| match low_halves {
+                    [low_halves] if one == other => self.condition(low_halves),
+                    _ => holds(relation, one.cmp(&other)),
+                });
                 // `false` decides an AND, and `true` an OR.
                 let (deciding, further) = (instruction.has("OR"), self.condition(further));
                 if [compared, further].contains(&Some(deciding)) {
@@ -173,8 +245,7 @@ fn keep_equal<T: PartialEq>(known: &mut [Option<T>], other: &[Option<T>]) -> boo
     differing.map(|(it, _)| *it = None).count() > 0
 }
 
-fn compare(relation: &str, is_unsigned: bool, one: u32, other: u32) -> Option<bool> {
-    let order = if is_unsigned { one.cmp(&other) } else { (one as i32).cmp(&(other as i32)) };
+fn holds(relation: &str, order: Ordering) -> Option<bool> {
     Some(match relation {
         "EQ" => order.is_eq(),
         "NE" => order.is_ne(),

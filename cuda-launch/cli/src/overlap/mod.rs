@@ -48,10 +48,10 @@ fn rewrite_file(options: &Options) -> Result<Vec<Kernel>> {
     let progress = Progress::new(!options.no_progress);
     progress.begin(format!("rewriting {input}"));
     allocator::set_task(&format!("rewrite {input}"));
-    let (text, kernels) =
+    let (module, kernels) =
         rewrite::rewrite(options).with_context(|| format!("cannot rewrite {input}"))?;
     progress.begin(format!("writing {output}"));
-    output::replace(&options.output, text.as_bytes())
+    output::replace(&options.output, module.text().as_bytes())
         .with_context(|| format!("cannot write {output}"))?;
     Ok(kernels)
 }

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use cuda_launch_ptx::{Module, OldTarget, Rewrite};
 use std::collections::HashMap;
 
-/// The new text, and what became of each selected kernel.
-pub fn rewrite(options: &Options) -> Result<(String, Vec<Kernel>)> {
+/// The new PTX, and what became of each selected kernel.
+pub fn rewrite(options: &Options) -> Result<(Module, Vec<Kernel>)> {
     let Content::Ptx(text) = file::read(&options.input)? else {
         bail!("only PTX can be rewritten; `cuobjdump --extract-ptx all` takes it out of a binary");
     };
@@ -20,29 +20,27 @@ pub fn rewrite(options: &Options) -> Result<(String, Vec<Kernel>)> {
         let name = Name::new(kernel.name());
         if selection.selects(&name) {
             let sizes = Vec::from_iter(kernel.parameters().iter().map(|it| it.size));
-            let constant = selection.constants(&name, &sizes)?;
+            let constants = selection.constants(&name, &sizes)?;
             let trigger = options.trigger(&name);
-            rewrites.insert(kernel.name(), Rewrite::new(trigger).with_constants(&constant));
-            selected.push((kernel, name, constant, trigger));
+            rewrites.insert(kernel.name(), Rewrite::new(trigger).with_constants(&constants));
+            selected.push((name, constants));
         }
     }
 
     let old_target = if options.raise_target { OldTarget::Raise } else { OldTarget::Keep };
     let new = module.rewrite(old_target, |kernel| rewrites.remove(kernel.name()));
+    drop(module);
     // A kernel that is left alone may gain from the change of a function that it shares.
-    let written = Module::read(new.text.as_str()).context("the result is not valid PTX")?;
-    let kernels = selected.into_iter().zip(new.outcomes).map(
-        |((kernel, name, constant, trigger), outcome)| {
-            let left_alone =
-                outcome.left_alone.as_ref().and_then(|_| written.kernel(kernel.name()));
-            let allowances = selection.allowances(&name);
-            let findings = left_alone
-                .map(|it| gather_from_ptx(&it.judge(&constant), &allowances))
-                .unwrap_or_default();
-            let fault = findings.iter().find(|it| it.is_failing()).map(|it| it.fault);
-            Kernel { name, trigger, outcome, fault, has_findings: !findings.is_empty() }
-        },
-    );
+    let written = Module::read(new.text).context("the result is not valid PTX")?;
+    let kernels = selected.into_iter().zip(new.outcomes).map(|((name, constants), outcome)| {
+        let left_alone = outcome.left_alone.as_ref().and_then(|_| written.kernel(&name.symbol));
+        let allowances = selection.allowances(&name);
+        let findings = left_alone
+            .map(|it| gather_from_ptx(&it.judge(&constants), &allowances))
+            .unwrap_or_default();
+        let fault = findings.iter().find(|it| it.is_failing()).map(|it| it.fault);
+        Kernel { name, outcome, fault, has_findings: !findings.is_empty() }
+    });
     let kernels = kernels.collect();
-    Ok((new.text, kernels))
+    Ok((written, kernels))
 }

@@ -104,6 +104,15 @@ impl Finding {
         worst.expect("a finding has an instruction")
     }
 
+    /// What the kernel does, to follow its name.
+    pub fn description(&self) -> &'static str {
+        self.fault.description_for(self.worst().access)
+    }
+
+    pub fn remedy(&self) -> &'static str {
+        self.fault.remedy_for(self.worst().access)
+    }
+
     pub fn is_failing(&self) -> bool {
         self.worst().status == Status::Failing
     }

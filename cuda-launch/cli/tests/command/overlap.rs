@@ -1,6 +1,7 @@
 //! `cuda-launch overlap`: its report, its exit codes and the file that it writes.
 
 use crate::run::{CUBIN, PTX, Run, assert_has, check, file, run, subcommand};
+use crate::samples::kernels;
 use serde_json::{Value, json};
 use std::fs;
 use tempfile::{TempDir, tempdir};
@@ -187,4 +188,15 @@ fn a_link_and_the_permissions_stay() {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, mode);
     }
     assert!(link.is_symlink());
+}
+
+#[test]
+fn the_report_has_the_trigger_that_a_kernel_got_and_a_constant_field_keeps_its_load() {
+    let loads = "ld.param.u64 c, [fields]; ld.global.nc.u32 v, [c]; \
+        ld.param.u64 d, [fields+8]; ld.global.nc.u32 w, [d];";
+    let ptx = kernels(&[("picks", "suld.b.1d.b32.trap {v}, [a, {t}];"), ("loads", loads)]);
+    let (run, new) = in_place(ptx, &["--trigger=before-wait", "--constant=loads=3+8"]);
+    assert_has(&run.stdout, "picks: rewritten; trigger after-wait;");
+    assert_has(&run.stdout, "loads: rewritten; trigger before-wait; 1 load made coherent");
+    assert_has(&new, "ld.global.nc.u32 w, [d]");
 }

@@ -93,6 +93,17 @@ fn a_block_barrier_carries_the_wait_of_the_first_warp() {
             ),
             "safe",
         ),
+        (
+            loader(
+                "mov.u32 w, %tid.y; cvt.u64.u32 c, t; mad.wide.u32 c, w, n, c; setp.lt.u64 p, c, 32;",
+                barrier,
+            ),
+            "safe",
+        ),
+        (
+            loader("cvt.u64.u32 c, t; mad.wide.u32 c, n, n, c; setp.lt.u64 p, c, 32;", barrier),
+            EARLY,
+        ),
         (loader(first_warp, "bar.red.popc.u32 v, 0, p;"), "safe"),
         (
             format!(
