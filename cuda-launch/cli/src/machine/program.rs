@@ -45,6 +45,12 @@ pub enum Control<'a> {
 }
 
 impl Step<'_> {
+    /// Whether other code runs in it, which may change any register or predicate.
+    pub fn is_call(&self) -> bool {
+        use Control::{Call, CallExternal, CallIndirect, Unknown};
+        matches!(self.control, Call(_) | CallExternal(_) | CallIndirect(_) | Unknown)
+    }
+
     /// Whether a thread may pass it without running it.
     pub fn may_be_skipped(&self) -> bool {
         self.guard.is_some() || self.is_optional

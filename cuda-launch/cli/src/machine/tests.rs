@@ -262,3 +262,22 @@ fn a_barrier_orders_only_if_the_first_thread_surely_waits() {
         assert_eq!(waiting_if(code).first().map(|it| it.0), Some(AccessBeforeWait), "{code}");
     }
 }
+
+#[test]
+fn a_call_may_change_the_predicate_that_guards_a_wait() {
+    let calling = |body: &str| {
+        let compare = "S2R R7, SR_TID.X; ISETP.EQ.AND P0, PT, R7, RZ, PT";
+        let kernel =
+            format!("{compare}; CALL.REL.NOINC `(f); @P0 ACQBULK; BAR.SYNC 0x0; {LOAD}; EXIT");
+        findings(&format!("{kernel}; f:; {body}; RET.REL.NODEC R20 `(kernel)"))
+    };
+    assert_eq!(calling("ISETP.NE.AND P1, PT, R4, RZ, PT"), []);
+    assert_eq!(calling("ISETP.NE.AND P0, PT, R4, RZ, PT"), [(AccessBeforeWait, 5)]);
+}
+
+#[test]
+fn two_unknown_predicates_are_unrelated() {
+    let compare = "ISETP.EQ.AND P0, PT, R4, RZ, PT; ISETP.EQ.AND P1, PT, R5, RZ, PT";
+    let code = format!("{compare}; @P0 ACQBULK; @P1 {LOAD}; EXIT");
+    assert_eq!(findings(&code), [(AccessBeforeWait, 3)]);
+}

@@ -146,12 +146,13 @@ fn external(name: Option<&str>) -> &str {
 
 fn write_redefinitions(
     ptx: &mut String,
-    Step { instruction, .. }: &Step,
+    step: &Step,
     known: impl Fn(&str) -> Known,
 ) -> fmt::Result {
-    let unnamed =
-        HARDWARE_PREDICATES.split(' ').take_while(|_| instruction.writes_all_predicates());
-    let mut written = instruction.written_predicates().map(|it| it.name).chain(unnamed);
+    // Predicates belong to one function in PTX, and to the thread in machine code.
+    let writes_any = step.is_call() || step.instruction.writes_all_predicates();
+    let unnamed = HARDWARE_PREDICATES.split(' ').take_while(|_| writes_any);
+    let mut written = step.instruction.written_predicates().map(|it| it.name).chain(unnamed);
     written.try_for_each(|name| {
         let (comparison, source) = match known(name) {
             Known::InEveryBlock(value) => (with_zero(value), "thread"),

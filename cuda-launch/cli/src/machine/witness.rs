@@ -90,32 +90,33 @@ fn follow(program: &Program, identity: Identity) -> HashMap<usize, Predicates> {
         };
         let last = &program.steps[block.end - 1];
         let runs = last.guard.map_or(Some(true), |guard| thread.predicates.get(guard));
+        if last.is_call() && runs != Some(false) {
+            forget_writes_of_call(program, &last.control, &mut thread);
+            predicates.insert(block.end - 1, thread.predicates);
+        }
         if runs != Some(true) || last.is_optional {
             reach(block.end, &thread);
         }
         match &last.control {
             _ if runs == Some(false) => {}
-            Control::Next => reach(block.end, &thread),
             Control::Jump(targets) => targets.iter().for_each(|target| reach(*target, &thread)),
             Control::Exit | Control::Trap | Control::Return => {}
-            Control::Call(function) if is_small_leaf(program, *function) => {
-                let body = &program.steps[program.functions[*function].clone()];
-                body.iter().for_each(|step| thread.forget_results(&step.instruction));
-                reach(block.end, &thread);
-            }
-            _ => reach(block.end, &Thread::UNKNOWN),
+            _ => reach(block.end, &thread),
         }
     }
     predicates
 }
 
-/// Whether `function` calls nothing, and is short enough to read at each call, as ptxas's divisions are.
-fn is_small_leaf(program: &Program, function: usize) -> bool {
+/// A function that calls nothing and is short, as ptxas's divisions are, is read for what it writes.
+fn forget_writes_of_call(program: &Program, call: &Control, thread: &mut Thread) {
     const MOST_STEPS: usize = 256;
-    let body = &program.steps[program.functions[function].clone()];
-    let stays =
-        |step: &Step| matches!(step.control, Control::Next | Control::Jump(_) | Control::Return);
-    body.len() <= MOST_STEPS && body.iter().all(stays)
+    if let Control::Call(function) = call {
+        let body = &program.steps[program.functions[*function].clone()];
+        if body.len() <= MOST_STEPS && !body.iter().any(Step::is_call) {
+            return body.iter().for_each(|step| thread.forget_results(&step.instruction));
+        }
+    }
+    *thread = Thread::UNKNOWN;
 }
 
 /// The guarded exits before the kernel's first branch or label whose guards are the same in a whole block.
