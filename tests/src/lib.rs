@@ -14,6 +14,7 @@ pub mod programs;
 pub mod race;
 pub mod raw;
 pub mod served;
+pub mod surface;
 pub mod threads;
 mod waiting;
 

@@ -4,6 +4,7 @@ use crate::resource::function::Function;
 use crate::resource::kernel_text::Summary;
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::config::LaunchConfig;
+use crate::value::edge::EdgeKind;
 use crate::value::error::{Error, Result};
 use crate::value::generated::attributes::Attribute;
 use crate::value::refusal::Refusal;
@@ -43,6 +44,13 @@ impl Function {
             }
             None => *config,
         }
+    }
+
+    /// The edge to give this kernel for one of `kind`. If the kernel can end without waiting, only a full edge
+    /// keeps the nodes after it behind its producer.
+    pub(crate) fn edge_in_place_of(&self, kind: EdgeKind) -> EdgeKind {
+        let ends_early = self.strict_summary().is_some_and(|it| it.only_ends_early);
+        if ends_early && kind.is_programmatic() { EdgeKind::Full } else { kind }
     }
 
     #[inline(always)]

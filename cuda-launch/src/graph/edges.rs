@@ -24,10 +24,12 @@ impl Graph {
     }
 
     /// Makes `to` depend on `from`.
+    ///
+    /// In a strict context, the edge is `Full` if `to` is a kernel that can end without waiting.
     #[doc(alias = "cuGraphAddDependencies")]
     pub fn add_edge(&self, from: Node, to: Node, kind: EdgeKind) -> Result<()> {
         self.source_to_change()?.lock(|locked| {
-            locked.check_edge(from, to, kind)?;
+            let kind = locked.check_edge(from, to, kind)?;
             locked.add_edge(from, to, kind)
         })
     }
@@ -62,7 +64,7 @@ impl Graph {
         self.source_to_change()?.lock(|locked| {
             let (from, kind) =
                 locked.table.producer(event, node).ok_or(Refusal::EventNotInGraph)?;
-            locked.check_edge(from, node, kind)?;
+            let kind = locked.check_edge(from, node, kind)?;
             let kind = if locked.driver.has_edge_kinds() { kind } else { EdgeKind::Full };
             locked.add_edge(from, node, kind)
         })
@@ -75,22 +77,25 @@ pub(super) fn explain_removal(error: Error) -> Error {
 }
 
 impl Locked<'_> {
-    fn check_edge(&mut self, from: Node, to: Node, kind: EdgeKind) -> Result<()> {
+    /// Gives the kind that the edge has to have.
+    fn check_edge(&mut self, from: Node, to: Node, kind: EdgeKind) -> Result<EdgeKind> {
         self.own_node(from)?;
         self.own_node(to)?;
         kind.to_raw()?;
         if kind == EdgeKind::Full {
-            return Ok(());
+            return Ok(kind);
         }
         self.kernel(from)?;
         let (consumer, _) = self.kernel(to)?;
+        let kind = consumer.edge_in_place_of(kind);
         if kind.is_programmatic() {
             consumer.require_can_wait()?;
         }
         rules::require(from.address != to.address, || Refusal::Invalid {
             setting: "to",
             problem: "is the same node as `from`",
-        })
+        })?;
+        Ok(kind)
     }
 
     fn add_edge(&mut self, from: Node, to: Node, kind: EdgeKind) -> Result<()> {

@@ -161,6 +161,8 @@ impl<'a> Placer<'a> {
             _ if !function.text().can_be_copied() => return Ok(Err(Hindrance::UnknownOptions)),
             // Its waiting consumers could keep out the kernel that it waits for.
             Some(_) if footprint.communicates.is_some() => Trigger::Omitted,
+            // ptxas may move a surface access above a wait that follows the trigger.
+            Some(Trigger::BeforeWait) if footprint.has_surfaces => Trigger::AfterWait,
             Some(trigger) => trigger,
         };
         // Parameters that are declared constant get ordinary loads too, since an earlier node may write them.
@@ -224,7 +226,10 @@ impl<'a> Placer<'a> {
         let mut read = self.buffers(function, launch, |it| it.reads && !it.writes)?;
         let is_written =
             |buffer: &Range<u64>| self.written.iter().any(|all| all.contains(&buffer.start));
-        read.retain(|(at, _, buffer)| function.text().constant.contains(at) || !is_written(buffer));
+        let is_constant = |at: usize| {
+            function.text().constant.iter().any(|it| it.parameter == at && it.bytes.is_none())
+        };
+        read.retain(|(at, _, buffer)| is_constant(*at) || !is_written(buffer));
         let all = read.into_iter().map(|(at, address, buffer)| (at, buffer.end - address));
         Ok(all.max_by_key(|(_, bytes)| *bytes).filter(|(_, bytes)| *bytes >= LEAST_PREFETCH))
     }

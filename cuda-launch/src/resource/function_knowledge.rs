@@ -3,9 +3,9 @@
 use super::function::Function;
 use super::kernel_text::{PdlVerdict, PtxModule};
 use crate::value::error::Result;
-use crate::value::pointer::DevicePointer;
 use crate::value::refusal::Refusal;
 use crate::value::rules;
+use cuda_launch_ptx::Constant;
 
 impl Function {
     /// Whether the kernel is safe as the consumer of a programmatic dependent launch.
@@ -40,15 +40,39 @@ impl Function {
     /// that provably goes through them, such as one of weights. They replace any that it had.
     /// [`overlap`](crate::Graph::overlap) does not rely on this, since it lets a graph's earlier kernels still be running.
     pub fn with_constant_parameters(&self, positions: &[usize]) -> Result<Self> {
+        self.with_constants(&Vec::from_iter(positions.iter().copied().map(Constant::parameter)))
+    }
+
+    /// The same as [`with_constant_parameters`](Self::with_constant_parameters), for fields of a struct too.
+    /// An early load through any other field of the struct is still a fault.
+    ///
+    /// ```no_run
+    /// use cuda_launch::{Function, Result, ptx::Constant};
+    ///
+    /// #[repr(C)]
+    /// struct Parameters { input: u64, lengths: u64 }
+    ///
+    /// fn promise(combine: &Function) -> Result<Function> {
+    ///     combine.with_constants(&[Constant::field(0, std::mem::offset_of!(Parameters, lengths))])
+    /// }
+    /// ```
+    pub fn with_constants(&self, constants: &[Constant]) -> Result<Self> {
         self.with_name(|| {
-            for (sizes, &at) in self.parameter_sizes().into_iter().cycle().zip(positions) {
+            for (sizes, constant) in self.parameter_sizes().into_iter().cycle().zip(constants) {
+                let at = constant.parameter;
                 rules::in_range("a constant parameter", at as i128, 0, sizes.len() as i128 - 1)?;
-                rules::require(sizes[at] >= size_of::<DevicePointer>(), || Refusal::Invalid {
-                    setting: "positions",
-                    problem: "names a parameter that is too small for an address; count from 0",
+                rules::require(constant.fits(sizes[at]), || match constant.bytes {
+                    None => Refusal::Invalid {
+                        setting: "positions",
+                        problem: "names a parameter that is too small for an address; count from 0",
+                    },
+                    Some(_) => Refusal::Invalid {
+                        setting: "constants",
+                        problem: "names a field that is too small for an address or ends past its parameter; give its offset in bytes",
+                    },
                 })?;
             }
-            self.with_text(self.text().with_constant(positions))
+            self.with_text(self.text().with_constant(constants))
         })
     }
 

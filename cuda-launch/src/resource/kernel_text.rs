@@ -4,7 +4,9 @@ use super::assembly::Assembly;
 use crate::value::argument_kind::ArgumentKind;
 use crate::value::error::{Error, Result};
 use crate::value::refusal::Refusal;
-use cuda_launch_ptx::{self as ptx, Analysis, Fault, Finding, Footprint, ParameterKind};
+use cuda_launch_ptx::{
+    self as ptx, AccessKind, Analysis, Constant, Fault, Finding, Footprint, ParameterKind,
+};
 use std::sync::{Arc, OnceLock};
 
 /// PTX that has been read, to be given to functions that were loaded without it. Clones share it.
@@ -26,7 +28,7 @@ impl PtxModule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PdlVerdict {
-    /// Every thread waits before it touches memory that another kernel could.
+    /// No thread touches memory that another kernel could before a wait, and the kernel cannot end without one.
     Safe,
     /// That could not be shown. This is the most certain reason.
     NotSafe(Finding),
@@ -40,7 +42,7 @@ pub enum PdlVerdict {
 #[derive(Clone, Default)]
 pub(super) struct ModuleText {
     ptx: Option<Result<PtxModule, ptx::Error>>,
-    /// The PTX as the program gave it, if its loads were changed before it was loaded.
+    /// The PTX as the program gave it, if it was mended before it was loaded.
     as_given: Option<PtxModule>,
     assembly: Assembly,
     /// Whether this crate loaded it from a cubin or a fatbin.
@@ -63,8 +65,8 @@ pub(crate) struct KernelText {
     module: ModuleText,
     /// Its name in the PTX.
     name: Arc<str>,
-    /// The positions of the parameters whose memory no running kernel writes.
-    pub(crate) constant: Vec<usize>,
+    /// The parameters and fields whose memory no running kernel writes.
+    pub(crate) constant: Vec<Constant>,
     /// Whether its user has lifted strict mode's refusals.
     pub(crate) is_vouched_for: bool,
     analysis: OnceLock<Option<Analysis>>,
@@ -78,8 +80,11 @@ pub(crate) struct KernelText {
 #[derive(Clone, Default)]
 pub(crate) struct Summary {
     pub(crate) refuses_pdl: bool,
-    /// Whether its only fault is a load that ptxas may move, so that same-stream PDL is left out and not refused.
+    /// Whether same-stream PDL is left out and not refused. That is so for faults which a kernel can have
+    /// although it waits before each load and store in its source.
     pub(crate) drops_pdl: bool,
+    /// Whether its only fault is that it can end without waiting, so that a full edge replaces a programmatic one.
+    pub(crate) only_ends_early: bool,
     pub(crate) needs_cooperative: bool,
     /// For each parameter, a bit for each [`ArgumentKind`] that is a mistake there.
     mistakes: Box<[u8]>,
@@ -91,7 +96,7 @@ impl KernelText {
         Self { module, name: name.into(), ..Self::default() }
     }
 
-    pub(crate) fn with_constant(&self, constant: &[usize]) -> Self {
+    pub(crate) fn with_constant(&self, constant: &[Constant]) -> Self {
         let Self { module, name, is_vouched_for, .. } = self.clone();
         Self { module, name, constant: constant.to_vec(), is_vouched_for, ..Self::default() }
     }
@@ -126,7 +131,7 @@ impl KernelText {
         self.module.is_binary
     }
 
-    /// The kernel as the program gave it, before any change to its loads.
+    /// The kernel as the program gave it, before it was mended.
     #[cfg_attr(not(feature = "tune"), expect(dead_code))]
     pub(crate) fn kernel_as_given(&self) -> Option<ptx::Kernel<'_>> {
         self.module.as_given.as_ref().map_or_else(|| self.kernel(), |it| it.0.kernel(&self.name))
@@ -167,7 +172,7 @@ impl KernelText {
     }
 
     pub(crate) fn analysis(&self) -> Option<&Analysis> {
-        self.analysis.get_or_init(|| Some(self.kernel()?.analyze(&self.constant))).as_ref()
+        self.analysis.get_or_init(|| Some(self.kernel()?.judge(&self.constant).analysis())).as_ref()
     }
 
     pub(crate) fn verdict(&self) -> PdlVerdict {
@@ -211,13 +216,28 @@ impl KernelText {
             true => Summary::default(),
             false => Summary {
                 refuses_pdl: self.pdl_refusal("").is_some(),
-                drops_pdl: matches!(self.analysis().map(|it| &it.findings[..]), Some([only]) if only.fault == Fault::MovableLoad),
+                drops_pdl: self.has_only_faults(|fault, access| match fault {
+                    Fault::MovableLoad | Fault::EndsWithoutWait => true,
+                    _ => (fault, access) == (Fault::AccessBeforeWait, AccessKind::Constant),
+                }),
+                only_ends_early: self.has_only_faults(|fault, _| fault == Fault::EndsWithoutWait),
                 needs_cooperative: self.analysis().is_some_and(|it| it.grid_sync.is_some()),
                 mistakes: (0..self.kernel().map_or(0, |it| it.parameters().len()))
                     .map(mistakes_at)
                     .collect(),
             },
         })
+    }
+
+    /// Whether the kernel has a fault, and `is_wanted` holds for every place of each.
+    fn has_only_faults(&self, is_wanted: fn(Fault, AccessKind) -> bool) -> bool {
+        let findings = self.analysis().map_or(&[][..], |it| &it.findings);
+        let holds_everywhere = |kernel: ptx::Kernel| {
+            kernel.judge(&self.constant).kinds().all(|it| is_wanted(it.0, it.1))
+        };
+        !findings.is_empty()
+            && findings.iter().all(|it| is_wanted(it.fault, it.access))
+            && self.kernel().is_some_and(holds_everywhere)
     }
 
     /// Why an argument of this kind is a mistake for the parameter at `index`, if it is.

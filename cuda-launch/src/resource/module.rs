@@ -34,8 +34,8 @@ impl Context {
     ///
     /// The driver waits for the work queued in the context, and holds up other threads meanwhile.
     ///
-    /// In a [strict](Self::set_strict) context, a kernel that waits for PDL gets ordinary loads in place of its
-    /// non-coherent ones, which ptxas could move above the wait.
+    /// In a [strict](Self::set_strict) context, a kernel that uses PDL is [mended](crate::ptx::Module::mended): it gets
+    /// ordinary loads in place of those that ptxas could move above the wait, and a wait before an early end.
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_module(&self, ptx: &str) -> Result<Module> {
         // The driver guesses the format from the first bytes, and trusts a binary's offsets.
@@ -51,17 +51,13 @@ impl Context {
             .into());
         }
         let given = PtxModule::read_or_say_why(text);
-        let coherent = given
-            .as_ref()
-            .ok()
-            .filter(|_| self.is_strict())
-            .and_then(|it| it.0.mended());
-        let known = match &coherent {
-            Some(coherent) => ModuleText::of_ptx(PtxModule::read_or_say_why(coherent), given.ok()),
+        let mended = given.as_ref().ok().filter(|_| self.is_strict()).and_then(|it| it.0.mended());
+        let known = match &mended {
+            Some(mended) => ModuleText::of_ptx(PtxModule::read_or_say_why(mended), given.ok()),
             None => ModuleText::of_ptx(given, None),
         };
         // SAFETY: the driver reads text up to its terminator, which `load` adds.
-        unsafe { self.load(coherent.as_deref().unwrap_or(text).as_bytes(), known) }
+        unsafe { self.load(mended.as_deref().unwrap_or(text).as_bytes(), known) }
     }
 
     /// Loads a cubin, a fatbin or Tile IR. A failure carries the log of any PTX that it had to compile.

@@ -168,7 +168,7 @@ impl fmt::Display for Refusal {
                 write!(
                     f,
                     "`{setting}` may start the kernel early, and it {finding}; {}{OR_VOUCH}",
-                    finding.fault.remedy()
+                    finding.fault.remedy_for(finding.access)
                 )
             }
             Self::PdlUnjudged { setting, cause } => {

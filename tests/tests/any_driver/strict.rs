@@ -1,6 +1,6 @@
 //! What a kernel's PTX shows, and what strict mode refuses for it.
 
-use cuda_launch::ptx::Fault;
+use cuda_launch::ptx::{Constant, Fault};
 use cuda_launch::*;
 use cuda_launch_tests::{kernels, refusal};
 use pretty_assertions::assert_eq;
@@ -8,8 +8,10 @@ use pretty_assertions::assert_eq;
 driver_tests!(
     with_a_watchdog:
     a_movable_load_is_made_right_and_not_refused,
-only_a_kernel_may_follow_a_programmatic_event,
-each_kernel_gets_its_verdict,
+    an_early_end_or_a_constant_is_made_right_and_not_refused,
+    a_field_of_a_struct_can_be_constant,
+    only_a_kernel_may_follow_a_programmatic_event,
+    each_kernel_gets_its_verdict,
     unsafe_pdl_is_refused_by_every_route,
     a_stream_gets_pdl_from_an_event_only_once,
     adapt_drops_pdl_for_a_kernel_that_never_waits,
@@ -358,6 +360,63 @@ fn a_movable_load_is_made_right_and_not_refused(context: &Context) -> Result<()>
         };
         assert_eq!(Vec::from_iter(graph.edges()?.iter().map(|it| it.kind)), [edge; 2]);
     }
+    Ok(())
+}
+
+/// A module whose kernel `k` has `body`, in which `%in` and `%out` are the two fields of its struct.
+fn with_body(body: &str) -> String {
+    format!(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.const .u32 gain;
+.visible .entry k(.param .align 8 .b8 pointers[16])\n{{
+.reg .pred %p; .reg .b32 %value; .reg .b64 %in, %out;
+ld.param.u64 %in, [pointers]; ld.param.u64 %out, [pointers+8];
+{body} st.u32 [%out], %value; ret;\n}}\n"
+    )
+}
+
+fn an_early_end_or_a_constant_is_made_right_and_not_refused(context: &Context) -> Result<()> {
+    use EdgeKind::{Full, Programmatic};
+    let early_end =
+        with_body("setp.eq.u64 %p, %in, 0; @%p ret; griddepcontrol.wait; ld.u32 %value, [%in];");
+    let load = |text: &str| context.load_module(text)?.function("k");
+    let mended = load(&early_end)?;
+    // SAFETY: the owner keeps the function loaded.
+    let borrowed =
+        unsafe { Function::from_raw_with_owner(context, mended.as_raw(), mended.clone())? };
+    let borrowed = borrowed.with_ptx(&PtxModule::read(&early_end)?, "k")?;
+    let late_constant = load(&with_body("griddepcontrol.wait; ld.const.u32 %value, [gain];"))?;
+    let early_constant = load(&with_body("ld.const.u32 %value, [gain]; griddepcontrol.wait;"))?;
+    let (stream, arguments) = (context.stream()?, (ByValue([0_u64; 2]),));
+    for (kernel, fault, edge) in [
+        (&mended, None, Programmatic),
+        (&borrowed, Some(Fault::EndsWithoutWait), Full),
+        (&late_constant, None, Programmatic),
+        (&early_constant, Some(Fault::AccessBeforeWait), Full),
+    ] {
+        assert_eq!(fault_of(kernel), fault);
+        // SAFETY: this is the kernel's parameter, and the graph is not launched.
+        let launch = |_| unsafe { kernel.launch(&stream, &with_pdl(), arguments) }.map(drop);
+        let graph = stream.capture(|_| (0..2).try_for_each(launch))?;
+        assert_eq!(Vec::from_iter(graph.edges()?.iter().map(|it| it.kind)), [edge]);
+    }
+    for (kernel, edge) in [(&mended, Programmatic), (&borrowed, Full)] {
+        let graph = context.graph()?;
+        // SAFETY: as above.
+        let add = || unsafe { graph.add_kernel(kernel, &one_warp(), arguments, &[]) };
+        graph.add_edge(add()?, add()?, Programmatic)?;
+        assert_eq!(graph.edges()?[0].kind, edge);
+    }
+    Ok(())
+}
+
+fn a_field_of_a_struct_can_be_constant(context: &Context) -> Result<()> {
+    let kernel = context
+        .load_module(&with_body("ld.u32 %value, [%in]; griddepcontrol.wait;"))?
+        .function("k")?;
+    let with_field = |offset| kernel.with_constants(&[Constant::field(0, offset)]);
+    assert_eq!(fault_of(&with_field(0)?), None);
+    assert_eq!(fault_of(&with_field(8)?), Some(Fault::AccessBeforeWait));
+    assert!(matches!(refusal(with_field(12)), Refusal::Invalid { setting: "constants", .. }));
     Ok(())
 }
 

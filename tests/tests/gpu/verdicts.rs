@@ -3,11 +3,13 @@
 use cuda_launch::*;
 use cuda_launch_tests::consumers::{self, THREADS};
 use cuda_launch_tests::kernels;
+use cuda_launch_tests::surface::with_surface;
 use pretty_assertions::assert_eq;
 
 driver_tests!(
     only_kernels_that_are_not_called_safe_read_stale_data,
     the_written_mistakes_read_stale_data_and_their_corrections_do_not,
+    a_constant_that_the_producer_writes_is_read_afresh,
     a_grid_counts_blocks_whatever_the_driver_counts,
     a_typed_function_computes_what_it_is_given,
 );
@@ -55,20 +57,77 @@ impl Scene {
     }
 }
 
+/// Each consumer runs between a slow producer and a kernel that waits and reads what the producer wrote.
 fn only_kernels_that_are_not_called_safe_read_stale_data(context: &Context) -> Result<()> {
     context.set_strict(false);
-    let (module, mut scene) = (context.load_module(&consumers::module(1))?, Scene::new(context)?);
-    let (mut safe, mut stale) = (0, 0);
-    for name in consumers::names() {
-        let consumer = module.function(&name)?;
-        let (is_called_safe, is_stale) =
-            (consumer.pdl_verdict() == PdlVerdict::Safe, scene.reads_stale_data(&consumer)?);
-        assert!(!(is_called_safe && is_stale), "{name} is called safe, and read stale data");
-        (safe, stale) = (safe + usize::from(is_called_safe), stale + usize::from(is_stale));
-    }
+    let (module, follower) =
+        (context.load_module(&consumers::module(1))?, kernels::load(context, "waits"));
+    let (producer, stream) = (module.function(consumers::PRODUCER)?, context.stream()?);
+    let buffer = || DeviceBuffer::<u32>::zeroed(context, THREADS as usize);
+    let (data, mut seen, seen_next) = (buffer()?, buffer()?, buffer()?);
+    let config = LaunchConfig::new(1, THREADS);
+    let early = config.programmatic_stream_serialization(true);
+    let (mut value, mut safe, mut stale, mut stale_next) = (0_u32, 0, 0, 0);
+    with_surface(context, THREADS, |surface| {
+        // SAFETY: these are the kernel's parameters, and the buffer and the surface have a value for each thread.
+        unsafe { producer.launch(&stream, &config, (&data, surface, value, 0_u64))? };
+        for name in consumers::names() {
+            let consumer = module.function(&name)?;
+            let (mut is_stale, mut is_next_stale) = (false, false);
+            for _ in 0..4 {
+                value += 1;
+                stream.fill(&mut seen, u32::MAX)?;
+                // SAFETY: as above.
+                unsafe {
+                    producer.launch(&stream, &config, (&data, surface, value, 300_000_u64))?;
+                    consumer.launch(&stream, &early, (&data, &seen, surface))?;
+                    follower.launch(&stream, &early, (&data, &seen_next))?;
+                }
+                is_stale |= seen.to_vec(&stream)?.iter().any(|seen| *seen < value);
+                is_next_stale |= seen_next.to_vec(&stream)?.iter().any(|seen| *seen < value);
+            }
+            if consumer.pdl_verdict() == PdlVerdict::Safe {
+                assert!(!is_stale, "{name} is called safe, and read stale data");
+                assert!(
+                    !is_next_stale,
+                    "{name} is called safe, and the kernel after it read stale data"
+                );
+                safe += 1;
+            }
+            stale += usize::from(is_stale);
+            stale_next += usize::from(is_next_stale);
+        }
+        Ok(())
+    })?;
     let all = consumers::names().count();
     println!("of {all} kernels, {safe} are called safe, and {stale} of the others read stale data");
-    assert!(safe > all / 5 && stale > all / 5);
+    println!("after {stale_next} of the others, the next kernel read stale data");
+    assert!(safe > all / 5 && stale > all / 10);
+    Ok(())
+}
+
+/// ptxas moves a read of a `__constant__` variable above the wait, unless the module is mended.
+fn a_constant_that_the_producer_writes_is_read_afresh(context: &Context) -> Result<()> {
+    let module = context.load_module(
+        ".version 8.0 .target sm_90 .address_size 64 .visible .const .align 4 .u32 gain;
+        .visible .entry reads(.param .u64 out) { .reg .b32 value; .reg .b64 at;
+        griddepcontrol.wait; ld.const.u32 value, [gain]; ld.param.u64 at, [out]; st.u32 [at], value; ret; }",
+    )?;
+    let (reads, gain) = (module.function("reads")?, module.variable::<u32>("gain", 1)?);
+    assert_eq!(reads.pdl_verdict(), PdlVerdict::Safe);
+    let (scene, config) = (Scene::new(context)?, LaunchConfig::new(1, 1));
+    for value in 1..5_u32 {
+        // SAFETY: these are the kernels' parameters, and the one thread has a value in each.
+        unsafe {
+            scene.writer.launch(&scene.stream, &config, (&gain, value, 300_000_u64))?;
+            reads.launch(
+                &scene.stream,
+                &config.programmatic_stream_serialization(true),
+                (&scene.seen,),
+            )?;
+        }
+        assert_eq!(scene.seen.to_vec(&scene.stream)?[0], value);
+    }
     Ok(())
 }
 

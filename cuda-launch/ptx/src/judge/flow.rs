@@ -61,6 +61,9 @@ pub(super) struct State {
 /// How many predicates are kept track of at once.
 pub(super) const MOST_FACTS: usize = 8;
 
+/// A step that is visited more often than this forgets the values of registers, which ends the search soon.
+const MOST_VISITS: usize = 12;
+
 impl State {
     pub(super) const AT_ENTRY: Self =
         Self { timing: Timing::Early, barriers: 0, known: Vec::new(), block_facts: Vec::new() };
@@ -76,7 +79,9 @@ impl State {
         let before = size(self);
         self.timing = self.timing.max(other.timing);
         self.barriers = self.barriers.max(other.barriers);
-        self.known.retain(|fact| other.known.contains(fact));
+        if self.known != other.known {
+            self.known.retain(|fact| other.known.contains(fact));
+        }
         self.block_facts.retain(|fact| other.block_facts.contains(fact));
         size(self) != before
     }
@@ -121,7 +126,7 @@ impl Paths<'_> {
         let mut joins = Joins::default();
         joins.come_to(0, &start);
         while let Some(first) = joins.pending.pop_first() {
-            let mut state = joins.states[&first].clone();
+            let mut state = joins.visit(first);
             for (index, step) in steps.iter().enumerate().skip(first) {
                 if index > first && is_join[index] {
                     joins.come_to(index, &state);
@@ -233,10 +238,23 @@ impl Paths<'_> {
 #[derive(Default)]
 struct Joins {
     states: HashMap<usize, State>,
+    visits: HashMap<usize, usize>,
     pending: BTreeSet<usize>,
 }
 
 impl Joins {
+    fn visit(&mut self, step: usize) -> State {
+        let (visits, state) = (
+            self.visits.entry(step).or_default(),
+            self.states.entry(step).or_insert(State::AT_ENTRY),
+        );
+        *visits += 1;
+        if *visits > MOST_VISITS {
+            state.known.clear();
+        }
+        state.clone()
+    }
+
     fn come_to(&mut self, step: usize, state: &State) {
         let has_changed = match self.states.get_mut(&step) {
             Some(known) => known.merge(state),

@@ -59,6 +59,11 @@ fn a_kernel_with_a_surface_triggers_after_its_wait() {
         Module::read(text_with(store)).unwrap(),
         Variant::new("k", Rewrite::new(Trigger::BeforeWait)),
     );
+    let plain = Module::read(text_with("LOAD;")).unwrap();
+    assert_eq!(
+        [&module, &plain].map(|it| it.kernel("k").unwrap().footprint().has_surfaces),
+        [true, false]
+    );
     let copy = module.variants(&[variant], OldTarget::Keep, |_| None);
     assert!(
         copy.text.contains("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;"),
