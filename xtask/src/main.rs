@@ -13,6 +13,7 @@ mod portability;
 mod program;
 mod released;
 mod shell;
+mod sweep;
 mod test;
 mod upgrade;
 mod valgrind;
@@ -57,6 +58,8 @@ enum Task {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Assemble each kind of access behind each trigger, and fail if a safe one lands above the wait
+    Sweep(sweep::Arguments),
     /// Compile the published crates with the oldest supported Rust, for every platform
     Portability,
     /// Check that programs written against the release still compile
@@ -89,6 +92,7 @@ fn run(task: Task) -> Result<()> {
         Task::GpuBundle { folder } => bundle::run(&project, &folder),
         Task::CandleBundle(arguments) => candle::run(&project, arguments),
         Task::Corpus { folder } => corpus::run(&project, &folder),
+        Task::Sweep(arguments) => sweep::run(&project, arguments),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);
             generate::run(&project, check)
