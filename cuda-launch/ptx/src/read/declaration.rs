@@ -300,7 +300,16 @@ pub(crate) fn starts_a_declaration(token: &Token) -> bool {
     let Some(word) = token.text.strip_prefix('.') else { return false };
     matches!(
         word,
-        "visible" | "extern" | "weak" | "common" | "entry" | "func" | "file" | "section" | "alias"
+        "visible"
+            | "extern"
+            | "weak"
+            | "common"
+            | "entry"
+            | "func"
+            | "file"
+            | "section"
+            | "alias"
+            | "loc"
     ) || space(word).is_some()
 }
 

@@ -123,6 +123,7 @@ fn a_prototype_needs_no_semicolon() {
         ".visible .func f () { ret; }",
         ".func f () { ret; }",
         ".global .u32 x;",
+        ".loc 1 2 3",
         ".extern .func g ()",
         "",
     ] {

@@ -78,3 +78,30 @@ fn a_pointer_that_is_handed_on_too_often_is_not_trusted() {
     );
     assert_eq!(faults(&Module::read(text).unwrap(), "k", &[0]), [Fault::AccessBeforeWait]);
 }
+
+#[test]
+#[ignore = "it measures time"]
+fn measure_many_kernels_that_share_a_large_function() {
+    let body = "add.u64 at, from, 4; ld.global.nc.u32 v, [at];\n".repeat(10_000);
+    let module = |wait: &str| {
+        let kernels =
+            (0..1000).map(|at| kernel(&format!("k{at}"), &format!("{wait} call f, (a);")));
+        let function = format!(".func f(.reg .u64 from) {{ .reg .u32 v; .reg .u64 at; {body} }}");
+        Module::read(format!(".target sm_90 {function} {}", String::from_iter(kernels))).unwrap()
+    };
+    let measure = |what: &str, module: Module, work: &dyn Fn(&Module) -> bool| {
+        let start = std::time::Instant::now();
+        assert!(work(&module), "{what}");
+        println!("{what}: {:.0?}", start.elapsed());
+    };
+    measure("judging", module(""), &|it| {
+        it.kernels().all(|it| it.analyze(&[]).findings.len() == 1)
+    });
+    measure("mending", module("griddepcontrol.wait;"), &|it| {
+        it.mended().is_some_and(|it| !it.contains(".nc"))
+    });
+    measure("rewriting", module(""), &|it| {
+        let new = it.rewrite(OldTarget::Keep, |_| Some(Rewrite::new(Trigger::AfterWait)));
+        new.outcomes.iter().all(|it| it.changed_loads == 10_000)
+    });
+}
