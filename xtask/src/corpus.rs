@@ -1,11 +1,12 @@
 //! `cargo xtask corpus`: builds candle's kernels and some for Triton, and runs the PTX reader on them.
 //! It then rewrites them for PDL, and judges the machine code of the result.
 
+use crate::checker::{Checker, items, json_of, text};
 use crate::foreign_kernels::{candle, triton};
 use crate::kernels::nvcc;
 use crate::shell::{self, cargo};
 use cuda_launch_codegen::{Error, Project, Result};
-use cuda_launch_fetch::{output_of, pip_install};
+use cuda_launch_fetch::output_of;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,6 @@ use std::process::Command;
 
 const CANDLE_MODULES: &str =
     "affine binary cast conv fill indexing quantized reduce sort ternary unary";
-const DISASSEMBLERS: &str = "13.2.86";
 const WAIT: &str = "griddepcontrol.wait;";
 
 pub fn run(project: &Project, folder: &Path) -> Result<()> {
@@ -34,40 +34,23 @@ pub fn run(project: &Project, folder: &Path) -> Result<()> {
 }
 
 struct Tools {
-    /// `cuda-launch`.
-    command: PathBuf,
+    checker: Checker,
     ptxas: PathBuf,
     /// Triton writes a later version of PTX than nvcc's ptxas reads.
     triton_ptxas: PathBuf,
-    /// The folder of `nvdisasm`.
-    disassemblers: PathBuf,
 }
 
 impl Tools {
     fn new(project: &Project, triton: &Path) -> Result<Self> {
-        let built =
-            shell::build(&mut cargo(&project.root, "build --profile bundle -p cuda-launch-cli"))?;
-        let command =
-            built.into_iter().next().ok_or("cargo did not build the command".to_owned())?;
-        let wheels =
-            ["nvdisasm", "cuobjdump"].map(|it| format!("nvidia-cuda-{it}=={DISASSEMBLERS}"));
-        let disassemblers =
-            project.cache.entry(&format!("disassemblers-{DISASSEMBLERS}"), |folder| {
-                pip_install(folder, &["--no-deps", &wheels[0], &wheels[1]])
-            })?;
         Ok(Self {
-            command: command.path,
+            checker: Checker::new(project)?,
             ptxas: nvcc(project)?.with_file_name("ptxas"),
             triton_ptxas: triton.join("triton/backends/nvidia/bin/ptxas-blackwell"),
-            disassemblers: disassemblers.join("nvidia/cu13/bin"),
         })
     }
 
     fn report(&self, arguments: &str, files: &[&Path]) -> Result<Value> {
-        let mut command = Command::new(&self.command);
-        command.env("PATH", &self.disassemblers).args(arguments.split(' ')).args(files);
-        let report = shell::read(command.args(["--json", "--no-progress"]))?;
-        Ok(serde_json::from_str(&report).map_err(|cause| cause.to_string())?)
+        json_of(self.checker.command(arguments).args(files))
     }
 
     /// Assembles `ptx` with all optimizations, and gives the verdict on each kernel's machine code.
@@ -86,14 +69,6 @@ impl Tools {
         let kernels = items(&report["images"]).flat_map(|image| items(&image["kernels"]));
         Ok(kernels.map(|kernel| (text(&kernel["name"]), text(&kernel["verdict"]))).collect())
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }
 
 fn ptx_files(folder: &Path) -> Result<Vec<PathBuf>> {

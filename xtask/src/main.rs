@@ -4,11 +4,13 @@ mod audit;
 mod build_time;
 mod bundle;
 mod candle;
+mod checker;
 mod consumers;
 mod corpus;
 mod foreign_kernels;
 mod generate;
 mod kernels;
+mod libraries;
 mod portability;
 mod program;
 mod released;
@@ -52,6 +54,8 @@ enum Task {
     },
     /// Build and lint the candle example, and write it to a folder with a script `run`
     CandleBundle(candle::Arguments),
+    /// Judge the kernels of sglang-kernel and FlashInfer, and print the counts
+    Libraries,
     /// Build candle's kernels and some for Triton into a folder, and run the PTX reader on them
     Corpus {
         /// The folder
@@ -91,6 +95,7 @@ fn run(task: Task) -> Result<()> {
         Task::Kernels => kernels::run(&project),
         Task::GpuBundle { folder } => bundle::run(&project, &folder),
         Task::CandleBundle(arguments) => candle::run(&project, arguments),
+        Task::Libraries => libraries::run(&project),
         Task::Corpus { folder } => corpus::run(&project, &folder),
         Task::Sweep(arguments) => sweep::run(&project, arguments),
         Task::Gen { check, header } => {
