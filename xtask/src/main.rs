@@ -4,15 +4,18 @@ mod audit;
 mod build_time;
 mod bundle;
 mod candle;
+mod checker;
 mod consumers;
 mod corpus;
 mod foreign_kernels;
 mod generate;
 mod kernels;
+mod libraries;
 mod portability;
 mod program;
 mod released;
 mod shell;
+mod sweep;
 mod test;
 mod upgrade;
 mod valgrind;
@@ -51,12 +54,16 @@ enum Task {
     },
     /// Build and lint the candle example, and write it to a folder with a script `run`
     CandleBundle(candle::Arguments),
+    /// Judge the kernels of sglang-kernel and FlashInfer, and print the counts
+    Libraries,
     /// Build candle's kernels and some for Triton into a folder, and run the PTX reader on them
     Corpus {
         /// The folder
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Assemble each kind of access behind each trigger, and fail if a safe one lands above the wait
+    Sweep(sweep::Arguments),
     /// Compile the published crates with the oldest supported Rust, for every platform
     Portability,
     /// Check that programs written against the release still compile
@@ -88,7 +95,9 @@ fn run(task: Task) -> Result<()> {
         Task::Kernels => kernels::run(&project),
         Task::GpuBundle { folder } => bundle::run(&project, &folder),
         Task::CandleBundle(arguments) => candle::run(&project, arguments),
+        Task::Libraries => libraries::run(&project),
         Task::Corpus { folder } => corpus::run(&project, &folder),
+        Task::Sweep(arguments) => sweep::run(&project, arguments),
         Task::Gen { check, header } => {
             project.header = header.or(project.header);
             generate::run(&project, check)
