@@ -161,8 +161,6 @@ impl<'a> Placer<'a> {
             _ if !function.text().can_be_copied() => return Ok(Err(Hindrance::UnknownOptions)),
             // Its waiting consumers could keep out the kernel that it waits for.
             Some(_) if footprint.communicates.is_some() => Trigger::Omitted,
-            // ptxas may move a surface access above a wait that follows the trigger.
-            Some(Trigger::BeforeWait) if footprint.has_surfaces => Trigger::AfterWait,
             Some(trigger) => trigger,
         };
         // Parameters that are declared constant get ordinary loads too, since an earlier node may write them.

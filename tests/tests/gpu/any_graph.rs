@@ -218,15 +218,14 @@ fn a_loop_uploads_bytes_that_are_gone_by_its_launch(context: &Context) -> Result
         {
             assert_eq!(tensor?.to_vec()?, values(len));
         }
-        assert!(
-            steps
-                .report()
-                .iter()
-                .flat_map(|it| &it.kernels)
-                .all(|it| it.swapped.is_ok() && it.keeps_order.is_none()),
-            "{:?}",
-            steps.report()
-        );
+        // An upload is swapped and bounded. Like any kernel that only writes, it may raise a flag.
+        for kernel in steps.report().iter().flat_map(|it| &it.kernels) {
+            assert!(kernel.swapped.is_ok(), "{kernel}");
+            assert!(
+                matches!(kernel.keeps_order, Some(cuda_launch::Hindrance::MayRaiseFlag)),
+                "{kernel}"
+            );
+        }
     }
     Ok(())
 }

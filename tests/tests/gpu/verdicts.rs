@@ -102,7 +102,7 @@ fn only_kernels_that_are_not_called_safe_read_stale_data(context: &Context) -> R
     let all = consumers::names().count();
     println!("of {all} kernels, {safe} are called safe, and {stale} of the others read stale data");
     println!("after {stale_next} of the others, the next kernel read stale data");
-    assert!(safe > all / 5 && stale > all / 10);
+    assert!(safe > all / 5 && stale > all / 5);
     Ok(())
 }
 

@@ -71,10 +71,12 @@ pub const ACCESSES: &[(&str, &str)] = &[
 ];
 
 /// The arrangements that a kernel's author may write.
-const WRITTEN: [(&str, &str); 6] = [
+const WRITTEN: [(&str, &str); 8] = [
     ("no_trigger", "WAIT;"),
     ("trigger_before", "TRIGGER; WAIT;"),
     ("guarded_trigger_before", "@%is_first TRIGGER; WAIT;"),
+    ("shared_store_before", "st.volatile.shared.u32 [tile+260], %value; WAIT;"),
+    ("fence_before", "membar.gl; WAIT;"),
     ("trigger_after", "WAIT; TRIGGER;"),
     ("barrier", "@%is_first WAIT; bar.sync 0;"),
     ("barrier_then_trigger", "@%is_first WAIT; bar.sync 0; TRIGGER;"),

@@ -12,7 +12,7 @@ use crate::select::names::MAX_SHORT_BYTES;
 use anyhow::{Context, Error, Result, ensure};
 use cuda_launch_ptx::{Fault, MAX_BYTES};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::Read;
@@ -50,18 +50,21 @@ impl Baseline {
         for (image, kernel) in report.kernels().filter(|(_, kernel)| gate.holds(kernel.uses_pdl)) {
             let identity = Identity::new(kernel, image.code, image.architecture);
             for finding in &kernel.findings {
+                // A kernel with no wait counts once, whatever its kinds of access.
+                let most = if finding.fault == Fault::NeverWaits { 1 } else { usize::MAX };
                 finding
                     .failing()
+                    .take(most)
                     .for_each(|tally| baseline.add(identity.entry(finding.fault, tally)));
             }
         }
         baseline
     }
 
-    /// A kernel is in a library once for each source file that instantiates it.
+    /// Kernels of different source files may have one name, so they share an entry.
     fn add(&mut self, Entry { key, count }: Entry) {
         let known = self.0.entry(key).or_default();
-        *known = count.max(*known);
+        *known = count.saturating_add(*known);
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -94,7 +97,7 @@ impl Baseline {
     /// Marks the findings that have no more instructions than it records. Returns how many of its
     /// entries the report does not have.
     pub fn apply(&self, report: &mut Report) -> usize {
-        let mut found = BTreeSet::new();
+        let found = Self::of(report, Gate::All).0;
         for image in &mut report.images {
             for kernel in &mut image.kernels {
                 let identity = Identity::new(kernel, image.code, image.architecture);
@@ -102,17 +105,15 @@ impl Baseline {
                     for tally in
                         finding.tallies.iter_mut().filter(|it| it.status == Status::Failing)
                     {
-                        let Entry { key, count } = identity.entry(finding.fault, tally);
-                        let Some((key, recorded)) = self.0.get_key_value(&key) else { continue };
-                        found.insert(key);
-                        if count <= *recorded {
+                        let key = identity.entry(finding.fault, tally).key;
+                        if found.get(&key) <= self.0.get(&key) {
                             tally.status = Status::Recorded;
                         }
                     }
                 }
             }
         }
-        self.0.len() - found.len()
+        self.0.keys().filter(|key| !found.contains_key(key)).count()
     }
 }
 

@@ -32,6 +32,18 @@ fn only_new_findings_fail_after_a_rebuild() {
 }
 
 #[test]
+fn an_entry_does_not_cover_a_new_finding_in_another_kernel_of_that_name() {
+    let folder = tempdir().unwrap();
+    let baseline = file(&folder, "known.json", "");
+    let source = |name, body: String| file(&folder, name, kernels(&[("k", &body)]));
+    let (early, safe) = (source("a.ptx", format!("{LOAD} {WAIT}")), source("b.ptx", WAIT.into()));
+    assert_eq!(check(&["--pdl", "--write-baseline", &baseline, &early, &safe]).code, 0);
+    assert_eq!(check(&["--pdl", "--baseline", &baseline, &early, &safe]).code, 0);
+    let changed = source("b.ptx", format!("{LOAD} {WAIT}"));
+    assert_eq!(check(&["--pdl", "--baseline", &baseline, &early, &changed]).code, 1);
+}
+
+#[test]
 fn the_file_keeps_its_format_and_has_no_hash_of_a_source_file() {
     let (folder, early) = (tempdir().unwrap(), format!("{LOAD} {WAIT}"));
     let baseline = file(&folder, "known.json", "");

@@ -191,12 +191,12 @@ fn a_link_and_the_permissions_stay() {
 }
 
 #[test]
-fn the_report_has_the_trigger_that_a_kernel_got_and_a_constant_field_keeps_its_load() {
+fn a_kernel_with_a_surface_is_left_alone_and_a_constant_field_keeps_its_load() {
     let loads = "ld.param.u64 c, [fields]; ld.global.nc.u32 v, [c]; \
         ld.param.u64 d, [fields+8]; ld.global.nc.u32 w, [d];";
     let ptx = kernels(&[("picks", "suld.b.1d.b32.trap {v}, [a, {t}];"), ("loads", loads)]);
     let (run, new) = in_place(ptx, &["--trigger=before-wait", "--constant=loads=3+8"]);
-    assert_has(&run.stdout, "picks: rewritten; trigger after-wait;");
+    assert_has(&run.stdout, "picks: left alone (never-waits); it uses a surface");
     assert_has(&run.stdout, "loads: rewritten; trigger before-wait; 1 load made coherent");
     assert_has(&new, "ld.global.nc.u32 w, [d]");
 }

@@ -11,7 +11,7 @@ pub enum Fault {
     /// Some thread may touch memory before it has waited.
     AccessBeforeWait,
     /// It has an access that ptxas may move above the wait: a non-coherent load, a read of a texture or of
-    /// a `__constant__` variable, or an access to a surface if the trigger comes before the wait.
+    /// a `__constant__` variable, or an access to a surface.
     MovableLoad,
     /// Before the wait, it goes to code that cannot be followed.
     CannotJudge,
@@ -61,7 +61,9 @@ impl Fault {
     /// The [remedy](Self::remedy) for an instruction of this kind.
     pub const fn remedy_for(self, access: AccessKind) -> &'static str {
         match (self, access) {
-            (Self::MovableLoad, AccessKind::Surface) => "put the trigger after the wait",
+            (Self::MovableLoad, AccessKind::Surface) => {
+                "reach the memory through a pointer, or check the machine code with `cuda-launch check` and vouch for the kernel"
+            }
             (Self::MovableLoad, AccessKind::Texture) => {
                 "read the memory through a pointer, or name the texture's parameter as constant if no running kernel writes its memory"
             }
@@ -78,7 +80,7 @@ impl Fault {
             (Self::NeverWaits, _) => "touches memory and never waits",
             (Self::AccessBeforeWait, _) => "touches memory before the wait",
             (Self::MovableLoad, AccessKind::Surface) => {
-                "triggers before it waits, so ptxas may move a surface access above the wait"
+                "has a surface access that ptxas may move above the wait"
             }
             (Self::MovableLoad, AccessKind::Constant) => {
                 "has a read of a `__constant__` variable that ptxas may move above the wait"

@@ -60,8 +60,7 @@ pub(super) struct Summary {
     pub(super) hazards: BTreeMap<Hazard, Arc<Vec<u32>>>,
     pub(super) waits: bool,
     pub(super) has_hidden_code: bool,
-    /// If it has a trigger, whether that may come before the wait.
-    pub(super) trigger: Option<Timing>,
+    pub(super) triggers: bool,
     /// For each parameter, the first statement that surely uses it as an address.
     pub(super) address_uses: BTreeMap<usize, usize>,
     /// For each parameter, the first statement that may write through it.
@@ -104,8 +103,6 @@ pub(crate) enum Hoisting {
     /// Always, and an ordinary load can take its place.
     UnlessReplaced,
     Always,
-    /// If a trigger comes before the wait.
-    AfterEarlyTrigger,
 }
 
 impl Summary {
@@ -184,7 +181,7 @@ impl Summary {
             let first_thread = first_thread.as_ref().map_or(Timing::Late, |all| all[index]);
             let mut hazard = hazards[index].map(|it| Hazard { timing, ..it });
             match step.action {
-                Action::Trigger => self.trigger = self.trigger.max(Some(unordered[index])),
+                Action::Trigger => self.triggers = true,
                 Action::Return if !is_kernel => {
                     self.conduct.returns = self.conduct.returns.max(timing)
                 }
@@ -270,8 +267,7 @@ impl Hazard {
 fn hazard_of(step: &Step, trace: &Trace) -> Option<Hazard> {
     let (kind, hoisting) = match &step.action {
         Action::Access(access) if trace.may_race(access) => match (access.kind, access.direction) {
-            (AccessKind::Texture, _) => (access.kind, Hoisting::Always),
-            (AccessKind::Surface, _) => (access.kind, Hoisting::AfterEarlyTrigger),
+            (AccessKind::Texture | AccessKind::Surface, _) => (access.kind, Hoisting::Always),
             (_, Direction::NonCoherentRead) => (access.kind, Hoisting::UnlessReplaced),
             _ => (access.kind, Hoisting::Never),
         },

@@ -132,7 +132,7 @@ impl<'a> Verdict<'a> {
 
     /// Whether the kernel or a function that it calls has a trigger.
     pub fn triggers(&self) -> bool {
-        self.functions.iter().any(|it| it.summary.trigger.is_some())
+        self.functions.iter().any(|it| it.summary.triggers)
     }
 
     /// Whether the kernel [waits](Self::waits) or [triggers](Self::triggers).
@@ -169,9 +169,6 @@ impl<'a> Verdict<'a> {
         let too_early = if may_wait { Fault::AccessBeforeWait } else { Fault::NeverWaits };
         // Without any wait, a call is of CUDA's runtime, which touches memory.
         let by_a_call = if may_wait { Fault::CannotJudge } else { Fault::NeverWaits };
-        // In a called function, a trigger counts as early unless that function waits first.
-        let has_early_trigger =
-            self.functions.iter().any(|it| it.summary.trigger > Some(Timing::Late));
         let mut faults = Vec::new();
         for function in &self.functions {
             for (&Hazard { kind, timing, hoisting, fate }, statements) in &function.summary.hazards
@@ -187,11 +184,7 @@ impl<'a> Verdict<'a> {
                     (_, Timing::Unsure) => Some(Fault::CannotJudge),
                     (_, Timing::Early) => Some(too_early),
                 };
-                let may_move = match hoisting {
-                    Hoisting::Never => false,
-                    Hoisting::AfterEarlyTrigger => has_early_trigger,
-                    Hoisting::UnlessReplaced | Hoisting::Always => true,
-                };
+                let may_move = hoisting != Hoisting::Never;
                 let by_hoisting = (may_move && may_wait && by_timing != Some(too_early))
                     .then_some(Fault::MovableLoad);
                 faults.extend(

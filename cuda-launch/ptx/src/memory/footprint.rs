@@ -25,8 +25,6 @@ pub struct Footprint {
     pub communicates: Option<Place>,
     /// Whether it has an atomic operation or a reduction on memory that others can see.
     pub has_atomics: bool,
-    /// Whether it reads or writes a surface. A [rewrite](crate::Module::rewrite) puts no trigger before its wait.
-    pub has_surfaces: bool,
     /// In the order of the parameters and the offsets.
     pub(super) words: Vec<Word>,
     /// The addresses whose base only the arguments show.

@@ -5,7 +5,7 @@ use super::footprint::{ArgumentUse, Footprint, Untraced, Use, VariableUse, Word}
 use super::sources::{LOADED, PRIVATE, Source, UNKNOWN};
 use super::waiting::first_wait;
 use crate::bit_set::BitSet;
-use crate::judge::finding::{AccessKind, Place};
+use crate::judge::finding::Place;
 use crate::judge::instruction::{Instruction, tokens};
 use crate::judge::lowering::lower;
 use crate::judge::opcodes::{Access, Direction, Route};
@@ -93,9 +93,7 @@ impl Kernel<'_> {
             footprint.variables.push(VariableUse { name: name.to_owned(), usage });
         }
         footprint.variables.sort_by(|one, other| one.name.cmp(&other.name));
-        let is_surface = |step: &Step| matches!(&step.action, Action::Access(it) if it.kind == AccessKind::Surface);
-        let has_surfaces = program.steps.iter().any(is_surface);
-        Footprint { untraced, communicates, has_atomics, has_surfaces, ..footprint }
+        Footprint { untraced, communicates, has_atomics, ..footprint }
     }
 }
 
@@ -219,7 +217,6 @@ impl Survey<'_> {
             untraced: None,
             communicates: None,
             has_atomics: false,
-            has_surfaces: false,
             words,
             sums,
         }

@@ -23,8 +23,7 @@ pub struct Outcome {
     pub name: String,
     /// Why it was not rewritten. With `None` it was, and it is safe as a consumer.
     pub left_alone: Option<Reason>,
-    /// Where its trigger is, if it was rewritten. ptxas may move a surface access above a wait that follows a
-    /// trigger, so a kernel with one gets [`Trigger::AfterWait`] in place of [`Trigger::BeforeWait`].
+    /// Where its trigger is, if it was rewritten.
     pub trigger: Option<Trigger>,
     /// How many non-coherent loads and reads of `__constant__` variables, in it and in what it calls, had to
     /// become ordinary loads.
@@ -72,6 +71,8 @@ pub enum Reason {
     Unreadable(Error),
     /// A constant field is not within the parameter at this position, or is too small for a pointer.
     NoSuchField(usize),
+    /// It uses a surface that is no constant parameter. ptxas may move that access above the wait.
+    SurfaceAccess(Place),
 }
 
 impl Reason {
@@ -84,6 +85,7 @@ impl Reason {
             Self::DeviceLaunch(_) => "device-launch",
             Self::UnknownInstruction(_) => "unknown-instruction",
             Self::TextureLoad(_) => "texture-load",
+            Self::SurfaceAccess(_) => "surface-access",
             Self::OldTarget(_) => "old-target",
             Self::TargetTooOld => "target-too-old",
             Self::RemovedInstruction(_) => "removed-instruction",
@@ -108,6 +110,7 @@ impl Reason {
             | Self::DeviceLaunch(place)
             | Self::UnknownInstruction(place)
             | Self::TextureLoad(place)
+            | Self::SurfaceAccess(place)
             | Self::RemovedInstruction(place)
             | Self::UnsharedName(place) => Some(place),
             _ => None,
@@ -124,6 +127,7 @@ impl fmt::Display for Reason {
             Self::DeviceLaunch(place) => write!(f, "launches work from the device: {place}"),
             Self::UnknownInstruction(place) => write!(f, "has an instruction that is not known: {place}"),
             Self::TextureLoad(place) => write!(f, "reads a texture that is not named as constant: {place}"),
+            Self::SurfaceAccess(place) => write!(f, "uses a surface that is not named as constant: {place}"),
             Self::OldTarget(target) => write!(f, "is PTX for sm_{target}, and a wait needs sm_90"),
             Self::TargetTooOld => f.write_str(
                 "cannot be raised to sm_90, which needs PTX for sm_70 or later with 64-bit addresses",

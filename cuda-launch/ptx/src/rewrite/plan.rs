@@ -4,7 +4,7 @@ use super::edits::Edits;
 use super::obstacles::Surveys;
 use super::outcome::{Outcome, Reason, Rewritten};
 use super::prologue;
-use super::request::{Rewrite, Trigger};
+use super::request::Rewrite;
 use crate::judge::constant::Constant;
 use crate::judge::finding::AccessKind;
 use crate::judge::summary::Hoisting;
@@ -26,22 +26,20 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn new(
         kernel: Kernel<'a>,
-        mut rewrite: Rewrite,
+        rewrite: Rewrite,
         surveys: &mut Surveys<'a>,
     ) -> Result<Self, Reason> {
         check_parameters(kernel, &rewrite)?;
         let verdict = kernel.judge(&rewrite.constant);
         let functions = Vec::from_iter(verdict.functions());
         surveys.check_code(&functions)?;
-        if let Some((_, loads)) =
-            verdict.movable(Hoisting::Always).find(|(kind, _)| *kind == AccessKind::Texture)
-        {
-            return Err(Reason::TextureLoad(kernel.module.place(loads[0] as usize)));
-        }
-        if rewrite.trigger == Trigger::BeforeWait
-            && verdict.movable(Hoisting::AfterEarlyTrigger).next().is_some()
-        {
-            rewrite.trigger = Trigger::AfterWait;
+        for (kind, accesses) in verdict.movable(Hoisting::Always) {
+            let place = || kernel.module.place(accesses[0] as usize);
+            match kind {
+                AccessKind::Texture => return Err(Reason::TextureLoad(place())),
+                AccessKind::Surface => return Err(Reason::SurfaceAccess(place())),
+                _ => {}
+            }
         }
         let loads =
             verdict.movable(Hoisting::UnlessReplaced).map(|(_, loads)| loads.clone()).collect();

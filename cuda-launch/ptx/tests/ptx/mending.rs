@@ -2,7 +2,7 @@
 
 use crate::analysis;
 use crate::verdicts::text_with;
-use cuda_launch_ptx::{Module, OldTarget, Outcome, Reason, Rewrite, Trigger, Variant};
+use cuda_launch_ptx::{Module, OldTarget, Outcome, Reason, Rewrite, Trigger};
 
 fn rewritten(body: &str, trigger: Trigger) -> (String, Outcome) {
     let module = Module::read(text_with(body)).unwrap();
@@ -49,25 +49,11 @@ fn a_constant_that_has_no_generic_form_is_left_alone() {
 }
 
 #[test]
-fn a_kernel_with_a_surface_triggers_after_its_wait() {
+fn a_kernel_with_a_surface_is_left_alone() {
     let store = "sust.b.1d.b32.trap [%raw_a, {%r2}], {%r1};";
-    let (text, outcome) = rewritten(store, Trigger::BeforeWait);
-    assert_eq!(outcome.trigger, Some(Trigger::AfterWait));
-    assert_eq!(text, rewritten(store, Trigger::AfterWait).0);
-
-    let (module, variant) = (
-        Module::read(text_with(store)).unwrap(),
-        Variant::new("k", Rewrite::new(Trigger::BeforeWait)),
-    );
-    let plain = Module::read(text_with("LOAD;")).unwrap();
-    assert_eq!(
-        [&module, &plain].map(|it| it.kernel("k").unwrap().footprint().has_surfaces),
-        [true, false]
-    );
-    let copy = module.variants(&[variant], OldTarget::Keep, |_| None);
-    assert!(
-        copy.text.contains("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;"),
-        "{}",
-        copy.text
-    );
+    for trigger in [Trigger::BeforeWait, Trigger::AfterWait, Trigger::Omitted] {
+        let (text, outcome) = rewritten(store, trigger);
+        assert!(matches!(outcome.left_alone, Some(Reason::SurfaceAccess(_))), "{outcome:?}");
+        assert_eq!(text, text_with(store));
+    }
 }

@@ -116,7 +116,7 @@ fn a_variable_that_cannot_be_shared_is_the_reason() {
         ("ld.global.u32 %r1, plain[1];", "plain", VariableKind::Indexed),
         ("ld.const.u32 %r1, [second];", "second", VariableKind::Constant),
         ("mov.u64 %rd1, managed;", "managed", VariableKind::Managed),
-        ("suld.b.1d.b32.trap {%r1}, [surface, {%r2}];", "surface", VariableKind::Handle),
+        ("mov.u64 %rd1, surface;", "surface", VariableKind::Handle),
         (".global .u32 own; st.global.u32 [own], 1;", "own", VariableKind::Inner),
     ] {
         let module = Module::read(with_kernel(VARIABLES, body)).unwrap();

@@ -85,7 +85,7 @@ fn every_kind_of_access_needs_the_wait() {
         assert_all(&[NeverWaits], &[], &[&format!("{access};")]);
         assert_all(&[AccessBeforeWait], &[1], &[&format!("{access}; WAIT;")]);
     }
-    for access in [READS, WRITES].concat() {
+    for access in [READS, WRITES].concat().into_iter().filter(|it| !it.starts_with("su")) {
         assert_all(&[], &[], &[&format!("WAIT; {access};")]);
     }
 }
@@ -257,18 +257,12 @@ fn a_finding_has_its_instruction_its_line_and_its_source() {
 }
 
 #[test]
-fn a_surface_access_may_move_if_the_trigger_comes_first() {
+fn a_surface_access_may_move_wherever_the_trigger_is() {
     let accesses = [READS, WRITES].concat().into_iter().filter(|it| it.starts_with("su"));
     for access in accesses {
-        for first in [
-            "TRIGGER; WAIT;",
-            "@%p1 TRIGGER; WAIT;",
-            "call triggers; WAIT;",
-            "TRIGGER; call waits;",
-        ] {
+        for first in ["WAIT;", "TRIGGER; WAIT;", "WAIT; TRIGGER;", "call waits;"] {
             assert_all(&[MovableLoad], &[], &[&format!("{first} {access};")]);
         }
-        assert_all(&[], &[], &[&format!("WAIT; TRIGGER; {access};")]);
     }
     assert_all(&[], &[0], &["TRIGGER; WAIT; suld.b.1d.b32.trap {%r1}, [%raw_a, {%r2}];"]);
 }
