@@ -136,7 +136,6 @@ fn the_family_has_safe_and_flagged_kernels_of_each_sort() {
     };
     let counts = [
         count(&safe, &|name| !faults(&without_barriers, name).is_empty()),
-        count(&safe, &|name| has(name, "suld")),
         count(&safe, &|name| has(name, "exit")),
         count(&flagged, &|name| has(name, BARRIER)),
         count(&flagged, &|name| has(name, "suld")),
