@@ -28,7 +28,9 @@ fn decode(model: &mut Model, positions: Range<usize>, output: &mut Output) -> Re
     };
     let mut steps = StepLoop::new(&*stream, options)?;
     // SAFETY: a step only queues candle's work on `stream`, and `model` and `token` outlive it.
-    for logits in unsafe { steps.run(positions, |position| model.forward(&token, position)) } {
+    for logits in
+        unsafe { steps.run(positions, |position| model.forward(&token, position)) }.two_ahead()
+    {
         if !output.push(&logits?)? {
             break;
         }
