@@ -41,9 +41,8 @@ pub use hindrance::Hindrance;
 pub use options::Overlap;
 pub use report::{EdgeReason, EdgeReport, KernelReport, OverlapReport};
 pub use sources::PtxSources;
-pub use step_loop::handle::StepLoop;
+pub use step_loop::handle::{StepLoop, Steps};
 pub use step_loop::statistics::StepStatistics;
-pub use step_loop::steps::Steps;
 #[cfg(feature = "tune")]
 pub use {
     timeline::critical_path::{CriticalPath, PathShare, PathStep},

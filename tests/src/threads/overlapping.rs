@@ -33,11 +33,8 @@ pub const OVERLAPPING: &[Operation] = &[
         calls: &[|it| {
             let mut steps = StepLoop::new(&it.own, Overlap::new())?;
             // SAFETY: the kernel uses only a buffer that outlives the loop.
-            unsafe {
-                let step = |_| it.launch(&it.own, &LaunchConfig::new(1, 1));
-                steps.run(0..3, step).collect::<Result<()>>()?;
-                steps.run(0..4, step).two_ahead().collect::<Result<()>>()?;
-            }
+            unsafe { steps.run(0..4, |_| it.launch(&it.own, &LaunchConfig::new(1, 1))) }
+                .collect::<Result<()>>()?;
             it.own.synchronize()
         }],
         captures: true,

@@ -22,13 +22,9 @@ pub fn own_ptx() -> Result<PtxSources> {
 pub enum LoopKind {
     /// Replays the graphs as they were captured, with no overlap.
     Plain,
-    /// Like `Plain`, but captures only one step ahead.
-    PlainOneAhead,
     /// The loop that `generate` uses, with the same `unsafe` promises. `StepLoop` chooses between
     /// plain and overlapped graphs.
     Usual,
-    /// Like `Usual`, but captures only one step ahead.
-    OneAhead,
     /// Like `Usual`, but every step is overlapped.
     Overlapped,
     /// Like `Usual`, but given only the PTX and no promises about the kernels.
@@ -40,21 +36,14 @@ impl LoopKind {
         self,
         stream: &'stream CudaStream,
         ptx: &PtxSources,
-    ) -> cuda_launch::Result<Loop<'stream>> {
-        let steps = match self {
-            Self::Plain | Self::PlainOneAhead => StepLoop::plain(stream),
-            Self::Usual | Self::OneAhead => StepLoop::new(stream, promised_options(ptx)),
+    ) -> cuda_launch::Result<StepLoop<'stream>> {
+        match self {
+            Self::Plain => StepLoop::plain(stream),
+            Self::Usual => StepLoop::new(stream, promised_options(ptx)),
             Self::Overlapped => StepLoop::overlapped(stream, promised_options(ptx)),
             Self::Unpromised => StepLoop::new(stream, options(ptx)),
-        }?;
-        Ok(Loop { steps, is_two_ahead: !matches!(self, Self::OneAhead | Self::PlainOneAhead) })
+        }
     }
-}
-
-/// A `StepLoop`, and how far ahead it captures.
-pub struct Loop<'stream> {
-    pub steps: StepLoop<'stream>,
-    is_two_ahead: bool,
 }
 
 fn options(ptx: &PtxSources) -> Overlap {
@@ -122,7 +111,7 @@ impl Sequence {
     /// and the token that was picked from them.
     pub fn decode(
         &mut self,
-        steps: Option<&mut Loop<'_>>,
+        steps: Option<&mut StepLoop<'_>>,
         count: usize,
         mut observe: impl FnMut(Tensor, u32) -> Result<()>,
     ) -> Result<()> {
@@ -135,18 +124,14 @@ impl Sequence {
         };
         match steps {
             None => positions.into_iter().try_for_each(|position| sample(forward(position)?)),
-            Some(Loop { steps, is_two_ahead }) => {
-                // SAFETY: a step only queues candle's work on the loop's stream, and the model and
-                // the token outlive it.
-                let outputs = unsafe { steps.run(positions, forward) };
-                let mut outputs = if *is_two_ahead { outputs.two_ahead() } else { outputs };
-                outputs.try_for_each(|it| sample(it?))
-            }
+            // SAFETY: a step only queues candle's work on the loop's stream, and the model and the
+            // token outlive it.
+            Some(steps) => unsafe { steps.run(positions, forward) }.try_for_each(|it| sample(it?)),
         }
     }
 
     /// Runs `count` steps as [`decode`](Self::decode) does, and hashes each step's logits.
-    pub fn hashes(&mut self, steps: Option<&mut Loop<'_>>, count: usize) -> Result<Vec<u64>> {
+    pub fn hashes(&mut self, steps: Option<&mut StepLoop<'_>>, count: usize) -> Result<Vec<u64>> {
         let mut hashes = Vec::with_capacity(count);
         self.decode(steps, count, |logits, _| hash_of(&logits).map(|hash| hashes.push(hash)))?;
         Ok(hashes)

@@ -28,9 +28,7 @@ fn decode(model: &mut Model, positions: Range<usize>, output: &mut Output) -> Re
     };
     let mut steps = StepLoop::new(&*stream, options)?;
     // SAFETY: a step only queues candle's work on `stream`, and `model` and `token` outlive it.
-    for logits in
-        unsafe { steps.run(positions, |position| model.forward(&token, position)) }.two_ahead()
-    {
+    for logits in unsafe { steps.run(positions, |position| model.forward(&token, position)) } {
         if !output.push(&logits?)? {
             break;
         }

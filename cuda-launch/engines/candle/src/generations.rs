@@ -14,17 +14,10 @@ const GENERATED_TOKENS: usize = 256;
 pub fn time(engine: &Engine, ptx: &PtxSources, figures: &mut Figures) -> Result<()> {
     // This warm-up is not timed. It loads the kernels for every context length that follows.
     let reference = Generation::run(None, engine, ptx)?;
-    use LoopKind::*;
-    let mut runs = [
-        None,
-        Some(Usual),
-        Some(OneAhead),
-        Some(Overlapped),
-        Some(Unpromised),
-        Some(Plain),
-        Some(PlainOneAhead),
-    ]
-    .map(|kind| (kind, Vec::new()));
+    let [overlapped, unpromised, plain] =
+        [LoopKind::Overlapped, LoopKind::Unpromised, LoopKind::Plain].map(Some);
+    let mut runs =
+        [None, Some(LoopKind::Usual), overlapped, unpromised, plain].map(|kind| (kind, Vec::new()));
     for round in 0..GENERATE_ROUNDS {
         for (kind, generations) in &mut runs {
             let name = kind.map_or("Eager".to_owned(), |kind| format!("{kind:?}"));
@@ -43,20 +36,13 @@ pub fn time(engine: &Engine, ptx: &PtxSources, figures: &mut Figures) -> Result<
         runs.each_ref().map(|(_, generations)| median(generations.iter().map(figure)))
     };
     let model = engine.seeded;
-    let [eager, usual, one_ahead, overlapped, unpromised, plain, plain_one_ahead] =
-        medians(|it| it.milliseconds);
-    let best_plain = plain.min(plain_one_ahead);
-    for (suffix, time) in [
-        ("", usual),
-        ("_one_ahead", one_ahead),
-        ("_overlapped", overlapped),
-        ("_unpromised", unpromised),
-    ] {
+    let [eager, usual, overlapped, unpromised, plain] = medians(|it| it.milliseconds);
+    for (suffix, time) in [("", usual), ("_overlapped", overlapped), ("_unpromised", unpromised)] {
         figures.insert(format!("candle_generate_{model}_vs_eager{suffix}"), eager / time);
-        figures.insert(format!("candle_generate_{model}_vs_plain{suffix}"), best_plain / time);
+        figures.insert(format!("candle_generate_{model}_vs_plain{suffix}"), plain / time);
     }
     if model == SeededModel::Small {
-        let [_, _, _, overlapped, _, plain, _] = medians(Generation::mean_update_milliseconds);
+        let [_, _, overlapped, _, plain] = medians(Generation::mean_update_milliseconds);
         figures.insert("candle_update_vs_plain".to_owned(), overlapped / plain);
     }
     Ok(())
@@ -92,8 +78,8 @@ impl Generation {
             tokens,
             last_logits_hash: hash_of(&last_logits.context("the loop ended early")?)?,
             milliseconds,
-            statistics: steps.as_ref().map(|it| it.steps.statistics()),
-            report: steps.as_ref().and_then(|it| Some(it.steps.report()?.to_string())),
+            statistics: steps.as_ref().map(|steps| steps.statistics()),
+            report: steps.as_ref().and_then(|steps| Some(steps.report()?.to_string())),
         })
     }
 

@@ -137,7 +137,7 @@ impl<'a> Workload<'a> {
     }
 
     fn capture_in(&self, kind: LoopKind, ptx: &PtxSources) -> Result<CapturedStep<'_>> {
-        let mut steps = kind.new_loop(&self.engine.stream, ptx)?.steps;
+        let mut steps = kind.new_loop(&self.engine.stream, ptx)?;
         let mut step_on_a_clone = |name: &str| -> Result<(Model, Tensor)> {
             let (mut model, start) = (self.model.clone(), Instant::now());
             // SAFETY: the step only queues candle's work on the loop's stream, and the model and

@@ -55,7 +55,6 @@ fn check_model(model: SeededModel, arguments: &Arguments, checks: &mut Checks) {
     if let Some(eager) = checks.run(&format!("{model}: {tokens} tokens, Eager"), run_eagerly) {
         let kinds = [
             Some(LoopKind::Usual),
-            Some(LoopKind::OneAhead),
             Some(LoopKind::Overlapped),
             arguments.plain.then_some(LoopKind::Plain),
             arguments.unpromised.then_some(LoopKind::Unpromised),
@@ -100,10 +99,10 @@ fn inputs_matter(engine: &Engine) -> Result<()> {
 fn long_generation(kind: LoopKind, engine: &Engine, ptx: &PtxSources, eager: &[u64]) -> Result<()> {
     let mut sequence = engine.prefill_usual_prompt()?;
     println!("before the loop: {}", MemoryUse::measure(&engine.stream)?);
-    let mut running = kind.new_loop(&engine.stream, ptx)?;
+    let mut steps = kind.new_loop(&engine.stream, ptx)?;
     let (mut hashes, mut memory) = (Vec::new(), Vec::new());
     let interval = eager.len().div_ceil(MEMORY_SAMPLES);
-    let outcome = sequence.decode(Some(&mut running), eager.len(), |logits, _| {
+    let outcome = sequence.decode(Some(&mut steps), eager.len(), |logits, _| {
         hashes.push(hash_of(&logits)?);
         // The first sample is taken after the loop's one-time costs.
         let done = hashes.len();
@@ -115,8 +114,8 @@ fn long_generation(kind: LoopKind, engine: &Engine, ptx: &PtxSources, eager: &[u
         }
         Ok(())
     });
-    println!("{:.1?}", running.steps.statistics());
-    if let Some(report) = running.steps.report() {
+    println!("{:.1?}", steps.statistics());
+    if let Some(report) = steps.report() {
         println!("{report}");
     }
     // Report wrong logits before any later error, since they are its likely cause.
@@ -128,11 +127,11 @@ fn long_generation(kind: LoopKind, engine: &Engine, ptx: &PtxSources, eager: &[u
 
 /// Breaks out of a loop, then reuses the loop after a further prompt and for a new sequence.
 fn prompts_after_a_break(engine: &Engine, ptx: &PtxSources) -> Result<()> {
-    let mut running = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
+    let mut steps = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
     let (mut looped, mut eager) = (engine.prefill_usual_prompt()?, engine.prefill_usual_prompt()?);
     let forward = |position| looped.model.forward(&looped.token, position);
     // SAFETY: a step only queues candle's work on the loop's stream, and `looped` outlives it.
-    for logits in unsafe { running.steps.run(PREFILL..PREFILL + 2 * SHORT_RUN, forward) } {
+    for logits in unsafe { steps.run(PREFILL..PREFILL + 2 * SHORT_RUN, forward) } {
         looped.position += 1;
         pick(&logits?, looped.position, &looped.token)?;
         if looped.position == PREFILL + SHORT_RUN {
@@ -147,13 +146,13 @@ fn prompts_after_a_break(engine: &Engine, ptx: &PtxSources) -> Result<()> {
     looped.read_prompt(&prompt)?;
     eager.read_prompt(&prompt)?;
     let start = eager.position;
-    let found = looped.hashes(Some(&mut running), SHORT_RUN)?;
+    let found = looped.hashes(Some(&mut steps), SHORT_RUN)?;
     ensure_equal("logits after a further prompt", start, &found, &eager.hashes(None, SHORT_RUN)?)?;
 
     // A prompt this short makes candle move its scratch buffer for quantized matrix products.
     let prompt = seeded::prompt(2, 5);
     (looped, eager) = (engine.prefill(&prompt)?, engine.prefill(&prompt)?);
-    let found = looped.hashes(Some(&mut running), SHORT_RUN)?;
+    let found = looped.hashes(Some(&mut steps), SHORT_RUN)?;
     ensure_equal("logits of a new prompt", prompt.len(), &found, &eager.hashes(None, SHORT_RUN)?)
 }
 
@@ -161,7 +160,7 @@ fn prompts_after_a_break(engine: &Engine, ptx: &PtxSources) -> Result<()> {
 fn failed_step(engine: &Engine, ptx: &PtxSources) -> Result<()> {
     const MESSAGE: &str = "this step fails on purpose";
     const FAILING_POSITION: usize = PREFILL + SHORT_RUN;
-    let mut running = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
+    let mut steps = LoopKind::Usual.new_loop(&engine.stream, ptx)?;
     let (mut looped, mut eager) = (engine.prefill_usual_prompt()?, engine.prefill_usual_prompt()?);
     let forward = |position| {
         let logits = looped.model.forward(&looped.token, position)?;
@@ -169,8 +168,8 @@ fn failed_step(engine: &Engine, ptx: &PtxSources) -> Result<()> {
         Ok(logits)
     };
     // SAFETY: a step only queues candle's work on the loop's stream, and `looped` outlives it.
-    let outcome = unsafe { running.steps.run(PREFILL..PREFILL + 2 * SHORT_RUN, forward) }
-        .try_for_each(|it| {
+    let outcome =
+        unsafe { steps.run(PREFILL..PREFILL + 2 * SHORT_RUN, forward) }.try_for_each(|it| {
             let logits = it?;
             looped.position += 1;
             pick(&logits, looped.position, &looped.token).map(drop)
@@ -184,7 +183,7 @@ fn failed_step(engine: &Engine, ptx: &PtxSources) -> Result<()> {
     eager.model.forward(&eager.token, FAILING_POSITION)?;
     eager.position += 1;
 
-    let found = looped.hashes(Some(&mut running), SHORT_RUN)?;
+    let found = looped.hashes(Some(&mut steps), SHORT_RUN)?;
     ensure_equal("logits", FAILING_POSITION + 1, &found, &eager.hashes(None, SHORT_RUN)?)
 }
 
@@ -197,8 +196,8 @@ fn two_threads(engine: &Engine, ptx: &PtxSources) -> Result<()> {
         let eager = engine.prefill(&prompt)?.hashes(None, STEPS_ON_EACH_THREAD)?;
         let (mut sequence, ptx) = (engine.prefill(&prompt)?, ptx.clone());
         jobs.push(move || {
-            let mut running = LoopKind::Usual.new_loop(&engine.stream, &ptx)?;
-            let found = sequence.hashes(Some(&mut running), eager.len())?;
+            let mut steps = LoopKind::Usual.new_loop(&engine.stream, &ptx)?;
+            let found = sequence.hashes(Some(&mut steps), eager.len())?;
             ensure_equal("logits", PREFILL, &found, &eager)
         });
     }
@@ -224,8 +223,8 @@ fn event_tracking_is_refused(ptx: &PtxSources) -> Result<()> {
 /// Checks that a `StepLoop` either refuses `device` at once, or gives the eager logits on it.
 fn works_or_is_refused(device: Device, ptx: &PtxSources) -> Result<()> {
     let stream = device.as_cuda_device()?.cuda_stream();
-    let mut running = match LoopKind::Usual.new_loop(&stream, ptx) {
-        Ok(running) => running,
+    let mut steps = match LoopKind::Usual.new_loop(&stream, ptx) {
+        Ok(steps) => steps,
         Err(error) => {
             println!("refused: {error}");
             return Ok(());
@@ -233,7 +232,7 @@ fn works_or_is_refused(device: Device, ptx: &PtxSources) -> Result<()> {
     };
     let engine = Engine::load(SeededModel::Small, device)?;
     let eager = engine.prefill_usual_prompt()?.hashes(None, SHORT_RUN)?;
-    let found = engine.prefill_usual_prompt()?.hashes(Some(&mut running), SHORT_RUN)?;
+    let found = engine.prefill_usual_prompt()?.hashes(Some(&mut steps), SHORT_RUN)?;
     ensure_equal("logits", PREFILL, &found, &eager)?;
     println!("works, with eager's logits");
     Ok(())

@@ -51,16 +51,10 @@ pub(super) struct Arena {
     spare: AddressMap<Vec<(u64, u64)>>,
     /// Memory that has been freed while a step that may use it is not launched yet.
     deferred: Vec<u64>,
-    /// How many of `deferred` were freed before the latest step began.
-    deferred_before_step: usize,
     steps: u64,
 }
 
 impl Arena {
-    pub(super) fn begin_step(&mut self) {
-        self.deferred_before_step = self.deferred.len();
-    }
-
     /// Allocates memory for the step that is being captured. If no spare block fits, `new_block`
     /// gets one from the driver.
     pub(super) fn allocate<E>(
@@ -189,16 +183,10 @@ impl Arena {
         (self.allocations, self.steps) = (0, self.steps + 1);
     }
 
-    /// Returns the addresses to free once a step has been launched. `has_later_step` means that the
-    /// latest step is still to be launched, and may use what was freed since it began.
-    pub(super) fn after_launch(
-        &mut self,
-        has_later_step: bool,
-        size_of: impl Fn(u64) -> Option<u64>,
-    ) -> Vec<u64> {
-        let before_step = std::mem::take(&mut self.deferred_before_step);
-        let count = if has_later_step { before_step } else { self.deferred.len() };
-        let mut unwanted = Vec::from_iter(self.deferred.drain(..count));
+    /// Call this when the last captured step is launched. Returns the addresses to free after that
+    /// step.
+    pub(super) fn begin_launch(&mut self, size_of: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
+        let mut unwanted = std::mem::take(&mut self.deferred);
         unwanted.retain(|address| !self.take_back(*address, &size_of));
         self.spare.retain(|_, blocks| {
             let stale = blocks.partition_point(|(_, since)| since + SPARE_STEPS < self.steps);

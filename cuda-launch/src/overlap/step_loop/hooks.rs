@@ -313,15 +313,9 @@ impl StepServer {
         }
     }
 
-    /// Defers every free on the loop's stream until the step that is about to be captured has been
-    /// launched.
-    pub(super) fn begin_step(&self) {
-        self.has_unlaunched_step.store(true, Relaxed);
-        self.arena().begin_step();
-    }
-
     /// Runs `step`, and serves the calls that it makes on this thread. `step` must not unwind.
     pub(super) fn serve<T>(self: &Arc<Self>, step: impl FnOnce() -> T) -> T {
+        self.has_unlaunched_step.store(true, Relaxed);
         let outer = CAPTURING.replace(Some(self.clone()));
         let output = step();
         CAPTURING.set(outer);
@@ -329,16 +323,11 @@ impl StepServer {
         output
     }
 
-    /// Carries out the deferred frees once a step has been launched on the loop's `stream`. If
-    /// `has_later_step`, the frees since that later step began stay deferred.
-    pub(super) fn free_after_launch(
-        &self,
-        stream: &BorrowedStream,
-        has_later_step: bool,
-    ) -> Result<()> {
-        self.has_unlaunched_step.store(has_later_step, Relaxed);
-        let unwanted = self.arena().after_launch(has_later_step, |address| self.size_at(address));
-        self.free_all(unwanted, stream)
+    /// Call this when the last captured step is launched. Returns the addresses to pass to
+    /// [`free_all`](Self::free_all) after the launch.
+    pub(super) fn begin_launch(&self) -> Vec<u64> {
+        self.has_unlaunched_step.store(false, Relaxed);
+        self.arena().begin_launch(|address| self.size_at(address))
     }
 
     pub(super) fn order_allocations_before(&self, stream: &BorrowedStream) -> Result<()> {
@@ -350,7 +339,7 @@ impl StepServer {
     }
 
     /// Frees `addresses` on the loop's `stream`, where all the work that uses them is queued.
-    fn free_all(&self, addresses: Vec<u64>, stream: &BorrowedStream) -> Result<()> {
+    pub(super) fn free_all(&self, addresses: Vec<u64>, stream: &BorrowedStream) -> Result<()> {
         if addresses.is_empty() {
             return Ok(());
         }

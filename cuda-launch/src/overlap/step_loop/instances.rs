@@ -1,17 +1,19 @@
 //! The instances of a loop, one for each graph structure that its recent steps have had.
 
 use crate::context::handle::Context;
-use crate::error::{Error, Result};
 use crate::graph::handle::Graph;
 use crate::graph::instance::handle::GraphExec;
-use crate::graph::outline::Outline;
 use crate::overlap::graph::making::is_overlap_refusal;
 use crate::overlap::graph::making::overlap_by;
 use crate::overlap::graph::original::Snapshot;
+
+use crate::error::{Error, Result};
+use crate::graph::outline::Outline;
 use crate::overlap::options::Overlap;
 use crate::overlap::planning::choice::Choices;
 use crate::overlap::planning::planner::Planner;
 use crate::overlap::report::OverlapReport;
+use crate::stream::handle::BorrowedStream;
 use std::sync::Arc;
 
 /// The most instances that are kept. A library may pick other kernels, with other clusters, as a
@@ -38,6 +40,12 @@ impl Instances {
     /// The instance that was last updated or added.
     pub(super) fn current(&self) -> Option<&GraphExec> {
         self.recent.first()
+    }
+
+    /// Does the host's part of the current instance's next launch now, so that the GPU need not
+    /// wait for it later.
+    pub(super) fn upload(&self, stream: &BorrowedStream) -> Result<()> {
+        self.current().map_or(Ok(()), |it| it.upload(stream))
     }
 
     fn latest_outline(&self) -> Option<&Outline> {

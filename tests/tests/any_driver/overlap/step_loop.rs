@@ -2,7 +2,7 @@
 //! a model.
 
 use super::allocations_and_children::in_bounds_options;
-use cuda_launch::overlap::{StepStatistics, Steps};
+use cuda_launch::overlap::StepStatistics;
 use cuda_launch::*;
 use cuda_launch_tests::programs::{Rig, random};
 use cuda_launch_tests::served::Tensor;
@@ -14,8 +14,6 @@ driver_tests!(
     a_step_of_another_structure_gets_an_instance_that_is_kept,
     a_loop_tries_plain_overlapped_and_eager_steps_and_loses_none,
     a_break_or_a_failure_loses_no_work,
-    two_steps_ahead_lose_no_work_at_a_break_or_a_failure,
-    a_step_after_a_refused_step_does_not_run,
     memory_that_the_body_frees_outlasts_the_prepared_step,
     a_copy_of_pageable_memory_is_refused,
     a_step_may_free_and_upload_on_a_branch,
@@ -58,16 +56,11 @@ fn start(stream: &Stream) -> Result<(Model<'_>, Tensor<'_>)> {
     set(stream, &token, 1).and(Model::new(stream)).map(|model| (model, token))
 }
 
-/// Makes `steps` capture one or two steps ahead.
-fn ahead<'l, 'a, I, F, T>(count: u32, steps: Steps<'l, 'a, I, F, T>) -> Steps<'l, 'a, I, F, T> {
-    if count == 2 { steps.two_ahead() } else { steps }
-}
-
 /// Runs `count` steps and checks the cache. Each token is one more than the last output.
-fn generate(stream: &Stream, steps: &mut StepLoop, count: u32, steps_ahead: u32) -> Result<()> {
+fn generate(stream: &Stream, steps: &mut StepLoop, count: u32) -> Result<()> {
     let (mut model, token) = start(stream)?;
     // SAFETY: the model's memory is freed through the loop.
-    for output in ahead(steps_ahead, unsafe { steps.run(0..count, |_| model.forward(&token)) }) {
+    for output in unsafe { steps.run(0..count, |_| model.forward(&token)) } {
         set(stream, &token, output?.to_vec()?[0] + 1)?;
     }
     assert_eq!(model.cache.to_vec()?, Vec::from_iter(0..=count));
@@ -81,13 +74,12 @@ fn a_cache_grows_as_it_would_eagerly(context: &Context) -> Result<()> {
         StepLoop::overlapped(&stream, Overlap::new())?,
         StepLoop::overlapped(&stream, in_bounds_options())?,
     ] {
-        for (count, steps_ahead) in [(300, 1), (300, 2), (10, 1), (1, 2), (2, 2), (3, 2)] {
-            generate(&stream, &mut steps, count, steps_ahead)?;
-        }
+        generate(&stream, &mut steps, 300)?;
+        generate(&stream, &mut steps, 10)?;
         let StepStatistics { steps: launched, instantiations, updates, .. } = steps.statistics();
-        assert_eq!((launched, instantiations + updates), (615, 615));
+        assert_eq!((launched, instantiations + updates), (309, 309));
         // The driver declines some changes of a copy's length.
-        assert!(instantiations < 20, "{instantiations}");
+        assert!(instantiations < 10, "{instantiations}");
     }
     Ok(())
 }
@@ -106,25 +98,20 @@ fn a_step_of_another_structure_gets_an_instance_that_is_kept(context: &Context) 
 
 fn a_loop_tries_plain_overlapped_and_eager_steps_and_loses_none(context: &Context) -> Result<()> {
     let stream = context.stream()?;
-    for steps_ahead in [1, 2] {
-        let mut steps = StepLoop::new(&stream, in_bounds_options())?;
-        generate(&stream, &mut steps, 300, steps_ahead)?;
-        let StepStatistics { steps: captured, overlapped_steps, .. } = steps.statistics();
-        assert_eq!(captured, 299);
-        assert!((16..=299 - 16).contains(&overlapped_steps), "{overlapped_steps}");
+    let mut steps = StepLoop::new(&stream, in_bounds_options())?;
+    generate(&stream, &mut steps, 300)?;
+    let StepStatistics { steps: captured, overlapped_steps, .. } = steps.statistics();
+    assert_eq!(captured, 299);
+    assert!((16..=299 - 16).contains(&overlapped_steps), "{overlapped_steps}");
 
-        // No two steps have the same graph structure, so the loop runs some steps without a capture.
-        let ((mut model, token), mut steps) =
-            (start(&stream)?, StepLoop::new(&stream, in_bounds_options())?);
-        let step = |count| (0..count).try_for_each(|_| model.forward(&token).map(drop));
-        // SAFETY: the model's memory is freed through the loop.
-        ahead(steps_ahead, unsafe { steps.run(1..=30, step) }).collect::<Result<()>>()?;
-        assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 465]].concat());
-        assert!(
-            (16..=28 - 8 + u64::from(steps_ahead)).contains(&steps.statistics().steps),
-            "{steps:?}"
-        );
-    }
+    // No two steps have the same graph structure, so the loop runs some steps without a capture.
+    let ((mut model, token), mut steps) =
+        (start(&stream)?, StepLoop::new(&stream, in_bounds_options())?);
+    let step = |count| (0..count).try_for_each(|_| model.forward(&token).map(drop));
+    // SAFETY: the model's memory is freed through the loop.
+    unsafe { steps.run(1..=30, step) }.collect::<Result<()>>()?;
+    assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 465]].concat());
+    assert!((16..=29 - 8).contains(&steps.statistics().steps), "{steps:?}");
     Ok(())
 }
 
@@ -155,71 +142,18 @@ fn a_break_or_a_failure_loses_no_work(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn two_steps_ahead_lose_no_work_at_a_break_or_a_failure(context: &Context) -> Result<()> {
+fn memory_that_the_body_frees_outlasts_the_prepared_step(context: &Context) -> Result<()> {
     let stream = context.stream()?;
     let ((mut model, token), mut steps) =
         (start(&stream)?, StepLoop::new(&stream, in_bounds_options())?);
-    let mut step = |index| {
-        let output = model.forward(&token)?;
-        assert_ne!(index, 23, "a panic");
-        if index == 13 { Err(Error::other("a failure")) } else { Ok(output) }
-    };
-    // SAFETY: the model's memory is freed through the loop.
-    unsafe {
-        // When the loop breaks, the fourth and fifth steps have been captured, so they run too.
-        steps.run(0.., &mut step).two_ahead().take(3).try_for_each(|output| output.map(drop))?;
-        // No step is captured after the one that fails.
-        let outputs = Vec::from_iter(steps.run(10.., &mut step).two_ahead().map(|it| it.is_ok()));
-        assert_eq!(outputs, [true, true, true, false]);
-        // The failing step is the second after the break, so the next call reports its error.
-        steps.run(11.., &mut step).two_ahead().next().transpose()?;
-        assert_says(steps.step(|| step(0)), "a failure");
-        let run_to_the_panic = || steps.run(20.., &mut step).two_ahead().count();
-        assert!(catch_unwind(AssertUnwindSafe(run_to_the_panic)).is_err());
-        steps.step(|| step(0))?;
+    let token = std::cell::RefCell::new(token);
+    // SAFETY: the model's memory and the tokens are freed through the loop.
+    for (output, value) in unsafe { steps.run(0..6, |_| model.forward(&token.borrow())) }.zip(2..) {
+        drop((output?, token.replace(Tensor::new(&stream, 1))));
+        set(&stream, &token.borrow(), value)?;
     }
-    assert_eq!(model.cache.to_vec()?, [&[0][..], &[1; 5 + 4 + 3 + 4 + 1]].concat());
-    Ok(())
-}
-
-fn a_step_after_a_refused_step_does_not_run(context: &Context) -> Result<()> {
-    let (stream, mut host) = (context.stream()?, Box::new(0u32));
-    let (latest, mut steps) = (Tensor::new(&stream, 1), StepLoop::new(&stream, Overlap::new())?);
-    let (host, mut calls) = ((&raw mut *host).cast(), 0);
-    let step = |index| {
-        calls += 1;
-        set(&stream, &latest, index)?;
-        raw::within(context, |driver| match index {
-            // SAFETY: the source and the destination each have one word, and outlive the loop.
-            3 => Ok(unsafe {
-                driver.cuMemcpyDtoHAsync_v2(host, latest.address.0, 4, stream.as_raw())
-            }?),
-            _ => Ok(()),
-        })
-    };
-    // SAFETY: the step's memory outlives the loop.
-    let outcome = unsafe { steps.run(0.., step) }.two_ahead().collect::<Result<()>>();
-    assert_eq!((refusal(outcome), calls), (Refusal::PageableCopyInStep, 5));
-    generate(&stream, &mut steps, 5, 2)?;
-    assert_eq!(latest.to_vec()?, [2]);
-    Ok(())
-}
-
-fn memory_that_the_body_frees_outlasts_the_prepared_step(context: &Context) -> Result<()> {
-    let stream = context.stream()?;
     // From the third step on, each step was captured before the loop's body replaced the token.
-    for (steps_ahead, cache) in [(1, [0, 1, 2, 2, 3, 4, 5]), (2, [0, 1, 2, 2, 2, 3, 4])] {
-        let ((mut model, token), mut steps) =
-            (start(&stream)?, StepLoop::new(&stream, in_bounds_options())?);
-        let token = std::cell::RefCell::new(token);
-        // SAFETY: the model's memory and the tokens are freed through the loop.
-        let outputs = unsafe { steps.run(0..6, |_| model.forward(&token.borrow())) };
-        for (output, value) in ahead(steps_ahead, outputs).zip(2..) {
-            drop((output?, token.replace(Tensor::new(&stream, 1))));
-            set(&stream, &token.borrow(), value)?;
-        }
-        assert_eq!(model.cache.to_vec()?, cache);
-    }
+    assert_eq!(model.cache.to_vec()?, [0, 1, 2, 2, 3, 4, 5]);
     Ok(())
 }
 
@@ -246,7 +180,7 @@ fn a_copy_of_pageable_memory_is_refused(context: &Context) -> Result<()> {
         );
     }
     assert_says(StepLoop::plain(&context.legacy_stream()), "legacy default stream");
-    generate(&stream, &mut steps, 3, 1)
+    generate(&stream, &mut steps, 3)
 }
 
 fn a_step_may_free_and_upload_on_a_branch(context: &Context) -> Result<()> {
@@ -312,8 +246,8 @@ fn a_step_can_be_replayed(context: &Context) -> Result<()> {
 fn loops_on_several_threads_do_not_interfere(context: &Context) -> Result<()> {
     let work = || {
         let stream = context.stream()?;
-        [1, 2, 1, 2].into_iter().try_for_each(|steps_ahead| {
-            generate(&stream, &mut StepLoop::new(&stream, in_bounds_options())?, 20, steps_ahead)
+        (0..3).try_for_each(|_| {
+            generate(&stream, &mut StepLoop::new(&stream, in_bounds_options())?, 20)
         })
     };
     std::thread::scope(|scope| {
@@ -332,8 +266,7 @@ fn loops_with_branches_run_ahead_of_the_gpu_on_several_threads(context: &Context
         let expected = rig.logs().to_vec(&rig.stream)?;
         rig.reset()?;
         // SAFETY: each step stays within the rig's memory, which outlives the loop.
-        ahead(1 + u32::from(seed >= 3), unsafe { steps.run(0..26, step) })
-            .collect::<Result<()>>()?;
+        unsafe { steps.run(0..26, step) }.collect::<Result<()>>()?;
         assert_eq!(rig.logs().to_vec(&rig.stream)?, expected);
         Ok(())
     };
