@@ -100,13 +100,18 @@ mod rewrite {
     mod variants;
 }
 
+#[cfg(feature = "overlap")]
+mod fusion;
 mod rounding;
 
 #[cfg(feature = "embedded")]
 pub mod embedded;
 
 #[cfg(feature = "overlap")]
-pub use bounds::reach::{Base, Bounds, LaunchValues, Reach, Unbounded};
+pub use bounds::{
+    first_thread::ThreadWork,
+    reach::{Base, Bounds, LaunchValues, Reach, Unbounded},
+};
 pub use judge::analysis::Analysis;
 pub use judge::constant::Constant;
 pub use judge::finding::{AccessKind, Fault, Finding, Place, SourceLine};

@@ -74,7 +74,7 @@ fn float_types(instruction: &Instruction) -> u8 {
 }
 
 /// The bits of [`float_types`] if ptxas may fuse the instruction with another, and otherwise 0.
-fn contractible_types(instruction: &Instruction) -> u8 {
+pub(crate) fn contractible_types(instruction: &Instruction) -> u8 {
     let is_rounded = ["rn", "rz", "rm", "rp"].iter().any(|mode| instruction.has(mode));
     if is_rounded && !instruction.has("f32x2") { 0 } else { float_types(instruction) }
 }

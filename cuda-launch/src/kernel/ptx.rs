@@ -76,6 +76,8 @@ pub(crate) struct KernelText {
     footprint: OnceLock<Option<ptx::Footprint>>,
     #[cfg(feature = "overlap")]
     bounds: OnceLock<Option<ptx::Bounds>>,
+    #[cfg(feature = "overlap")]
+    unstable_product: OnceLock<Option<Arc<ptx::Place>>>,
     summary: OnceLock<StrictSummary>,
     can_be_copied: OnceLock<bool>,
 }
@@ -178,6 +180,13 @@ impl KernelText {
     #[cfg(feature = "overlap")]
     pub(crate) fn bounds(&self) -> Option<&ptx::Bounds> {
         self.bounds.get_or_init(|| Some(self.kernel()?.bounds())).as_ref()
+    }
+
+    #[cfg(feature = "overlap")]
+    pub(crate) fn unstable_product(&self) -> Option<&Arc<ptx::Place>> {
+        self.unstable_product
+            .get_or_init(|| self.kernel()?.unstable_product().map(Arc::new))
+            .as_ref()
     }
 
     pub(crate) fn analysis(&self) -> Option<&Analysis> {

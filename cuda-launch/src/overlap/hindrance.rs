@@ -58,6 +58,15 @@ pub enum Hindrance {
     MayRaiseFlag,
     /// The kernel seems to communicate with the host or with other running kernels.
     Communicates(Arc<Place>),
+    /// ptxas might fuse this multiplication with an addition in only one of the kernel and its copy,
+    /// and the two would then round differently.
+    UnstableProduct(Arc<Place>),
+    /// The kernel's threads make non-coherent loads after stores. In a copy, each such load would have
+    /// to wait for the store before it, which costs more than PDL saves.
+    LoadsBehindStores,
+    /// The graph is on a partition, where each branch would need one of the hardware queues that all
+    /// partitions share.
+    OnAPartition,
 }
 
 impl Hindrance {
@@ -89,6 +98,13 @@ impl Hindrance {
                 "if nothing polls that memory, say so with `Overlap::assume_in_bounds`"
             }
             Self::WritesHostMemory => "write device memory, and copy that to the host",
+            Self::UnstableProduct(_) => {
+                "fix its rounding with `fmaf` or `__fmul_rn`, or `fma.rn` or `mul.rn` in PTX"
+            }
+            Self::LoadsBehindStores => "make its loads before its stores",
+            Self::OnAPartition => {
+                "if few other streams are busy, allow branches with `Overlap::branches`"
+            }
             _ => return None,
         })
     }
@@ -126,7 +142,10 @@ impl fmt::Display for Hindrance {
                 return write!(f, "it may reach past the allocation of argument {position}");
             }
             Self::MayLeaveVariable => "it may reach past a variable of its module",
-Self::WritesHostMemory => "it writes memory that the host may be watching",
+            Self::UnstableProduct(place) => return write!(f, "a copy might round this product differently: {place}"),
+            Self::LoadsBehindStores => "a copy would be slower, since its non-coherent loads could not pass its stores",
+            Self::OnAPartition => "branches on a partition could wait for other partitions' work",
+            Self::WritesHostMemory => "it writes memory that the host may be watching",
             Self::MayRaiseFlag => "it may be raising a flag: it has an atomic operation, writes at most 16 bytes to a buffer, or reads nothing",
             Self::Communicates(place) => {
                 return write!(f, "it may talk to the host or to a running kernel: {place}");

@@ -16,7 +16,8 @@ use std::ops::Range;
 #[must_use]
 pub struct Overlap {
     pub(super) pdl: bool,
-    pub(super) branches: bool,
+    /// `None` means branches on the whole GPU, and none on a partition.
+    pub(super) branches: Option<bool>,
     pub(super) assumes_in_bounds: bool,
     /// Each kernel's name, and the position of its scratch parameter.
     pub(super) scratch: Vec<(String, usize)>,
@@ -31,7 +32,7 @@ impl Default for Overlap {
     fn default() -> Self {
         Self {
             pdl: true,
-            branches: true,
+            branches: None,
             assumes_in_bounds: false,
             scratch: Vec::new(),
             sources: PtxSources::new(),
@@ -42,20 +43,23 @@ impl Default for Overlap {
 }
 
 impl Overlap {
-    /// The default options, with PDL and branches on, which
-    /// [`Graph::overlap`](crate::Graph::overlap) uses.
+    /// The default options, which [`Graph::overlap`](crate::Graph::overlap) uses.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Whether kernels are rewritten and their edges made programmatic.
+    /// Whether kernels are rewritten and their edges made programmatic, as they are by default.
     pub fn pdl(self, is_on: bool) -> Self {
         Self { pdl: is_on, ..self }
     }
 
     /// Whether kernels that share no written memory may run side by side.
+    ///
+    /// By default they may, except in a graph on a partition or another green context. Each branch
+    /// needs a hardware queue, so with branches a step waits for other partitions' work once about
+    /// four other streams are busy, and otherwise only once eight are.
     pub fn branches(self, is_on: bool) -> Self {
-        Self { branches: is_on, ..self }
+        Self { branches: Some(is_on), ..self }
     }
 
     /// Uses what `function` knows, such as its [PTX](Function::with_ptx), for every node that

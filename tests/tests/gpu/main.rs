@@ -39,6 +39,7 @@ mod samples;
 mod trial;
 
 mod branches;
+mod fused_products;
 mod graphs;
 mod growth;
 mod kernel_inputs_and_updates;

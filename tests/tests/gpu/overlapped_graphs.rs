@@ -21,6 +21,7 @@ driver_tests!(
     cudarcs_launches_are_overlapped,
     a_timeline_shows_which_kernels_overlapped,
     the_critical_path_includes_nodes_with_no_timer,
+    the_critical_path_of_a_lone_copy_covers_the_copy,
     a_tuned_graph_and_its_plan_give_the_originals_bits,
     the_tuner_stops_if_an_output_differs,
 );
@@ -284,6 +285,19 @@ fn the_critical_path_includes_nodes_with_no_timer(context: &Context) -> Result<(
         assert!(path.steps.iter().all(|it| it.end - it.begin >= least), "{path:?}");
         let (first, last) = (&path.steps[0], &path.steps[path.steps.len() - 1]);
         assert_eq!(path.duration(), last.end - first.begin);
+    }
+    Ok(())
+}
+
+fn the_critical_path_of_a_lone_copy_covers_the_copy(context: &Context) -> Result<()> {
+    let (stream, from) = (context.stream()?, DeviceBuffer::<u8>::zeroed(context, 1 << 30)?);
+    let mut to = DeviceBuffer::zeroed(context, from.len())?;
+    let graph = stream.capture(|_| stream.copy(&mut to, &from).map(drop))?;
+    for graph in [&graph, &graph.overlap()?.0].repeat(4) {
+        // SAFETY: the graph keeps its buffers alive.
+        let path = unsafe { graph.timeline(&stream, &Overlap::new(), || Ok(())) }?.critical_path;
+        // No GPU copies 1 GiB this fast.
+        assert!(path.duration() > Duration::from_micros(20), "{path}");
     }
     Ok(())
 }

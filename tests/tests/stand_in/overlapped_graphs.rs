@@ -69,6 +69,8 @@ fn the_kernels_of_the_random_programs_wait_late(context: &Context) -> Result<()>
     let rig = Rig::new(context)?;
     let mut steps = random(0, 0);
     steps.retain(|step| !matches!(step.kind, Kind::Opaque | Kind::Fill | Kind::Copy));
+    // A grid of many waves waits at its entry.
+    steps.retain(|step| step.blocks == 1);
     replay(&rig.capture(&steps)?.overlap()?.0.instantiate()?, &rig.stream)?;
     let copies = Vec::from_iter(stand_in::take_launches().iter().map(stand_in::ptx_of));
     assert_eq!(copies.len(), steps.len());

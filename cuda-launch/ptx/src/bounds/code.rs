@@ -34,6 +34,8 @@ pub(super) struct Block {
     pub(super) next: Option<usize>,
     /// The registers whose values at the block's start may matter, sorted.
     pub(super) live: Vec<Register>,
+    /// How many operations the block had before those that no address or branch needs were removed.
+    pub(super) original_length: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +57,8 @@ pub(super) enum Action {
         offset: i64,
         space: AddressSpace,
         writes: bool,
+        /// Whether this is a load that a rewrite makes an ordinary load, such as `ld.global.nc`.
+        is_non_coherent: bool,
         place: usize,
     },
     /// If a thread may reach this operation, the kernel has no known bounds.

@@ -1,6 +1,6 @@
 //! The values of sources and of results, for one launch.
 
-use super::code::{Function, Product, Source, Type};
+use super::code::{Action, Function, Operation, Product, Source, Type};
 use super::condition::Condition;
 use super::linear::{Interval, Linear};
 use super::reach::LaunchValues;
@@ -34,6 +34,14 @@ impl<'a> Inputs<'a> {
         let threads = axes(launch.block, asked.required_block.is_none_or(|it| it == launch.block));
         let blocks = axes(launch.grid, !asked.grid_counts_clusters);
         Self { launch, threads, blocks, lane: index(32) }
+    }
+
+    /// Narrows the launch to thread 0 of block 0.
+    pub(super) fn of_first_thread(mut self) -> Self {
+        let indices =
+            self.threads.iter_mut().chain(&mut self.blocks).flatten().map(|(index, _)| index);
+        indices.chain(&mut self.lane).for_each(|index| *index = Linear::default());
+        self
     }
 
     fn argument(&self, parameter: usize, start: usize, of: Type, all: &Symbols) -> Option<Linear> {
@@ -121,6 +129,26 @@ impl Evaluation<'_, '_> {
                 condition
             }
         }
+    }
+
+    /// The condition under which the operation runs, if it has a guard.
+    pub(super) fn guard_of(&mut self, operation: &Operation) -> Option<Condition> {
+        let (predicate, value) = operation.guard?;
+        let condition = self.predicate(predicate);
+        Some(if value { condition } else { condition.negated() })
+    }
+
+    /// Sets the operation's result, if it has one.
+    pub(super) fn assign(&mut self, operation: &Operation, guard: Option<Condition>) {
+        let Some(result) = operation.result else { return };
+        let mut value = match operation.action {
+            Action::Compute(function, of) => self.compute(function, of, &operation.sources),
+            _ => None,
+        };
+        if let Some(guard) = guard {
+            value = self.select(&guard, [value, self.state.get(result).cloned()]);
+        }
+        self.state.set(result, value);
     }
 
     /// The first value where `condition` holds, and the second where it does not.

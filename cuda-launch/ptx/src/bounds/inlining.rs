@@ -122,7 +122,15 @@ impl Inlining<'_> {
         match self.operands.access(&self.parsed[index]) {
             Ok(None) => {}
             Ok(Some(DecodedAccess { address, offset, bytes, space, writes })) => {
-                let access = Action::Access { offset, space, writes, place: self.place(index) };
+                let instruction = &self.parsed[index].instruction;
+                let is_non_coherent = instruction.has("nc") || instruction.opcode == "ldu";
+                let access = Action::Access {
+                    offset,
+                    space,
+                    writes,
+                    is_non_coherent,
+                    place: self.place(index),
+                };
                 operations.insert(0, Operation::new(access, None, vec![address, bytes]));
             }
             Err(cause) => return vec![self.refusal(index, cause)],

@@ -8,6 +8,8 @@
 //! index, a pointer, a loaded value, a quotient, or a loop's count of iterations. Each branch adds
 //! inequalities to the path's [`facts`]. An address must be one pointer plus a sum that those facts bound.
 //! A loop is covered by [`induction`] over its count of iterations.
+//!
+//! [`first_thread`] runs the same code for one thread, to estimate how long a launch takes.
 
 // These modules run once for each kernel.
 mod code;
@@ -28,4 +30,5 @@ mod state;
 mod symbols;
 mod walk;
 
+pub(crate) mod first_thread;
 pub(crate) mod reach;

@@ -16,7 +16,7 @@ const SUSPICIOUS_BYTES: i64 = 1 << 31;
 /// A kernel's address arithmetic, from [`Kernel::bounds`].
 #[derive(Clone, Debug)]
 pub struct Bounds {
-    code: Result<Code, Unbounded>,
+    pub(super) code: Result<Code, Unbounded>,
 }
 
 /// The dimensions and the arguments of one launch.

@@ -48,6 +48,7 @@ fn into_blocks(operations: Vec<Operation>) -> Vec<Block> {
             block.next = block.next.filter(|_| operation.guard.is_some());
         }
         block.operations.push(operation);
+        block.original_length += 1;
     }
     blocks
 }

@@ -148,11 +148,7 @@ impl<'a> Walk<'a> {
         let mut jumps_if = None;
         for operation in &block.operations {
             self.count_step()?;
-            let mut evaluation = Evaluation { inputs: &self.inputs, state: &mut state };
-            let guard = operation.guard.map(|(predicate, value)| {
-                let condition = evaluation.predicate(predicate);
-                if value { condition } else { condition.negated() }
-            });
+            let guard = Evaluation { inputs: &self.inputs, state: &mut state }.guard_of(operation);
             match operation.action {
                 Action::Jump(_) => jumps_if = guard,
                 Action::SplitCases => {
@@ -186,20 +182,13 @@ impl<'a> Walk<'a> {
 
     fn execute(
         &mut self,
-        Operation { action, result, sources, .. }: &Operation,
+        operation @ Operation { action, result, sources, .. }: &Operation,
         guard: Option<Condition>,
         state: &mut State<'a>,
     ) -> Result<(), Unbounded> {
         let mut evaluation = Evaluation { inputs: &self.inputs, state };
-        if let Some(result) = *result {
-            let mut value = match *action {
-                Action::Compute(function, of) => evaluation.compute(function, of, sources),
-                _ => None,
-            };
-            if let Some(guard) = guard {
-                value = evaluation.select(&guard, [value, evaluation.state.get(result).cloned()]);
-            }
-            state.set(result, value);
+        if result.is_some() {
+            evaluation.assign(operation, guard);
             return Ok(());
         }
         let operands = match sources[..] {
@@ -214,7 +203,7 @@ impl<'a> Walk<'a> {
             None => &state.facts,
         };
         match *action {
-            Action::Access { offset, space, writes, place } => {
+            Action::Access { offset, space, writes, place, .. } => {
                 let (address, bytes) =
                     operands.ok_or_else(|| self.failure(Cause::NoBase, place))?;
                 let noted =

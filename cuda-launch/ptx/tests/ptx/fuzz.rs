@@ -50,7 +50,13 @@ fn damaged_text_is_refused_with_a_line_or_read_whole() {
                     _ = kernel.footprint().buffers(|_, _| Argument::Buffer);
                     let (arguments, pointers) = (&[&[7; 8][..]; 3], &[(0, 0), (1, 0)]);
                     let launch = LaunchValues { grid: [3; 3], block: [5; 3], arguments, pointers };
-                    if let Err(unbounded) = kernel.bounds().reach(&launch) {
+                    assert!(
+                        kernel.unstable_product().is_none_or(|it| lines.contains(&it.line)),
+                        "{text}"
+                    );
+                    let bounds = kernel.bounds();
+                    bounds.first_thread(&launch);
+                    if let Err(unbounded) = bounds.reach(&launch) {
                         assert!(lines.contains(&unbounded.place.line), "{text}");
                     }
                 }

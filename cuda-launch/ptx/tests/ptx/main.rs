@@ -5,6 +5,7 @@ mod bounds;
 mod ends;
 mod facts;
 mod fields;
+mod first_thread;
 mod footprints;
 mod fuzz;
 mod interpreter;

@@ -157,11 +157,7 @@ impl Arrangement {
         let of_trace = || self.traces[at].as_ref().map_or_else(Some, |trace| trace.signal.as_ref());
         let of_kernel =
             kernel_plan.and_then(|it| it.known.as_ref().err().or(it.fixed_because.as_ref()));
-        if self.planner.has_branches() {
-            of_kernel.or_else(of_trace).cloned()
-        } else {
-            Some(Hindrance::TurnedOff)
-        }
+        self.planner.lack_of_branches().or_else(|| of_kernel.or_else(of_trace).cloned())
     }
 
     /// Whether switching off the node at `at` runs a kernel that only waits, instead of disabling
@@ -218,7 +214,11 @@ pub(super) fn trace(
     if !planner.has_branches() && !tracer.has_temporaries() {
         return Ok(Err(Hindrance::TurnedOff));
     }
-    tracer.trace(at, work, kernel_plan.as_ref().map(|it| &it.known))
+    let mut trace = tracer.trace(at, work, kernel_plan.as_ref().map(|it| &it.known))?;
+    if kernel_plan.as_ref().is_some_and(|it| it.fills_the_gpu) {
+        trace.iter_mut().for_each(Trace::claim_the_cache_if_large);
+    }
+    Ok(trace)
 }
 
 /// The memory that a node touches, if the node is free to be reordered.

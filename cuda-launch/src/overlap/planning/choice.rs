@@ -52,7 +52,7 @@ pub(crate) enum Prefetch {
 pub(crate) struct Choices {
     /// The most kernels that may run side by side.
     pub(crate) lanes: usize,
-    /// A class that is missing gets [`Choice::usual`].
+    /// A class that is missing gets its usual trigger.
     pub(crate) by_class: BTreeMap<LaunchClass, Choice>,
 }
 
@@ -63,10 +63,8 @@ impl Default for Choices {
 }
 
 impl Choice {
-    /// The default choice, without tuning: a trigger before the wait for a short launch, and none for
-    /// any other. The next kernel starts early even with no trigger, once the last block has ended.
-    pub(crate) fn usual(is_short: bool) -> Self {
-        let trigger = if is_short { Trigger::BeforeWait } else { Trigger::Omitted };
-        Self { trigger: Some(trigger), prefetch: None, hints: Vec::new() }
+    /// A choice with no prefetch and no hints.
+    pub(crate) fn of_trigger(trigger: Option<Trigger>) -> Self {
+        Self { trigger, prefetch: None, hints: Vec::new() }
     }
 }

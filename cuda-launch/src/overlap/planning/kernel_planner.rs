@@ -1,28 +1,21 @@
 //! Deciding for each kernel whether it is swapped, and for which copy.
 
 use super::choice::{Choice, LaunchClass, Prefetch};
+use super::launch_size::LaunchSizes;
 use super::planner::Planner;
 use crate::attribute::config::LaunchConfig;
 use crate::attribute::generated::attributes::Attribute;
 use crate::base::dim::Dim3;
 use crate::base::scope::Scope;
-use crate::base::sorting::sort_by_number;
-use crate::error::Error;
 use crate::error::Result;
 use crate::graph::outline::Outline;
 use crate::graph::work::Launch;
-use crate::graph::work::Work;
 use crate::kernel::function::Function;
 use crate::overlap::copies::rewritten;
 use crate::overlap::hindrance::Hindrance;
-use cuda_launch_ptx::{Footprint, Rewrite, Trigger, Use};
-use std::cell::OnceCell;
+use cuda_launch_ptx::{Footprint, Rewrite, Trigger};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-
-/// A kernel with a loop is taken to run many rounds if it both reads and writes a buffer that has
-/// more than this for each thread.
-const MOST_BYTES_FOR_A_THREAD: u64 = 16;
 
 /// What was decided for one kernel node.
 #[derive(Clone)]
@@ -37,6 +30,8 @@ pub(crate) struct KernelPlan {
     pub(crate) hints: Vec<Attribute<'static>>,
     /// Why the kernel is neither swapped nor reordered, whatever its PTX shows.
     pub(super) fixed_because: Option<Hindrance>,
+    /// Whether the grid has at least as many blocks as can be resident.
+    pub(super) fills_the_gpu: bool,
 }
 
 /// The rewritten copy that replaces a kernel.
@@ -72,13 +67,9 @@ pub(super) struct KernelPlanner<'a> {
     /// The first addresses of the buffers that a kernel is seen to write. Only a prefetch needs
     /// them.
     written: Option<HashSet<u64>>,
-    /// The graph's own allocations, sorted by address. The driver does not know them until the graph runs.
-    allocations: OnceCell<Vec<Range<u64>>>,
     /// Each kernel with its PTX, by the identity of the node's function.
     known: HashMap<usize, Result<Function, Hindrance>>,
-    /// How many blocks run at once, by a function's identity, the threads of a block and its
-    /// dynamic shared memory.
-    resident: HashMap<(usize, u64, u32), u64>,
+    sizes: LaunchSizes<'a>,
     copies: HashMap<(usize, Rewrite), Result<Function, Hindrance>>,
     /// The last config that passed the launch checks, by the function's identity.
     passed: HashMap<usize, LaunchConfig<'static>>,
@@ -86,14 +77,13 @@ pub(super) struct KernelPlanner<'a> {
 
 impl<'a> KernelPlanner<'a> {
     pub(super) fn new(planner: &'a Planner, outline: Option<&'a Outline>) -> Self {
-        let (known, resident, copies, passed) = Default::default();
+        let (known, copies, passed) = Default::default();
         Self {
             planner,
             outline,
             written: None,
-            allocations: OnceCell::new(),
             known,
-            resident,
+            sizes: LaunchSizes::new(planner, outline),
             copies,
             passed,
         }
@@ -124,11 +114,13 @@ impl<'a> KernelPlanner<'a> {
         };
         let choice = match earlier.map(|it| &it.choice).or_else(planned) {
             Some(choice) => choice.clone(),
-            None => Choice::usual(self.is_short(function, launch)?),
+            None => Choice::of_trigger(self.sizes.usual_trigger(function, launch)?),
         };
+        let is_slower = choice.trigger.is_none() && planned().is_none();
         let hindrance =
             self.planner.lack_of_pdl.as_ref().or(known.as_ref().err()).or(fixed_because.as_ref());
         let swap = match (hindrance, function.ptx_facts().footprint()) {
+            (None, _) if is_slower => Err(Hindrance::LoadsBehindStores),
             (None, Some(footprint)) => self.swap(function, footprint, launch, &choice, earlier)?,
             _ => Err(hindrance.cloned().unwrap_or(Hindrance::NoPtx)),
         };
@@ -142,7 +134,8 @@ impl<'a> KernelPlanner<'a> {
         let hints = if takes_hints { self.hints(runs, launch, &choice)? } else { Vec::new() };
         let original =
             (launch.function.clone(), launch.config.block, launch.config.dynamic_shared_memory);
-        Ok(KernelPlan { original, known, choice, swap, hints, fixed_because })
+        let fills_the_gpu = launch.config.grid.count() >= self.sizes.resident(function, launch)?;
+        Ok(KernelPlan { original, known, choice, swap, hints, fixed_because, fills_the_gpu })
     }
 
     fn known(&mut self, function: &Function) -> Result<Result<Function, Hindrance>> {
@@ -151,63 +144,6 @@ impl<'a> KernelPlanner<'a> {
         }
         let known = self.planner.options.with_known_ptx(function)?;
         Ok(self.known.entry(function.identity()).or_insert(known).clone())
-    }
-
-    /// Whether the launch is short enough to gain from an early trigger, which saves about 0.2 µs.
-    /// In the benchmark's sweep, that trigger slows a chain by up to 85% if its grids fill over half
-    /// of the GPU, and by up to 26% if its threads loop over the previous kernel's output.
-    fn is_short(&mut self, function: &Function, launch: &Launch) -> Result<bool> {
-        let blocks = launch.config.grid.count();
-        if blocks > self.resident(function, launch)? / 2 {
-            return Ok(false);
-        }
-        if function.ptx_facts().footprint().is_none_or(|it| !it.has_loop) {
-            return Ok(true);
-        }
-        let most_bytes =
-            blocks.saturating_mul(launch.config.block.count() * MOST_BYTES_FOR_A_THREAD);
-        let has_a_large_buffer = |is_wanted| {
-            let buffers = self.buffers(function, launch, is_wanted, |address| {
-                self.graph_allocation_at(address)
-            })?;
-            Ok::<_, Error>(
-                buffers.iter().any(|(_, address, buffer)| buffer.end - address > most_bytes),
-            )
-        };
-        Ok(!(has_a_large_buffer(|it| it.writes)? && has_a_large_buffer(|it| it.reads)?))
-    }
-
-    /// The allocation of the graph's own that `address` points into.
-    fn graph_allocation_at(&self, address: u64) -> Option<Range<u64>> {
-        let allocations = self.allocations.get_or_init(|| {
-            let mut all = Vec::new();
-            for work in self.outline.iter().flat_map(|it| &it.work) {
-                if let Work::Allocation(range) = work {
-                    all.push(range.clone());
-                }
-            }
-            sort_by_number(&mut all, |range| range.start);
-            all
-        });
-        let before = allocations[..allocations.partition_point(|it| it.start <= address)].last();
-        before.filter(|range| range.contains(&address)).cloned()
-    }
-
-    /// How many of the launch's blocks run at once.
-    fn resident(&mut self, function: &Function, Launch { config, .. }: &Launch) -> Result<u64> {
-        let key = (function.identity(), config.block.count(), config.dynamic_shared_memory);
-        if function.ptx_facts().kernel().is_none() {
-            return Ok(0);
-        }
-        if let Some(known) = self.resident.get(&key) {
-            return Ok(*known);
-        }
-        let per_sm = match function.max_blocks_per_sm(config) {
-            Err(error) if error.refusal().is_some() => 0,
-            answer => answer?.0,
-        };
-        let blocks = u64::from(per_sm) * u64::from(function.sm_context().sm_count()?);
-        Ok(*self.resident.entry(key).or_insert(blocks))
     }
 
     fn swap(
@@ -231,9 +167,16 @@ impl<'a> KernelPlanner<'a> {
             Some(_) if footprint.communicates.is_some() => Trigger::Omitted,
             Some(trigger) => trigger,
         };
+        if let Some(place) = function.ptx_facts().unstable_product() {
+            return Ok(Err(Hindrance::UnstableProduct(place.clone())));
+        }
         // Parameters that are declared constant get ordinary loads too, since an earlier node may
         // write them.
-        let mut rewrite = Rewrite::new(trigger).with_late_wait();
+        let mut rewrite = Rewrite::new(trigger);
+        // A late wait makes each block of a long launch up to 3% slower, and gains only in a short one.
+        if trigger == Trigger::BeforeWait {
+            rewrite = rewrite.with_late_wait();
+        }
         let prefetch =
             if choice.prefetch.is_some() { self.largest_constant(function, launch)? } else { None };
         // A buffer that shrinks from step to step would otherwise need a new copy each time.
@@ -245,7 +188,7 @@ impl<'a> KernelPlanner<'a> {
         if let Some((parameter, bytes)) = prefetch {
             let mut blocks = launch.config.grid.count();
             if choice.prefetch == Some(Prefetch::FirstWave) {
-                blocks = blocks.min(self.resident(function, launch)?);
+                blocks = blocks.min(self.sizes.resident(function, launch)?);
             }
             rewrite = rewrite.with_prefetch(parameter, bytes.div_ceil(blocks.max(1)), bytes);
         }
@@ -263,7 +206,7 @@ impl<'a> KernelPlanner<'a> {
         };
         // A kernel with its own grid-wide barrier needs as many resident blocks as it had before.
         if let Some(plan) = &footprint.communicates
-            && self.resident(&copy, launch)? < self.resident(function, launch)?
+            && self.sizes.resident(&copy, launch)? < self.sizes.resident(function, launch)?
         {
             return Ok(Err(Hindrance::Communicates(plan.clone().into())));
         }
@@ -283,7 +226,8 @@ impl<'a> KernelPlanner<'a> {
             for (_, other) in self.outline.into_iter().flat_map(Outline::launches) {
                 if let Ok(known) = self.known(&other.function)? {
                     written.extend(
-                        self.buffers(&known, other, |it| it.writes, |_| None)?
+                        self.sizes
+                            .buffers(&known, other, |it| it.writes, |_| None)?
                             .into_iter()
                             .map(|(.., buffer)| buffer.start),
                     );
@@ -291,7 +235,8 @@ impl<'a> KernelPlanner<'a> {
             }
             self.written = Some(written);
         }
-        let mut read = self.buffers(function, launch, |it| it.reads && !it.writes, |_| None)?;
+        let mut read =
+            self.sizes.buffers(function, launch, |it| it.reads && !it.writes, |_| None)?;
         let is_written =
             |buffer: &Range<u64>| self.written.iter().any(|all| all.contains(&buffer.start));
         let is_constant = |at: usize| {
@@ -300,34 +245,6 @@ impl<'a> KernelPlanner<'a> {
         read.retain(|(at, _, buffer)| is_constant(*at) || !is_written(buffer));
         let all = read.into_iter().map(|(at, address, buffer)| (at, buffer.end - address));
         Ok(all.max_by_key(|(_, bytes)| *bytes))
-    }
-
-    /// The position, the pointer and the buffer of each parameter whose use `is_wanted`.
-    /// `other_memory` gives the buffer at an address that the driver does not know.
-    fn buffers(
-        &self,
-        function: &Function,
-        launch: &Launch,
-        is_wanted: fn(&Use) -> bool,
-        other_memory: impl Fn(u64) -> Option<Range<u64>>,
-    ) -> Result<Vec<(usize, u64, Range<u64>)>> {
-        let (driver, mut found) = (self.planner.context.enter()?, Vec::new());
-        let uses = function.ptx_facts().footprint().map_or(&[][..], |it| &it.parameters);
-        let words = launch
-            .readable_arguments()
-            .into_iter()
-            .filter(|it| !it.is_packed())
-            .flat_map(|it| it.words());
-        for word in
-            words.filter(|word| word.is_whole && uses.get(word.parameter).is_some_and(is_wanted))
-        {
-            let memory = driver.memory_at(word.value)?.map(|it| it.range);
-            let Some(memory) = memory.or_else(|| other_memory(word.value)) else { continue };
-            let declared = self.planner.options.declared_buffer_at(word.value);
-            let buffer = declared.map(|it| it.start..it.end.min(memory.end)).unwrap_or(memory);
-            found.push((word.parameter, word.value, buffer));
-        }
-        Ok(found)
     }
 
     /// The hints of `choice` that change no result and are valid for `function`. An attribute that

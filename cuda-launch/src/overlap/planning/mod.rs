@@ -7,6 +7,7 @@ pub(crate) mod change;
 pub(crate) mod choice;
 pub(crate) mod edge_kinds;
 pub(crate) mod kernel_planner;
+mod launch_size;
 pub(crate) mod planner;
 pub(crate) mod temporaries;
 pub(crate) mod touches;

@@ -37,7 +37,17 @@ impl Planner {
     }
 
     pub(super) fn has_branches(&self) -> bool {
-        self.options.branches && self.choices.lanes > 1
+        self.lack_of_branches().is_none()
+    }
+
+    /// Why the graph gets no branches, or `None` if it may.
+    pub(super) fn lack_of_branches(&self) -> Option<Hindrance> {
+        match self.options.branches {
+            None if self.context.is_green() => Some(Hindrance::OnAPartition),
+            branches => {
+                (branches == Some(false) || self.choices.lanes <= 1).then_some(Hindrance::TurnedOff)
+            }
+        }
     }
 
     /// The launch that replaces `launch` while its node is switched off: a kernel that only waits.

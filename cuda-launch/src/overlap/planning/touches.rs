@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 /// Smaller numbers are taken not to be addresses, so that the driver need not be asked about sizes
 /// and counts.
-const LEAST_ADDRESS: u64 = 1 << 24;
+pub(super) const LEAST_ADDRESS: u64 = 1 << 24;
 
 /// The most bytes that one thread stores at once.
 const WIDEST_STORE: u64 = 16;
@@ -35,6 +35,10 @@ const WIDEST_STORE: u64 = 16;
 /// The range that stands for all memory that may be mapped at two addresses, and for variables
 /// whose addresses the driver does not report.
 const ALIASED_MEMORY: Range<u64> = 1..2;
+
+/// The range that stands for the L2 cache, and the smallest write that is taken to need that cache.
+const L2_CACHE: Range<u64> = 2..3;
+const LARGE_WRITE: u64 = 2 << 20;
 
 fn slot_start(slot: usize) -> u64 {
     (1 << 63) + ((slot as u64) << 40)
@@ -417,6 +421,15 @@ fn only_writes(footprint: &Footprint) -> bool {
 }
 
 impl Trace {
+    /// Keeps the launches that write a large buffer in their order. If such launches fill the GPU,
+    /// they gain nothing side by side, and evict each other's results before those are read.
+    pub(super) fn claim_the_cache_if_large(&mut self) {
+        let is_large = |it: &Touch| it.writes && it.range.end - it.range.start >= LARGE_WRITE;
+        if self.touches.iter().any(is_large) {
+            self.touches.push(Touch::write(L2_CACHE));
+        }
+    }
+
     /// Adds a touch. Only a written allocation is kept for `is_current`: a clash needs a writer,
     /// and the writer's allocation then contains the reader's pointer.
     fn add(&mut self, target: &Target, range: Range<u64>, writes: bool) {

@@ -183,9 +183,9 @@ impl Arena {
         (self.allocations, self.steps) = (0, self.steps + 1);
     }
 
-    /// Call this when the last captured step is launched. Returns the addresses to free after that
+    /// Call this once the last captured step is launched. Returns the addresses to free after that
     /// step.
-    pub(super) fn begin_launch(&mut self, size_of: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
+    pub(super) fn after_launch(&mut self, size_of: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
         let mut unwanted = std::mem::take(&mut self.deferred);
         unwanted.retain(|address| !self.take_back(*address, &size_of));
         self.spare.retain(|_, blocks| {

@@ -348,7 +348,7 @@ impl<'a> StepLoop<'a> {
         let start = Instant::now();
         // This comes first, so that after a failure the deferred frees wait for the next launch.
         self.server.order_allocations_before(&self.stream)?;
-        let unwanted = self.server.begin_launch();
+
         let instance = match &unlaunched {
             Unlaunched::Whole => self
                 .overlapped
@@ -363,7 +363,7 @@ impl<'a> StepLoop<'a> {
         // SAFETY: the contract of `step`, `run` or `replay`.
         let launched = instance.map_or(Ok(()), |instance| unsafe { instance.launch(&self.stream) });
         self.statistics.launching += start.elapsed();
-        launched.and(self.server.free_all(unwanted, &self.stream))
+        launched.and(self.server.free_all(self.server.after_launch(), &self.stream))
     }
 }
 

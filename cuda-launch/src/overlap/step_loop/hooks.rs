@@ -323,11 +323,11 @@ impl StepServer {
         output
     }
 
-    /// Call this when the last captured step is launched. Returns the addresses to pass to
-    /// [`free_all`](Self::free_all) after the launch.
-    pub(super) fn begin_launch(&self) -> Vec<u64> {
+    /// Call this once the last captured step is launched. Returns the addresses to pass to
+    /// [`free_all`](Self::free_all).
+    pub(super) fn after_launch(&self) -> Vec<u64> {
         self.has_unlaunched_step.store(false, Relaxed);
-        self.arena().begin_launch(|address| self.size_at(address))
+        self.arena().after_launch(|address| self.size_at(address))
     }
 
     pub(super) fn order_allocations_before(&self, stream: &BorrowedStream) -> Result<()> {

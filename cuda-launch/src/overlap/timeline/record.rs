@@ -7,6 +7,7 @@ use crate::base::dim::Dim3;
 use crate::base::node::Node;
 use crate::base::pointer::DevicePointer;
 use crate::base::token::Sealed;
+use crate::driver::edge::EdgeKind;
 use crate::error::{Error, Result};
 use crate::graph::handle::Graph;
 use crate::graph::work::{Launch, Work};
@@ -104,9 +105,15 @@ pub(crate) unsafe fn record_timeline(
         for (slot, follows) in (count..).zip(&clocks) {
             let producer = follows.and_then(|at| twins[at]);
             // SAFETY: a clock takes only the pointer into `words`.
-            unsafe {
+            let node = unsafe {
                 clone.add_kernel(&clock, &config, (address_of(slot)?,), producer.as_slice())?
             };
+            // With no edges, the clock for the start could be queued behind the nodes that it times.
+            if follows.is_none() {
+                for root in dependencies.untimed_roots(&is_timed).filter_map(|at| twins[at]) {
+                    clone.add_edge(node, root, EdgeKind::Full)?;
+                }
+            }
         }
     }
     let instance = clone.instantiate()?;

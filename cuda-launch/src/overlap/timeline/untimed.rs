@@ -1,7 +1,8 @@
 //! Finding when the nodes end that cannot hold a timer, such as cuBLAS's kernels and copies.
 //!
 //! An untimed node has ended when a timed kernel that waits only for it is ready. If the graph has no
-//! such kernel, a *clock* is added: an empty timed kernel that no other node waits for.
+//! such kernel, a *clock* is added: an empty timed kernel that no other node waits for. One more clock
+//! goes ahead of the untimed nodes that have no producer, to mark the graph's start.
 
 use crate::graph::outline::Outline;
 use crate::graph::work::Work;
@@ -40,6 +41,11 @@ impl Dependencies {
         Self { producers, order }
     }
 
+    /// The untimed nodes that have no producer.
+    pub(super) fn untimed_roots(&self, is_timed: &[bool]) -> impl Iterator<Item = usize> {
+        (0..self.producers.len()).filter(|at| !is_timed[*at] && self.producers[*at].is_empty())
+    }
+
     pub(super) fn stand_ins(&self, outline: &Outline, is_timed: &[bool]) -> StandIns {
         let count = self.producers.len();
         let (mut slots, mut clocks) = (vec![None; count], Vec::new());
@@ -57,7 +63,7 @@ impl Dependencies {
                 count + clocks.len() - 1
             });
         }
-        if (0..count).any(|at| !is_timed[at] && self.producers[at].is_empty()) {
+        if self.untimed_roots(is_timed).next().is_some() {
             clocks.push(None);
         }
         StandIns { slots, clocks }

@@ -232,10 +232,10 @@ impl Search<'_, '_> {
             return Ok(best.choices);
         }
         self.progress.best = self.progress.original;
-        let unchanged = || Choice { trigger: None, prefetch: None, hints: Vec::new() };
+
         Ok(Choices {
             lanes: 1,
-            by_class: classes.into_iter().map(|it| (it, unchanged())).collect(),
+            by_class: classes.into_iter().map(|it| (it, Choice::of_trigger(None))).collect(),
         })
     }
 
