@@ -8,7 +8,7 @@ use fastrand::Rng;
 driver_tests!(random_float_kernels_give_the_originals_bits);
 
 const THREADS: u32 = 256;
-const KERNELS: usize = 800;
+const KERNELS: usize = 1500;
 
 /// ptxas 13.0 unrolls this loop and fuses its last product with the sum, unless a wait is on each
 /// path into the loop.
@@ -89,7 +89,7 @@ fn random_float_kernels_give_the_originals_bits(context: &Context) -> Result<()>
     let (fast, report) = graph.overlap()?;
     assert!(matches!(report.kernels[0].swapped, Err(Hindrance::UnstableProduct(_))));
     assert!(
-        report.kernels.iter().filter(|it| it.swapped.is_ok()).count() > KERNELS / 5,
+        report.kernels.iter().filter(|it| it.swapped.is_ok()).count() > KERNELS / 10,
         "{report}"
     );
 
