@@ -21,8 +21,10 @@ enum Use {
     Sum,
     /// A `mov`, `neg` or `abs`, or the passing of a parameter. None keeps a product from being fused.
     Copy,
-    /// A store or a shuffle with no guard. ptxas fuses no product that it has to compute for such a use.
-    Keep,
+    /// A store with no guard, which ptxas cannot drop.
+    Store,
+    /// A shuffle with no guard, which ptxas can drop only if its result is not needed.
+    Shuffle,
     Other,
     /// Not a step: the value leaves its basic block.
     Border,
@@ -40,7 +42,8 @@ struct Fate {
     /// All uses in other basic blocks count as one.
     uses: u8,
     is_summed_elsewhere: bool,
-    /// Whether the step's own basic block has a [`Use::Keep`] of the result.
+    /// Whether the step's own basic block stores or shuffles the result. ptxas fuses no product that it has to
+    /// compute for such a use.
     is_kept: bool,
 }
 
@@ -52,6 +55,8 @@ struct Flow {
     sources: Vec<Vec<usize>>,
     /// The nodes whose values come from memory or from a special register.
     inputs: Vec<usize>,
+    /// The steps that write memory.
+    outputs: Vec<usize>,
 }
 
 impl Kernel<'_> {
@@ -102,6 +107,7 @@ impl Flow {
             uses: vec![Use::Border; nodes],
             sources: vec![Vec::new(); nodes],
             inputs: (0..program.slots.len()).filter(is_special).map(border).collect(),
+            outputs: Vec::new(),
         };
         // ptxas may drop a store that is overwritten, unless a load between the two has become an ordinary load.
         let text_of = |step: &Step| Instruction::new(module.text_of(step.statement));
@@ -125,6 +131,7 @@ impl Flow {
                 ("ld", true) if read.iter().any(is_of_the_kernel) => sources.clear(),
                 ("ld", true) => sources = vec![calls],
                 ("ld" | "ldu" | "atom" | "shfl", false) => flow.inputs.push(at),
+                ("st" | "red", false) => flow.outputs.push(at),
                 ("st", true) => flow.sources[calls].push(at),
                 _ => {}
             }
@@ -157,14 +164,12 @@ impl Flow {
         varies
     }
 
-    /// Whether each node's value reaches, directly or through copies, a node with a use that `is_wanted`.
-    fn reaches(&self, is_wanted: impl Fn(Use) -> bool) -> Vec<bool> {
+    /// Whether each node's value reaches one of the nodes in `pending`, directly or through nodes that `passes`.
+    fn reaches(&self, mut pending: Vec<usize>, passes: impl Fn(usize) -> bool) -> Vec<bool> {
         let mut reaches = vec![false; self.uses.len()];
-        let mut pending =
-            Vec::from_iter((0..self.uses.len()).filter(|at| is_wanted(self.uses[*at])));
         while let Some(at) = pending.pop() {
             for &source in &self.sources[at] {
-                if !std::mem::replace(&mut reaches[source], true) && self.uses[source].passes_on() {
+                if !std::mem::replace(&mut reaches[source], true) && passes(source) {
                     pending.push(source);
                 }
             }
@@ -172,10 +177,19 @@ impl Flow {
         reaches
     }
 
+    /// Whether each node's value reaches, directly or through copies, a use that `is_wanted`.
+    fn reaches_a_use(&self, is_wanted: impl Fn(Use) -> bool) -> Vec<bool> {
+        let wanted = (0..self.uses.len()).filter(|at| is_wanted(self.uses[*at]));
+        self.reaches(wanted.collect(), |at| self.uses[at].passes_on())
+    }
+
     fn first_unstable_product(&self) -> Option<usize> {
         let (is_summed, is_used) =
-            (self.reaches(|it| it == Use::Sum), self.reaches(|it| !it.passes_on()));
+            (self.reaches_a_use(|it| it == Use::Sum), self.reaches_a_use(|it| !it.passes_on()));
         let varies = self.varies();
+        // If several blocks write a register, some of their values may never be read.
+        let has_one_value = |at: usize| self.uses[at] != Use::Border || self.sources[at].len() == 1;
+        let is_needed = self.reaches(self.outputs.clone(), has_one_value);
         // A step's sources in its own block come before it, so going backwards visits its readers first.
         let mut fates = vec![Fate::default(); self.uses.len()];
         for (at, &own_use) in self.uses.iter().enumerate().rev() {
@@ -186,7 +200,11 @@ impl Flow {
                     is_summed_elsewhere: is_summed[at],
                     is_kept: false,
                 },
-                _ => Fate { uses: 1, is_summed_elsewhere: false, is_kept: own_use == Use::Keep },
+                _ => Fate {
+                    uses: 1,
+                    is_summed_elsewhere: false,
+                    is_kept: own_use == Use::Store || (own_use == Use::Shuffle && is_needed[at]),
+                },
             };
             for &source in &self.sources[at] {
                 fates[source].uses = fates[source].uses.saturating_add(fate.uses);
@@ -211,7 +229,8 @@ fn use_of(instruction: &Instruction, keeps_stores: bool) -> Use {
         "mov" | "neg" | "abs" => Use::Copy,
         "ld" | "st" if instruction.has("param") => Use::Copy,
         "st" if !keeps_stores => Use::Other,
-        "st" | "shfl" if instruction.guard.is_none() => Use::Keep,
+        "st" if instruction.guard.is_none() => Use::Store,
+        "shfl" if instruction.guard.is_none() => Use::Shuffle,
         _ => Use::Other,
     }
 }

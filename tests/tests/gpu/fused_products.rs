@@ -7,8 +7,9 @@ use fastrand::Rng;
 
 driver_tests!(random_float_kernels_give_the_originals_bits);
 
+const HEADER: &str = ".version 8.0 .target sm_90 .address_size 64";
 const THREADS: u32 = 256;
-const KERNELS: usize = 1500;
+const KERNELS: usize = 500;
 
 /// ptxas 13.0 unrolls this loop and fuses its last product with the sum, unless a wait is on each
 /// path into the loop.
@@ -65,13 +66,19 @@ fn statements(random: &mut Rng, depth: u32) -> String {
     (0..count).map(statement).collect()
 }
 
+fn has_only_stable_products(body: &str) -> bool {
+    let module = ptx::Module::read(format!("{HEADER} {}", kernel(0, body))).unwrap();
+    body.contains("mul") && module.kernels().all(|it| it.unstable_product().is_none())
+}
+
 fn random_float_kernels_give_the_originals_bits(context: &Context) -> Result<()> {
     let mut random = Rng::with_seed(1);
     let mut bodies = vec![FUSED_ACROSS_A_LOOP.to_owned()];
-    bodies.resize_with(KERNELS, || format!("shr.u32 j, i, 6; {}", statements(&mut random, 2)));
+    let random_bodies =
+        std::iter::repeat_with(|| format!("shr.u32 j, i, 6; {}", statements(&mut random, 2)));
+    bodies.extend(random_bodies.filter(|body| has_only_stable_products(body)).take(KERNELS - 1));
     let kernels = String::from_iter(bodies.iter().enumerate().map(|(at, body)| kernel(at, body)));
-    let module =
-        context.load_module(&format!(".version 8.0 .target sm_90 .address_size 64 {kernels}"))?;
+    let module = context.load_module(&format!("{HEADER} {kernels}"))?;
 
     let (stream, len) = (context.stream()?, THREADS as usize);
     let values = Vec::from_iter((0..len).map(|_| 0.7 + 0.6 * random.f32()));
@@ -89,7 +96,7 @@ fn random_float_kernels_give_the_originals_bits(context: &Context) -> Result<()>
     let (fast, report) = graph.overlap()?;
     assert!(matches!(report.kernels[0].swapped, Err(Hindrance::UnstableProduct(_))));
     assert!(
-        report.kernels.iter().filter(|it| it.swapped.is_ok()).count() > KERNELS / 10,
+        report.kernels.iter().filter(|it| it.swapped.is_ok()).count() > KERNELS * 9 / 10,
         "{report}"
     );
 

@@ -14,7 +14,8 @@ fn threads() {
     can_be_shared::<(Context, Partition, Module, Function, Stream, Event, TimingEvent)>();
     can_be_shared::<(DeviceBuffer<f32>, PinnedBuffer<f32>, TensorMap, Graph, StreamPool)>();
     can_be_shared::<(Scheduler, LaunchConfig, TypedFunction<(*mut f32, u32)>, PtxModule)>();
-    can_be_moved::<(GraphExec, GraphCache<usize>, Submission)>();
+    can_be_shared::<(Overlap, PtxSources, TuningPlan, Timeline)>();
+    can_be_moved::<(GraphExec, GraphCache<usize>, StepLoop, Submission)>();
 }
 
 /// Compiles if each type is covariant in its lifetime. For example, a `LaunchConfig<'static>` must

@@ -89,6 +89,7 @@ fn a_product_whose_fusion_depends_on_other_code_is_unstable() {
         "mul.f32 m, x, c; add.f32 x, m, x; @p st.global.f32 [a], m;",
         "mul.f32 m, x, c; add.f32 x, m, x; bra L; L: st.global.f32 [a], m;",
         "mul.f32 m, x, c; add.f32 x, m, x; st.global.f32 [a], m; ld.global.nc.f32 n, [a+4];",
+        "mul.f32 m, x, x; shfl.sync.bfly.b32 n, m, 16, 31, -1; add.f32 x, m, c; st.global.f32 [a], x;",
         "mul.f32 m, c, 3.0; add.f32 x, m, x;",
         "st.param.f32 [given], x; call (got), square, (given); ld.param.f32 m, [got]; add.f32 x, m, x;",
     ] {
@@ -102,7 +103,7 @@ fn a_product_that_is_always_fused_or_never_is_stable() {
         "L: mul.f32 m, x, c; add.f32 x, m, x; @p bra L;",
         "mul.f32 m, x, c; mul.f32 n, x, x; sub.f32 x, m, n;",
         "cvt.rn.f32.u32 n, %tid.x; mul.f32 m, n, c; add.f32 x, m, x;",
-        "mul.f32 m, x, x; shfl.sync.bfly.b32 n, m, 16, 31, -1; add.f32 x, m, n;",
+        "mul.f32 m, x, x; shfl.sync.bfly.b32 n, m, 16, 31, -1; add.f32 x, m, n; st.global.f32 [a], x;",
         "mul.f32 m, x, c; st.global.f32 [a], m; L: add.f32 m, m, x; @p bra L;",
         "mul.f32 m, x, c; mov.f32 m, c; bra L; L: add.f32 x, m, x;",
         "mul.rn.f32 m, x, c; bra L; L: add.f32 x, m, x;",
