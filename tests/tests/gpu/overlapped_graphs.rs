@@ -23,6 +23,7 @@ driver_tests!(
     the_critical_path_includes_nodes_with_no_timer,
     the_critical_path_of_a_lone_copy_covers_the_copy,
     a_tuned_graph_and_its_plan_give_the_originals_bits,
+    random_programs_that_prefetch_give_the_originals_bits,
     the_tuner_stops_if_an_output_differs,
 );
 
@@ -316,6 +317,30 @@ fn a_tuned_graph_and_its_plan_give_the_originals_bits(context: &Context) -> Resu
     for fast in [planned, tuned.graph] {
         assert!(agrees(&rig, &fast.instantiate()?, &graph.instantiate()?, 5)?);
     }
+    Ok(())
+}
+
+/// The tuner keeps a prefetch only where it is faster, so this test writes one into each plan.
+fn random_programs_that_prefetch_give_the_originals_bits(context: &Context) -> Result<()> {
+    let (rig, mut prefetches) = (Rig::new(context)?, 0);
+    let options = rig.options()?;
+    for (seed, prefetch) in (0..20).zip(["first-wave", "own-share"].repeat(10)) {
+        let graph = rig.capture(&random(seed, seed))?;
+        let tuner = Tuner::new(&rig.stream).output(rig.logs()).options(options.clone());
+        // SAFETY: the graph uses only the rig's memory, which is alive.
+        let tuned = unsafe { tuner.budget(Duration::ZERO).tune(&graph, || rig.reset())? };
+        let mut plan: serde_json::Value = serde_json::from_str(&tuned.plan.to_json()?).unwrap();
+        for choice in plan["choices"].as_array_mut().unwrap() {
+            (choice["trigger"], choice["prefetch"]) = ("before-wait".into(), prefetch.into());
+        }
+        let (fast, report) = TuningPlan::from_json(&plan.to_string())?.apply(&graph, &options)?;
+        prefetches += report.kernels.iter().filter(|it| it.prefetched.is_some()).count();
+        assert!(
+            agrees(&rig, &fast.instantiate()?, &graph.instantiate()?, 5)?,
+            "seed {seed}: {report}"
+        );
+    }
+    assert!(prefetches >= 20, "only {prefetches} launches prefetched");
     Ok(())
 }
 
