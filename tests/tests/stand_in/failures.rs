@@ -59,20 +59,27 @@ pub fn fail_each_call_in_turn(
     let live_objects = || {
         DeviceBuffer::<u8>::zeroed(context, 1).map(drop).map(|()| stand_in::live_objects()).unwrap()
     };
-    let objects = live_objects();
-    for calls_to_spare in 0.. {
+    let (mut objects, mut recounts, mut calls_to_spare) = (live_objects(), 0, 0);
+    loop {
         let (mut injector, counter) =
             (FailureInjector { calls_to_spare, has_failed_a_call: false }, DropCounter::default());
-        let closures = trial(&mut injector, &counter)?;
+        let (closures, mut left) = (trial(&mut injector, &counter)?, 0);
         eventually(&format!("all is freed after call {calls_to_spare} failed"), || {
-            (counter.drops(), live_objects()) == (closures, objects)
+            left = live_objects();
+            counter.drops() == closures && left <= objects
         });
-        if !injector.has_failed_a_call {
+        // The earlier count included an object that one of the library's threads was still using, so
+        // this run proved nothing. A trial that destroys too much lowers the count every time.
+        if left < objects {
+            (objects, recounts) = (left, recounts + 1);
+            assert!(recounts <= 3, "each run destroys an object that it did not make");
+        } else if injector.has_failed_a_call {
+            calls_to_spare += 1;
+        } else {
             assert!(calls_to_spare >= 3, "the operation made only {calls_to_spare} calls");
-            break;
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 fn queuing_a_closure(context: &Context) -> Result<()> {
