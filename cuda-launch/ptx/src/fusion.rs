@@ -7,7 +7,7 @@
 use crate::judge::finding::Place;
 use crate::judge::instruction::Instruction;
 use crate::judge::lowering::lower;
-use crate::judge::program::{Action, Content, LITERAL, Program, Slot, Step};
+use crate::judge::program::{Content, LITERAL, Program, Slot, Step};
 use crate::read::module::{Kernel, Module};
 use crate::rounding::contractible_types;
 use std::collections::HashMap;
@@ -94,14 +94,7 @@ impl Flow {
     fn of(module: &Module, program: &Program) -> Self {
         let (steps, nodes) = (&program.steps, program.steps.len() + program.slots.len() + 1);
         let (border, calls) = (|slot: Slot| steps.len() + slot, nodes - 1);
-        let mut starts_a_block = vec![false; steps.len() + 1];
-        for (at, step) in steps.iter().enumerate() {
-            step.targets().iter().for_each(|to| starts_a_block[*to] = true);
-            starts_a_block[at + 1] |= matches!(
-                step.action,
-                Action::Jump(_) | Action::Call(_) | Action::Return | Action::Exit | Action::Trap
-            );
-        }
+        let starts_a_block = program.block_starts();
         let is_special = |slot: &Slot| *slot != LITERAL && program.slots[*slot] == Content::Number;
         let mut flow = Self {
             uses: vec![Use::Border; nodes],

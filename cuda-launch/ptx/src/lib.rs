@@ -102,6 +102,8 @@ mod rewrite {
 
 #[cfg(feature = "overlap")]
 mod fusion;
+#[cfg(feature = "overlap")]
+mod predicates;
 mod rounding;
 
 #[cfg(feature = "embedded")]

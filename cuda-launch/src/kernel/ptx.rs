@@ -78,6 +78,8 @@ pub(crate) struct KernelText {
     bounds: OnceLock<Option<ptx::Bounds>>,
     #[cfg(feature = "overlap")]
     unstable_product: OnceLock<Option<Arc<ptx::Place>>>,
+    #[cfg(feature = "overlap")]
+    reused_predicate: OnceLock<Option<Arc<ptx::Place>>>,
     summary: OnceLock<StrictSummary>,
     can_be_copied: OnceLock<bool>,
 }
@@ -186,6 +188,13 @@ impl KernelText {
     pub(crate) fn unstable_product(&self) -> Option<&Arc<ptx::Place>> {
         self.unstable_product
             .get_or_init(|| self.kernel()?.unstable_product().map(Arc::new))
+            .as_ref()
+    }
+
+    #[cfg(feature = "overlap")]
+    pub(crate) fn reused_predicate(&self) -> Option<&Arc<ptx::Place>> {
+        self.reused_predicate
+            .get_or_init(|| self.kernel()?.reused_predicate().map(Arc::new))
             .as_ref()
     }
 

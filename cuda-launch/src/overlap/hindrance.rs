@@ -61,6 +61,9 @@ pub enum Hindrance {
     /// ptxas might fuse this multiplication with an addition in only one of the kernel and its copy,
     /// and the two would then round differently.
     UnstableProduct(Arc<Place>),
+    /// This instruction reads a predicate that the kernel reuses around a loop, which ptxas might
+    /// miscompile in a copy.
+    ReusedPredicate(Arc<Place>),
     /// The kernel's threads make non-coherent loads after stores. In a copy, each such load would have
     /// to wait for the store before it, which costs more than PDL saves.
     LoadsBehindStores,
@@ -101,6 +104,7 @@ impl Hindrance {
             Self::UnstableProduct(_) => {
                 "fix its rounding with `fmaf` or `__fmul_rn`, or `fma.rn` or `mul.rn` in PTX"
             }
+            Self::ReusedPredicate(_) => "give each comparison its own predicate register",
             Self::LoadsBehindStores => "make its loads before its stores",
             Self::OnAPartition => {
                 "if few other streams are busy, allow branches with `Overlap::branches`"
@@ -143,6 +147,7 @@ impl fmt::Display for Hindrance {
             }
             Self::MayLeaveVariable => "it may reach past a variable of its module",
             Self::UnstableProduct(place) => return write!(f, "a copy might round this product differently: {place}"),
+            Self::ReusedPredicate(place) => return write!(f, "ptxas might miscompile this reused predicate in a copy: {place}"),
             Self::LoadsBehindStores => "a copy would be slower, since its non-coherent loads could not pass its stores",
             Self::OnAPartition => "branches on a partition could wait for other partitions' work",
             Self::WritesHostMemory => "it writes memory that the host may be watching",

@@ -42,6 +42,21 @@ impl Program<'_> {
         self.entries[function]..self.entries.get(function + 1).copied().unwrap_or(self.steps.len())
     }
 
+    /// Whether each step begins a basic block. A call also ends a block.
+    #[cfg(feature = "overlap")]
+    pub(crate) fn block_starts(&self) -> Vec<bool> {
+        let steps = &self.steps;
+        let mut starts_a_block = vec![false; steps.len() + 1];
+        for (at, step) in steps.iter().enumerate() {
+            step.targets().iter().for_each(|to| starts_a_block[*to] = true);
+            starts_a_block[at + 1] |= matches!(
+                step.action,
+                Action::Jump(_) | Action::Call(_) | Action::Return | Action::Exit | Action::Trap
+            );
+        }
+        starts_a_block
+    }
+
     /// Applies the rules until no value changes. `apply` gives a rule's result, and `join` adds it to
     /// what a slot may hold. A value may only gain bits, so each rule is applied a bounded number of times.
     pub(crate) fn solve<Value: PartialEq>(

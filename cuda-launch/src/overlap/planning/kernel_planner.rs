@@ -170,6 +170,9 @@ impl<'a> KernelPlanner<'a> {
         if let Some(place) = function.ptx_facts().unstable_product() {
             return Ok(Err(Hindrance::UnstableProduct(place.clone())));
         }
+        if let Some(place) = function.ptx_facts().reused_predicate() {
+            return Ok(Err(Hindrance::ReusedPredicate(place.clone())));
+        }
         // Parameters that are declared constant get ordinary loads too, since an earlier node may
         // write them.
         let mut rewrite = Rewrite::new(trigger);

@@ -18,7 +18,7 @@ use std::ops::Range;
 const MOST_BYTES_FOR_A_THREAD: u64 = 16;
 
 /// The instructions of all the warps of a block, above which a launch is not short. An SM issues
-/// 4,096 in 0.6 µs, which is about what an early trigger saves. The higher limit is for a grid with at most
+/// 4,096 in about 0.6 µs. The higher limit is for a grid with at most
 /// one block for every two SMs, whose blocks rarely come to share an SM.
 const MOST_BLOCK_INSTRUCTIONS: u64 = 4096;
 const MOST_BLOCK_INSTRUCTIONS_IN_A_SMALL_GRID: u64 = 16384;
